@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
+use axum::http::HeaderMap;
 use parking_lot::Mutex;
 
 use crate::service::{Error, Result};
@@ -20,6 +21,15 @@ pub struct Attempts(Mutex<Window>);
 struct Window {
     began: Option<Instant>,
     failures: HashMap<Option<IpAddr>, u32>,
+}
+
+/// Whose attempt it is. A proxy on this machine adds its own peer to `X-Forwarded-For`; what stands before that, the visitor wrote.
+pub fn visitor(peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+    let forwarded = || {
+        let line = headers.get_all("x-forwarded-for").iter().next_back()?.to_str().ok()?;
+        line.rsplit(',').next()?.trim().parse().ok()
+    };
+    peer.to_canonical().is_loopback().then(forwarded).flatten().unwrap_or(peer)
 }
 
 impl Window {
@@ -62,6 +72,17 @@ impl Attempts {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_local_proxy_is_believed_and_only_its_own_entry() {
+        let visitor = |peer: &str, lines: &[&str]| {
+            let headers = lines.iter().map(|line| ("x-forwarded-for".parse().unwrap(), line.parse().unwrap()));
+            visitor(peer.parse().unwrap(), &headers.collect()).to_string()
+        };
+        assert_eq!(visitor("::ffff:127.0.0.1", &["192.0.2.1", "192.0.2.2, 2001:db8::1"]), "2001:db8::1");
+        assert_eq!(visitor("127.0.0.1", &["192.0.2.1, unknown"]), "127.0.0.1");
+        assert_eq!(visitor("10.0.0.1", &["192.0.2.1"]), "10.0.0.1");
+    }
 
     #[test]
     fn failures_count_by_network_and_lapse() {

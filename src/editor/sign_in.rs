@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::form::{Form, parameter};
 use super::reply::{Outcome, ProblemPage, explain, page, refusal};
-use super::{App, assets, cookies, format};
+use super::{App, assets, attempts, cookies, format};
 use crate::service::access::SIGN_IN_LIFETIME;
 use crate::service::keys::Hash;
 use crate::service::{Error, Service};
@@ -52,17 +52,24 @@ pub async fn form(State(editor): App, RawQuery(query): RawQuery) -> Response {
     (remember, page(&SignInPage { next, problem: "" })).into_response()
 }
 
-pub async fn by_key(State(editor): App, ConnectInfo(peer): ConnectInfo<SocketAddr>, form: Form) -> Response {
-    let next = destination(form.get("next"));
-    let attempt = async {
-        editor.attempts.begin(peer.ip(), Instant::now())?;
-        editor.service.sign_in(Hash::of(form.raw("key"))).await
+pub async fn by_key(
+    State(editor): App,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+    form: Form,
+) -> Response {
+    let (next, key) = (destination(form.get("next")), Hash::of(form.raw("key")));
+    let visitor = attempts::visitor(peer.ip(), &headers);
+    let signed_in = match editor.attempts.begin(visitor, Instant::now()) {
+        Ok(()) => editor.service.sign_in(key).await.inspect(|_| editor.attempts.succeed(visitor)),
+        // Nobody can guess a key that Errand made, so its holder need not wait for others at the same address.
+        Err(limit) => match editor.service.authenticate(key).await {
+            Ok(caller) if caller.key_id.is_some() => editor.service.sign_in(key).await,
+            _ => Err(limit),
+        },
     };
-    match attempt.await {
-        Ok(token) => {
-            editor.attempts.succeed(peer.ip());
-            enter(&editor.service, &token, next)
-        }
+    match signed_in {
+        Ok(token) => enter(&editor.service, &token, next),
         Err(error @ Error::Unauthorized) => refusal(&error, &SignInPage { next, problem: "That is not a valid key." }),
         Err(error) => refusal(&error, &SignInPage { next, problem: &explain(&error) }),
     }

@@ -158,6 +158,24 @@ async fn guessing_keys_is_limited_and_a_link_still_works() {
 }
 
 #[tokio::test]
+async fn one_visitors_guesses_hold_up_no_other_behind_a_proxy() {
+    let (_model, app) = plain_app().await;
+    let made = app.cli(&["keys", "create", "laptop"]).await;
+    let sign_in = async |forwarded: &str, key: &str| {
+        let headers = [("x-forwarded-for", forwarded), ("content-type", "application/x-www-form-urlencoded")];
+        Visitor::stranger(&app).call("POST", "/sign-in", &headers, format!("key={key}")).await.status
+    };
+    for claimed in 0..10 {
+        assert_eq!(sign_in(&format!("198.51.100.{claimed}, 192.0.2.1"), "guess").await, 401);
+    }
+    assert_eq!(sign_in("192.0.2.2", KEY).await, 303);
+    // Where visitors do share an address, a key that Errand made still gets in.
+    for (key, status) in [(&*made, 303), ("guess", 429), (KEY, 429)] {
+        assert_eq!(sign_in("192.0.2.1", key).await, status);
+    }
+}
+
+#[tokio::test]
 async fn scripts_and_styles_are_small_and_all_our_own() {
     let (_model, app) = plain_app().await;
     let visitor = Visitor::member(&app).await;
