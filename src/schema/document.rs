@@ -6,8 +6,8 @@ use jsonschema::{Draft, ReferencingError, Registry, Retrieve, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value};
 
+use super::dialect::respelt;
 use super::kinds::Kinds;
-use super::pattern;
 
 /// A subschema that is not a bare `true` or `false`.
 pub type Keywords = Map<String, Value>;
@@ -141,8 +141,20 @@ impl<'a> Document<'a> {
             Value::Array(items) => items.iter().map(|item| self.escaped(item)).collect(),
             Value::Object(members) => {
                 let member = |(key, value): (&String, &Value)| {
-                    let respelt = value.as_str().filter(|_| key == "pattern").and_then(pattern::with_literal_hyphens);
-                    (key.clone(), respelt.map_or_else(|| self.escaped(value), Value::from))
+                    let value = match (key.as_str(), value) {
+                        ("const" | "enum", data) => data.clone(),
+                        ("pattern", Value::String(pattern)) => respelt(pattern).into(),
+                        ("patternProperties", Value::Object(all)) => {
+                            all.iter().map(|(pattern, one)| (respelt(pattern), self.escaped(one))).collect()
+                        }
+                        (key, Value::Object(all))
+                            if names_subschemas(key) || matches!(key, "$defs" | "definitions") =>
+                        {
+                            all.iter().map(|(name, one)| (name, self.escaped(one))).collect()
+                        }
+                        _ => self.escaped(value),
+                    };
+                    (key.clone(), value)
                 };
                 members.iter().map(member).collect()
             }

@@ -3,7 +3,9 @@
 //! `document` reads the schema as written, `shape` puts it in normal form, and `plan` fits that to
 //! one provider's [`Rules`]. `check` validates, always against the original.
 
+mod answer;
 mod check;
+mod dialect;
 mod document;
 mod intake;
 mod kinds;
@@ -26,6 +28,7 @@ use self::intake::Compiled;
 pub use self::intake::{MAX_BYTES, SchemaError};
 pub use self::plan::{Plan, Unfolded};
 pub use self::rules::Rules;
+pub use self::text::punctuation;
 
 /// How much schema text the cache stands for. Validators and plans take some tens of times as much.
 const CACHE_BYTES: u64 = 1 << 20;
@@ -93,21 +96,17 @@ impl Schema {
 
     /// Turns a model's answer into a value that matches the schema, or says why it is not one.
     pub fn read(&self, plan: &Plan, text: &str) -> Result<Value, Vec<Violation>> {
-        let answer: Value = serde_json::from_str(unfenced(text))
-            .map_err(|error| vec![Violation::new("", "json", &format!("the answer is not valid JSON: {error}"))])?;
+        let answer = answer::parse(text).map_err(|fault| vec![fault])?;
+        let faults_of = |value: &Value| match answer::losses(value, text) {
+            losses if losses.is_empty() => self.violations(value),
+            losses => losses,
+        };
         let folded = plan.folded(&answer);
         // A server that ignores the format may answer in the caller's own shape, nulls and all.
-        if folded.maybe_unencoded && self.violations(&answer).is_empty() {
+        if folded.maybe_unencoded && faults_of(&answer).is_empty() {
             return Ok(answer);
         }
-        let violations = if folded.faults.is_empty() { self.violations(&folded.value) } else { folded.faults };
+        let violations = if folded.faults.is_empty() { faults_of(&folded.value) } else { folded.faults };
         if violations.is_empty() { Ok(folded.value) } else { Err(violations) }
     }
-}
-
-/// Servers that enforce nothing let a model wrap its JSON in a Markdown fence.
-fn unfenced(text: &str) -> &str {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    fenced.map_or(text, |inner| inner.trim_matches('`').trim_start_matches(|c: char| c.is_ascii_alphanumeric()))
 }

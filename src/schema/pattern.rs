@@ -3,6 +3,7 @@
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassSet, ClassSetItem, GroupKind, LiteralKind};
 use regex_syntax::ast::{RepetitionKind, RepetitionRange};
 
+use super::dialect::respelt;
 use super::rules::Patterns;
 
 /// `pattern` in a spelling that a provider of this level can take, if there is one.
@@ -26,7 +27,7 @@ pub fn for_provider(pattern: &str, level: Patterns) -> Option<String> {
 
 /// Roughly how many states `pattern` compiles to.
 pub fn weight(pattern: &str) -> u64 {
-    parse(&without_look_around(pattern)).map_or_else(
+    parse(&without_look_around(&respelt(pattern))).map_or_else(
         || {
             // Syntax that only ECMAScript has: assume that the largest count repeats everything.
             let counts = pattern.split(['{', ',', '}']).filter_map(|count| count.parse::<u32>().ok());
@@ -35,14 +36,6 @@ pub fn weight(pattern: &str) -> u64 {
         },
         |tree| size(&tree),
     )
-}
-
-/// `pattern` with `[\w-.]` respelt as `[\w\-.]`, if it has such a class. JavaScript takes that hyphen literally.
-pub fn with_literal_hyphens(pattern: &str) -> Option<String> {
-    let error = ast::parse::Parser::new().parse(&without_look_around(pattern)).err()?;
-    let escape = |text: String, class: &&str| text.replace(&format!("{class}-"), &format!(r"{class}\-"));
-    (*error.kind() == ast::ErrorKind::ClassRangeLiteral)
-        .then(|| [r"\w", r"\d", r"\s"].iter().fold(pattern.into(), escape))
 }
 
 /// The parser refuses look-around, but a plain group has the same size and syntax.

@@ -33,3 +33,18 @@ impl std::fmt::Display for Place<'_> {
         }
     }
 }
+
+/// The brackets, braces and commas of a JSON text, without those inside its strings.
+pub fn punctuation(json: &str) -> impl Iterator<Item = u8> {
+    let (mut in_string, mut is_escaped) = (false, false);
+    json.bytes().filter(move |byte| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b']' | b'{' | b'}' => return !in_string,
+            _ => {}
+        }
+        false
+    })
+}

@@ -11,6 +11,7 @@ use serde_json::Value;
 use self::format::Format;
 use self::meter::{Counted, Metered, Tariff, metered};
 pub use self::violation::{MAX_VIOLATIONS, Violation};
+use super::dialect::respelt;
 
 #[derive(Debug)]
 pub struct Checker {
@@ -19,8 +20,11 @@ pub struct Checker {
 }
 
 /// A checker for a few keywords on one value, if they compile.
-pub fn leaf(keywords: &Value) -> Option<Checker> {
-    Checker::new(keywords, Draft::Draft202012).ok()
+pub fn leaf(mut keywords: Value) -> Option<Checker> {
+    if let Some(Value::String(pattern)) = keywords.get_mut("pattern") {
+        *pattern = respelt(pattern).into();
+    }
+    Checker::new(&keywords, Draft::Draft202012).ok()
 }
 
 impl Checker {

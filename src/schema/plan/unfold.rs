@@ -220,6 +220,6 @@ fn entry(key: &str, value: Value) -> Value {
 }
 
 fn within_bounds(node: &Node, value: &Value) -> bool {
-    let compile = || check::leaf(&node.bounds.clone().into()).map(Arc::new);
+    let compile = || check::leaf(node.bounds.clone().into()).map(Arc::new);
     node.bounds.is_empty() || node.bounds_checker.get_or_init(compile).as_ref().is_none_or(|it| it.accepts(value))
 }

@@ -92,7 +92,7 @@ impl<'a> Builder<'a, '_> {
         let steps = &mut self.steps;
         let compiled = self.patterns.entry(pattern).or_insert_with(|| {
             *steps = steps.saturating_add(pattern::weight(pattern).min(1 << 20) as usize / 8);
-            check::leaf(&json!({ "pattern": pattern }))
+            check::leaf(json!({ "pattern": pattern }))
         });
         compiled.as_ref().is_some_and(|pattern| pattern.accepts(&name.into()))
     }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::field::Field;
+use crate::schema::punctuation;
 use crate::service::{Error, MAX_FILE_BYTES, Result};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -29,7 +30,7 @@ impl Body {
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        if text.len() > MAX_VALUES && count_values(text.as_bytes()) > MAX_VALUES {
+        if text.len() > MAX_VALUES && count_values(&text) > MAX_VALUES {
             return Err(Error::TooLarge(format!("the request body is over its limit of {MAX_VALUES} JSON values")));
         }
         let fields = serde_json::from_str::<IndexMap<String, &RawValue>>(&text);
@@ -98,16 +99,6 @@ impl Body {
 }
 
 /// About how many values a JSON text holds, found without building any.
-fn count_values(json: &[u8]) -> usize {
-    let (mut count, mut in_string, mut is_escaped) = (0, false, false);
-    for byte in json {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = true,
-            b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' if !in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
+fn count_values(json: &str) -> usize {
+    punctuation(json).filter(|mark| b",[{".contains(mark)).count()
 }

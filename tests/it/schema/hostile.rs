@@ -99,7 +99,7 @@ fn the_deepest_schema_and_answer_fit_the_stack() {
 
     let mut stacked = chain(30, |next| json!({ "anyOf": [next, false] }));
     stacked["$defs"]["30"] = json!({ "type": "object", "properties": { "v": to(0) } });
-    assert!(!read(&compile(&stacked), Rules::GEMINI, &nested(126, json!(1))).unwrap_err().is_empty());
+    assert!(!read(&compile(&stacked), Rules::GEMINI, &nested(120, json!(1))).unwrap_err().is_empty());
 }
 
 #[test]

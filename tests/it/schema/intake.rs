@@ -99,11 +99,28 @@ fn references_and_patterns_are_taken_as_other_tools_write_them() {
         let schema = assert_travels(&source, &[json!({ "v": 1 })]);
         assert!(read(&schema, Rules::OPENAI, &json!({ "v": "1" })).is_err(), "{name}");
     }
-    for pattern in [r"^[\w-.]+\-\_$", r"^(?P<stem>[a-z.]+)-_$"] {
-        let schema =
-            assert_travels(&holding(json!({ "type": "string", "pattern": pattern })), &[json!({ "v": "a.b-_" })]);
-        assert!(read(&schema, Rules::OPENAI, &json!({ "v": "a b" })).is_err(), "{pattern}");
+    let patterns = [
+        (r"^[\w-.]+\-\_$", "a.b-_", "a b"),
+        (r"^(?<!x)[.-\w]+$", "a.b-", "a/b"),
+        (r"^(?P<stem>[a-z.]+)-_$", "a.b-_", "a b"),
+        (r"\Aa\Z", "a", "a\n"),
+        (r"^a\\Z$", r"a\Z", "a"),
+        (r"^a{,2}b{1,2}$", "aab", "aaab"),
+        (r"^(?P<mark>[xy])a(?P=mark)$", "xax", "xay"),
+        (r"(?s)^a.b[.]\.$", "a\nb..", "a\nb.c"),
+        (r"^a(?#why)b$", "ab", "a"),
+        (r"^\${\p{L}+}$", "${é}", "é"),
+        (r"^\<a[\<\>]$", "<a>", "a>"),
+    ];
+    for (pattern, good, bad) in patterns {
+        let schema = assert_travels(&holding(json!({ "type": "string", "pattern": pattern })), &[json!({ "v": good })]);
+        assert!(read(&schema, Rules::OPENAI, &json!({ "v": bad })).is_err(), "{pattern}");
+        let keys = json!({ "type": "object", "patternProperties": { pattern: {} }, "additionalProperties": false });
+        assert!(!assert_travels(&keys, &[json!({ good: 1 })]).violations(&json!({ bad: 1 })).is_empty(), "{pattern}");
+        assert_travels(&holding(json!({ "enum": [good, bad], "pattern": pattern })), &[json!({ "v": good })]);
     }
+    let data = json!({ "pattern": r"a\Z" });
+    assert_travels(&holding(json!({ "const": data })), &[json!({ "v": data })]);
 }
 
 #[test]

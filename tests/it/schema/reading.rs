@@ -108,6 +108,37 @@ fn large_integers_and_floats_keep_every_digit() {
 }
 
 #[test]
+fn an_integer_that_would_be_rounded_is_a_violation() {
+    let schema = compile(&holding(json!({ "type": "array", "items": { "type": "integer" } })));
+    let read = |schema: &errand::schema::Schema, text: &str| schema.read(&schema.plan(Rules::ANTHROPIC), text);
+    for number in
+        ["18446744073709551617", "-9223372036854775809", "123456789012345678901234567890", "9007199254740993.0"]
+    {
+        let [fault] = &read(&schema, &format!(r#"{{"v":[1,{number}]}}"#)).unwrap_err()[..] else { panic!() };
+        assert_eq!((&*fault.path, &*fault.rule), ("/v/1", "precision"), "{number}");
+    }
+    let unharmed = read(&schema, r#"{"v":[602214076000000000000000,1.2345678901234567e30,18446744073709551615]}"#);
+    assert_eq!(unharmed.unwrap()["v"], json!([6.02214076e23, 1.2345678901234567e30, u64::MAX]));
+
+    let free = compile(&holding(json!({})));
+    let faults = read(&free, r#"{"v":{"json":"{\"id\":\n18446744073709551617}"}}"#).unwrap_err();
+    assert_eq!((&*faults[0].path, &*faults[0].rule), ("/v/id", "precision"));
+    assert!(read(&free, r#"{"v":"18446744073709551617"}"#).is_ok());
+}
+
+#[test]
+fn a_value_travels_up_to_the_nesting_limit_and_is_refused_by_name_past_it() {
+    let nested = |levels: usize| (0..levels).fold(json!(1), |inner, _| json!({ "v": inner }));
+    let schema = compile(&holding(json!({})));
+    for (name, rules, _) in TARGETS {
+        let travel = |value: &Value| read(&schema, rules, &schema.plan(rules).unfold(value).example);
+        assert_eq!(travel(&nested(120)), Ok(nested(120)), "{name}");
+        assert_eq!(travel(&nested(121)).unwrap_err(), ["(root): depth: is nested deeper than the limit of 120 levels"]);
+        assert_eq!(schema.read(&schema.plan(rules), &"[".repeat(100_000)).unwrap_err()[0].rule, "depth");
+    }
+}
+
+#[test]
 fn a_megabyte_of_nested_unions_and_maps_travels() {
     let leaf: Value = (0..40_000).map(|index| (format!("key number {index}"), json!([index]))).collect();
     let value = json!({ "v": (0..20).fold(leaf, |inner, _| json!({ "in": inner })) });

@@ -1,0 +1,111 @@
+//! A model's answer as JSON, and what a parser would silently lose of it.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::check::{MAX_VIOLATIONS, Violation};
+use super::text::{Place, clip, punctuation};
+
+/// Inside any reply of ours, a value this deep stays within the 128 levels that strict parsers take.
+const MAX_VALUE_DEPTH: usize = 120;
+/// One level of a value can take three on the wire, as in `{"entries": [{"value": …}]}`.
+const MAX_WIRE_DEPTH: usize = 3 * MAX_VALUE_DEPTH + 8;
+/// From here on, a float does not hold every integer.
+const EXACT_FLOATS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
+pub fn parse(text: &str) -> Result<Value, Violation> {
+    let text = unfenced(text);
+    let mut depths = punctuation(text).scan(0, |depth: &mut usize, mark| {
+        match mark {
+            b'[' | b'{' => *depth += 1,
+            b']' | b'}' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    if depths.any(|depth| depth > MAX_WIRE_DEPTH) {
+        return Err(too_deep());
+    }
+    let mut reader = serde_json::Deserializer::from_str(text);
+    reader.disable_recursion_limit();
+    let parsed = Value::deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
+    parsed.map_err(|error| Violation::new("", "json", &format!("the answer is not valid JSON: {error}")))
+}
+
+/// Servers that enforce nothing let a model wrap its JSON in a Markdown fence.
+fn unfenced(text: &str) -> &str {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    fenced.map_or(text, |inner| inner.trim_matches('`').trim_start_matches(|c: char| c.is_ascii_alphanumeric()))
+}
+
+fn too_deep() -> Violation {
+    Violation::new("", "depth", &format!("is nested deeper than the limit of {MAX_VALUE_DEPTH} levels"))
+}
+
+/// Why `value`, which was read from `text`, cannot be handed on as the model wrote it.
+pub fn losses(value: &Value, text: &str) -> Vec<Violation> {
+    let mut search = Search { text, rounded: None, found: Vec::new() };
+    match search.visit(value, &Place::Root, 0) {
+        Some(()) => search.found,
+        None => vec![too_deep()],
+    }
+}
+
+struct Search<'t> {
+    text: &'t str,
+    /// By the bits of the float that each became. Made when the first large float is met.
+    rounded: Option<HashMap<u64, &'t str>>,
+    found: Vec<Violation>,
+}
+
+impl Search<'_> {
+    /// `None` if the value is too deep.
+    fn visit(&mut self, value: &Value, at: &Place, depth: usize) -> Option<()> {
+        match value {
+            Value::Array(_) | Value::Object(_) if depth == MAX_VALUE_DEPTH => return None,
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.visit(item, &Place::Index(at, index), depth + 1)?;
+                }
+            }
+            Value::Object(members) => {
+                for (key, member) in members {
+                    self.visit(member, &Place::Key(at, key), depth + 1)?;
+                }
+            }
+            Value::Number(number) if number.is_f64() && self.found.len() < MAX_VIOLATIONS => {
+                let size = number.as_f64().unwrap_or_default().abs();
+                if size >= EXACT_FLOATS
+                    && let Some(digits) =
+                        self.rounded.get_or_insert_with(|| rounded_integers(self.text)).get(&size.to_bits())
+                {
+                    let message = format!(
+                        "{} would lose digits: an integer must be within 64 bits and have no decimal point. \
+                         Write it as a string if the schema allows one, or with an exponent if it is approximate",
+                        clip(digits, 80)
+                    );
+                    self.found.push(Violation::new(&at.to_string(), "precision", &message));
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+/// The whole numbers written out in `text` that a float would change. Strings are searched too, since JSON travels in them.
+fn rounded_integers(text: &str) -> HashMap<u64, &str> {
+    let written = text.split(|c: char| !c.is_ascii_digit() && !".eE".contains(c));
+    let whole = written.filter_map(|number| match number.split_once('.') {
+        Some((digits, fraction)) => fraction.bytes().all(|digit| digit == b'0').then_some(digits),
+        None => Some(number),
+    });
+    let rounded = whole.filter(|digits| digits.bytes().all(|digit| digit.is_ascii_digit())).filter_map(|digits| {
+        let float = digits.parse::<f64>().ok().filter(|float| *float >= EXACT_FLOATS)?;
+        (float.to_string() != digits).then_some((float.to_bits(), digits))
+    });
+    rounded.collect()
+}
