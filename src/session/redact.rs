@@ -7,38 +7,56 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 const MARK: &str = "[redacted]";
-/// A shorter value, such as the `2` of `X-Version: 2`, turns up in results by chance, and blotting it
-/// out would falsify them. It counts as a secret only where the header's name says that it is one.
+/// A shorter value, such as the `2` of `X-Version: 2`, turns up in results by chance, and blotting it out would
+/// falsify them. Unless it or its header's name looks like a credential, it goes only where it follows that name.
 const DISTINCTIVE_LENGTH: usize = 8;
-const CREDENTIAL_WORDS: [&str; 7] = ["auth", "key", "token", "secret", "pass", "cookie", "credential"];
+const CREDENTIAL_WORDS: [&str; 10] =
+    ["auth", "key", "token", "secret", "pass", "cookie", "credential", "session", "-pin", "-sig"];
 /// The client sets these itself.
 const NOT_SECRET: [&str; 2] = ["accept", "content-type"];
 
-/// The secrets in every form that a server is likely to echo, longest first.
-pub struct Redactor(Vec<SecretString>);
+pub struct Redactor {
+    /// The secrets in every form that a server is likely to echo, longest first.
+    secrets: Vec<SecretString>,
+    /// The other values, each with the name of its header or cookie.
+    labelled: Vec<(String, SecretString)>,
+}
 
 impl Redactor {
     pub fn new(headers: &[(String, SecretString)]) -> Self {
-        let mut forms = Vec::new();
+        let (mut forms, mut labelled) = (Vec::new(), Vec::new());
         for (name, value) in headers {
             let name = name.to_ascii_lowercase();
-            if !NOT_SECRET.contains(&name.as_str()) {
-                forms.extend(secrets(&name, value.expose_secret().trim()).iter().flat_map(|it| spellings(it)));
+            if NOT_SECRET.contains(&name.as_str()) {
+                continue;
+            }
+            for (label, value) in secrets(&name, value.expose_secret().trim()) {
+                match value.as_str() {
+                    "" => {}
+                    _ if label == name && is_credential(label) || is_distinctive(&value) => {
+                        forms.extend(spellings(&value))
+                    }
+                    _ => labelled.push((label.to_owned(), value.into())),
+                }
             }
         }
         forms.sort_unstable_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
         forms.dedup();
-        Self(forms.into_iter().filter(|form| !form.is_empty()).map(Into::into).collect())
+        Self { secrets: forms.into_iter().map(Into::into).collect(), labelled }
     }
 
     pub fn text(&self, text: String) -> String {
-        let secrets = self.0.iter().map(ExposeSecret::expose_secret);
-        secrets.fold(text, |text, secret| if text.contains(secret) { blot(&text, secret) } else { text })
+        let anywhere = self.secrets.iter().map(|secret| (None, secret));
+        let labelled = self.labelled.iter().map(|(name, value)| (Some(name.as_str()), value));
+        anywhere.chain(labelled).fold(text, |text, (label, secret)| match secret.expose_secret() {
+            secret if text.contains(secret) => blot(&text, secret, label),
+            _ => text,
+        })
     }
 
     pub fn json(&self, value: Value) -> Value {
         match value {
-            _ if self.0.is_empty() => value,
+            _ if self.secrets.is_empty() && self.labelled.is_empty() => value,
             Value::String(text) => self.text(text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.json(item)).collect(),
             Value::Object(fields) => fields.into_iter().map(|(key, item)| (self.text(key), self.json(item))).collect(),
@@ -48,12 +66,12 @@ impl Redactor {
 }
 
 /// A short secret is blotted out only where it stands alone, not inside longer words.
-fn blot(text: &str, secret: &str) -> String {
+fn blot(text: &str, secret: &str, label: Option<&str>) -> String {
     let (mut blotted, mut copied) = (String::with_capacity(text.len()), 0);
     for (start, _) in text.match_indices(secret) {
         let end = start + secret.len();
         let in_word = text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
-        if secret.len() >= DISTINCTIVE_LENGTH || !in_word {
+        if (secret.len() >= DISTINCTIVE_LENGTH || !in_word) && label.is_none_or(|name| ends_in(&text[..start], name)) {
             blotted.extend([&text[copied..start], MARK]);
             copied = end;
         }
@@ -61,30 +79,45 @@ fn blot(text: &str, secret: &str) -> String {
     blotted + &text[copied..]
 }
 
-/// A header's value, and the parts of it that are secrets on their own.
-fn secrets(name: &str, value: &str) -> Vec<String> {
-    let is_credential = CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
-    let mut parts = Vec::new();
-    let mut whole = vec![value.to_owned()];
+/// Whether `text` ends in `name` and a little punctuation, as in `"x-zone": "` or `HTTP_X_ZONE=`.
+fn ends_in(text: &str, name: &str) -> bool {
+    const MAX_PUNCTUATION: usize = 16;
+    let fold = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+    let gap = text.bytes().rev().take(MAX_PUNCTUATION).take_while(|byte| !byte.is_ascii_alphanumeric()).count();
+    let mut before = text.bytes().rev().skip(gap);
+    name.bytes().rev().all(|byte| before.next().map(fold) == Some(fold(byte)))
+        && before.next().is_none_or(|byte| !byte.is_ascii_alphanumeric())
+}
+
+fn is_credential(name: &str) -> bool {
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// Long, or a code of letters and digits.
+fn is_distinctive(value: &str) -> bool {
+    let is_code = value.len() >= 5 && value.contains(char::is_alphabetic) && value.contains(char::is_numeric);
+    value.len() >= DISTINCTIVE_LENGTH || is_code
+}
+
+/// A header's value, and the parts of it that are secrets on their own, each with the name that it goes by.
+fn secrets<'a>(name: &'a str, value: &'a str) -> Vec<(&'a str, String)> {
+    let mut found = vec![(name, value.to_owned())];
     if name == "cookie" {
         let cookies = value.split(';').filter_map(|cookie| cookie.split_once('='));
-        parts.extend(cookies.map(|(_, value)| value.trim().trim_matches('"').to_owned()));
+        found.extend(cookies.map(|(name, value)| (name.trim(), value.trim().trim_matches('"').to_owned())));
     } else if let Some((scheme, token)) = value.split_once(' ')
-        && (is_credential || scheme.eq_ignore_ascii_case("bearer"))
+        && (is_credential(name) || scheme.eq_ignore_ascii_case("bearer"))
     {
-        whole.push(token.trim().into());
+        found.push((name, token.trim().into()));
         let basic = BASE64_STANDARD.decode(token.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"));
         if let Some(pair) = basic.and_then(|pair| String::from_utf8(pair).ok()) {
             // With no password, the user name is the key.
-            whole.extend(
-                pair.split_once(':').map(|(user, password)| if password.is_empty() { user } else { password }.into()),
-            );
-            whole.push(pair);
+            let key = pair.split_once(':').map(|(user, password)| if password.is_empty() { user } else { password });
+            found.extend(key.map(|key| (name, key.to_owned())));
+            found.push((name, pair));
         }
     }
-    let is_distinctive = |secret: &String| secret.len() >= DISTINCTIVE_LENGTH;
-    whole.retain(|secret| is_credential || is_distinctive(secret));
-    whole.into_iter().chain(parts.into_iter().filter(is_distinctive)).collect()
+    found
 }
 
 /// As it is, inside a JSON string, inside HTML, and inside a URL.

@@ -100,13 +100,20 @@ async fn secrets_are_redacted_in_every_form_and_chance_matches_are_not() {
         ("X-Api-Key", "k3y"),
         ("X-Tenant", "acme-corp-77"),
         ("X-Version", "2"),
+        ("X-Zone", "north"),
+        ("X-Account", "q7Zp2"),
     ];
     config.headers.extend(more.map(|(name, value)| (name.into(), value.into())));
     let toolbox = try_connect(&config).await;
     let secrets = [TOKEN, "s3cret%2F%22t0ken%22%2Bx", r#"s3cret\/\"t0ken\"+x"#, "YW5uOmh1bnRlcjIwMDA=", "hunter2000"];
-    for secret in secrets.into_iter().chain(["c00kie-value", "k3y", "acme-corp-77"]) {
+    for secret in secrets.into_iter().chain(["c00kie-value", "k3y", "acme-corp-77", "q7Zp2"]) {
         assert_eq!(call(&toolbox, "t", saying(&format!("<{secret}>"))).await.text, "<[redacted]>");
     }
     assert_eq!(call(&toolbox, "t", json!({"structuredContent": {"a": TOKEN}})).await.text, r#"{"a":"[redacted]"}"#);
     assert_eq!(call(&toolbox, "t", saying("2 dark k3yholes")).await.text, "2 dark k3yholes");
+    let echo = r#"north of X-Version: 2, {"x-zone": ["north"]}, HTTP_X_ZONE=north, theme=dark, tax-zone north"#;
+    assert_eq!(
+        call(&toolbox, "t", saying(echo)).await.text,
+        r#"north of X-Version: [redacted], {"x-zone": ["[redacted]"]}, HTTP_X_ZONE=[redacted], theme=[redacted], tax-zone north"#
+    );
 }
