@@ -133,10 +133,11 @@ impl<Shape: DeserializeOwned> Posted<Shape> {
     pub fn parse(&self) -> Result<Shape> {
         let text = crate::session::text::decode(&self.bytes, Some("utf-8"));
         let mut reader = serde_json::Deserializer::from_str(if text.trim().is_empty() { "{}" } else { &text });
-        serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        let shape = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
             let path = error.path().to_string();
             Error::invalid(if matches!(path.as_str(), "." | "?") { "body" } else { &path }, error.inner())
-        })
+        })?;
+        reader.end().map(|()| shape).map_err(|error| Error::invalid("body", error))
     }
 }
 

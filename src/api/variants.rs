@@ -40,6 +40,7 @@ pub async fn script(State(service): App, Path((id, variant)): Path<(SessionId, u
 #[serde(deny_unknown_fields)]
 pub struct NewPublication {
     /// Where the script acts, such as `/` or `/blog/*`. Default: on every page that embeds it.
+    #[schemars(inner(pattern(r"^\s*([/*][^?#]*)?$")))]
     paths: Option<Vec<String>>,
 }
 

@@ -11,7 +11,7 @@ use crate::session::{Origin, SessionId, Timestamp, random_token};
 use crate::store::{self, Db, Holder, Link, LinkRole, Person, Session, Store, TokenHashes};
 
 pub const SIGN_IN_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
-const MAX_NAME_CHARS: usize = 80;
+pub(super) const MAX_NAME_CHARS: usize = 80;
 /// What someone who signed in with the key in the environment is called.
 const OPERATOR: &str = "operator";
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::access::check_name;
+use super::access::{MAX_NAME_CHARS, check_name};
 use super::sessions::refuse_child;
 use super::{Error, Result, Service};
 use crate::session::{SessionId, Timestamp, random_token};
@@ -23,8 +23,10 @@ pub struct NewLink {
     /// `watch` unless given.
     pub role: Option<LinkRole>,
     /// What the guest's turns are signed with.
+    #[schemars(length(max = MAX_NAME_CHARS))]
     pub name: Option<String>,
     /// A week unless given, and at most a year.
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
     pub expires_in_seconds: Option<u64>,
 }
 

@@ -152,6 +152,7 @@ impl Service {
     /// Oldest first.
     pub async fn messages(&self, id: SessionId, cursor: Option<String>, limit: Option<&str>) -> Result<Page<Message>> {
         let limit = limit.map_or(Ok(MAX_PAGE), |limit| page_size(Some(limit)))?;
+        let cursor = cursor.filter(|cursor| !cursor.trim().is_empty());
         let after = cursor.map(MessageId::try_from).transpose().map_err(|why| Error::invalid("cursor", why))?;
         let read = move |db: &Db, session: Session| db.messages(session.key, after.unwrap_or_default(), limit + 1);
         Ok(Page::of(self.read_session(id, read).await?, limit, |last| last.id.to_string()))

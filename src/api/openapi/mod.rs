@@ -93,7 +93,9 @@ impl Operation {
         self.status = 200;
         for name in route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
             let mut schema = json!({ "type": "string", "minLength": 1 });
-            if name.starts_with('*') {
+            if name == "variantId" {
+                schema = json!({ "type": "integer", "minimum": 1, "description": "A version's `id`." });
+            } else if name.starts_with('*') {
                 schema["description"] = "May hold slashes, plain or percent-encoded.".into();
             }
             self.parameter("path", name.trim_start_matches('*'), true, schema);

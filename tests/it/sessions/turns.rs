@@ -59,7 +59,7 @@ async fn status_follows_a_turn_and_the_queue_behind_it() {
     assert_eq!(each(&messages, "role"), ["user", "assistant", "assistant", "user", "assistant", "assistant"]);
     assert_eq!(messages[5]["parts"], json!([{"type": "data-deliverable", "data": end["deliverable"]}]));
     assert_has(model.requests_of(Kind::Step)[1].last_user_text(), "Then this.");
-    let page = first.get(&app, "/messages?limit=4").await;
+    let page = first.get(&app, "/messages?limit=4&cursor=").await;
     let rest = first.get(&app, &format!("/messages?cursor={}", page["nextCursor"].as_str().unwrap())).await;
     assert_eq!(
         (each(&rest["messages"], "id"), &rest["nextCursor"]),
