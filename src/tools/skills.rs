@@ -63,8 +63,9 @@ impl Skill {
             decode(&fs::read(manifest.ok_or("it has no SKILL.md")?)?, None).replace("\r\n", "\n").replace('\r', "\n");
         let mut lines = text.trim_start().lines();
         lines.next().filter(|line| line.trim() == "---").ok_or("SKILL.md must start with a line of ---")?;
-        let front: Vec<_> = lines.by_ref().take_while(|line| line.trim_end() != "---").map(quote_description).collect();
-        let fields = YamlLoader::load_from_str(&front.join("\n"))
+        let front: Vec<_> = lines.by_ref().take_while(|line| line.trim_end() != "---").collect();
+        let entries = front.chunk_by(|_, line| line.is_empty() || line.starts_with(char::is_whitespace));
+        let fields = YamlLoader::load_from_str(&entries.filter_map(as_yaml).collect::<Vec<_>>().join("\n"))
             .map_err(|why| format!("its front matter is not YAML: {why}"))?;
         let field = |name: &str| {
             let mut entries = fields.first()?.as_hash()?.iter();
@@ -84,15 +85,18 @@ impl Skill {
     }
 }
 
-/// People write "Use when: …" in a description, which YAML takes only in quotes.
-fn quote_description(line: &str) -> String {
+/// One entry of the front matter, if it is of use here. Other programs' entries are often not valid YAML, and
+/// people write "Use when: …" in a description, which YAML takes only in quotes.
+fn as_yaml(lines: &[&str]) -> Option<String> {
     // Text pasted from a web page has no-break spaces, which YAML does not take for white space.
-    let line = line.replace('\u{a0}', " ");
-    match line.strip_prefix("description:").map(str::trim) {
-        Some(text) if text.contains(": ") && !text.starts_with(['"', '\'']) => {
-            format!("description: {}", serde_json::json!(text))
+    let entry = lines.join("\n").replace('\u{a0}', " ");
+    let (key, text) = entry.split_once(':')?;
+    match key.trim().trim_matches(['"', '\'']).to_ascii_lowercase().as_str() {
+        "description" if !text.trim_start().starts_with(['"', '\'', '|', '>']) => {
+            Some(format!("description: {}", serde_json::json!(text)))
         }
-        _ => line,
+        "description" | "name" => Some(entry),
+        _ => None,
     }
 }
 

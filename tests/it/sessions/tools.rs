@@ -146,7 +146,11 @@ async fn skills_load_as_people_save_them() {
     let clean = "---\nname: NAME\ndescription: Use when: auditing a café\n---\n\n# Steps\nRun scripts/go.sh.\n";
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let saved = [
-        ("a", "SKILL.md", clean.replace("NAME", "a").into_bytes()),
+        (
+            "a",
+            "SKILL.md",
+            clean.replace("NAME", "a\nargument-hint: [url] [depth]").replace(" a café", "\n  a café").into_bytes(),
+        ),
         ("b", "skill.md", format!("\u{feff}\n{}", clean.replace("NAME", "B")).replace('\n', "\r\n").into_bytes()),
         (
             "c",
