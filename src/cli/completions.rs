@@ -8,8 +8,8 @@ use super::output::print;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
-  errand completions bash > ~/.local/share/bash-completion/completions/errand
-  errand completions fish > ~/.config/fish/completions/errand.fish
+  source <(errand completions bash)
+  errand completions fish | source
   source <(errand completions zsh)")]
 pub struct Arguments {
     #[arg(ignore_case = true)]

@@ -41,6 +41,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server
+    #[command(after_help = "Examples:
+  ANTHROPIC_API_KEY=… errand serve
+  errand serve --data /srv/errand --public-url https://errand.example.com")]
     Serve(Box<settings::Settings>),
     /// Run one turn on a server and print its result
     Run(run::Arguments),
@@ -53,17 +56,20 @@ enum Command {
     /// Print a one-time link that signs a person in to the page
     Invite(people::InviteArguments),
     /// List or revoke the people who were invited
+    #[command(after_help = "Examples:\n  errand people list\n  errand people revoke \"Ana Lima\"")]
     People(people::Arguments),
     /// Show tokens and cost by day, key and model
     Usage(usage::Arguments),
     /// Save the database, workspaces and evidence in one archive; the server may be running
+    #[command(after_help = "Example:\n  errand backup errand.tar.gz")]
     Backup(backup::Arguments),
     /// Unpack a backup into an empty or missing data directory
+    #[command(after_help = "Example:\n  errand restore errand.tar.gz --data /srv/errand")]
     Restore(backup::Arguments),
     /// Print one session as a file, without secrets
     Export(export::Arguments),
     /// See what a provider is sent for a schema
-    #[command(subcommand)]
+    #[command(subcommand, after_help = schema::EXAMPLE)]
     Schema(schema::Command),
     /// Check the model, shell, browser, disk and database
     #[command(after_help = doctor::EXAMPLES)]

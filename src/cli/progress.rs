@@ -38,7 +38,7 @@ impl Progress {
                 self.end_line();
             }
             "tool.started" => {
-                self.spinner.println(format!("→ {} {}", text("name"), text("summary")));
+                self.print(&format!("→ {} {}", text("name"), text("summary")));
                 self.spinner.set_message(text("name"));
             }
             "tool.completed" if event["isError"] == true => {
@@ -52,22 +52,31 @@ impl Progress {
         }
     }
 
+    /// Not through the spinner, which hides everything on a terminal that cannot move its cursor.
+    fn print(&self, text: &str) {
+        if io::stderr().is_terminal() {
+            self.spinner.suspend(|| eprintln!("{text}"));
+        }
+    }
+
     fn note(&mut self, note: String) {
         self.end_line();
-        self.spinner.println(note);
+        self.print(&note);
     }
 
     fn write(&mut self, text: &str) {
         self.line.push_str(text);
         if let Some(end) = self.line.rfind('\n') {
-            self.spinner.println(self.line.drain(..=end).as_str());
+            self.print(&self.line[..end]);
+            self.line.drain(..=end);
         }
         self.spinner.set_message(self.line.clone());
     }
 
     fn end_line(&mut self) {
         if !self.line.is_empty() {
-            self.spinner.println(std::mem::take(&mut self.line));
+            self.print(&self.line);
+            self.line.clear();
         }
         self.spinner.set_message("Working");
     }

@@ -19,7 +19,7 @@ use crate::session::random_token;
 #[command(after_help = "Examples:
   errand run \"List the plans\" --target-url https://example.com/pricing --schema plans.json
   errand run \"Total these by month\" --file invoices.xlsx
-  errand run \"Only the annual ones\" --session session-1c8816418724")]
+  errand run \"Only the annual ones\" --session session-5e0c27b1a9f4")]
 pub struct Arguments {
     /// The task, or - to read it from standard input
     prompt: String,

@@ -10,10 +10,12 @@ use super::output::{print_json, read_json};
 use crate::provider::rules_for;
 use crate::schema::Schema;
 
+pub const EXAMPLE: &str = "Example:\n  errand schema project ideas.json --provider anthropic --example value.json";
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the schema as a provider gets it. Needs no server or key
-    #[command(after_help = "Example:\n  errand schema project ideas.json --provider anthropic --example value.json")]
+    #[command(after_help = EXAMPLE)]
     Project {
         /// A JSON Schema, or - for standard input
         file: PathBuf,

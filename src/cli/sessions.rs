@@ -12,7 +12,7 @@ use crate::session::text::excerpt;
 #[derive(Args)]
 #[command(after_help = "Examples:
   errand sessions list --deliverable failed --since 2027-01-01
-  errand sessions show session-1c8816418724 --json")]
+  errand sessions show session-5e0c27b1a9f4 --json")]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -92,6 +92,11 @@ async fn run_without_a_terminal_waits_for_nobody_and_rides_out_a_restart() {
 
 #[tokio::test]
 async fn run_on_a_terminal_shows_progress_and_asks() {
+    on_a_terminal("xterm").await;
+    on_a_terminal("dumb").await;
+}
+
+async fn on_a_terminal(kind: &str) {
     let question = Reply::text("Let me ask.")
         .and_call("elicit_user_input", json!({"question": "Which \u{1b}[31mplan?", "options": ["Monthly", "Annual"]}));
     let (model, app) = serving([question, Reply::text("The reply.")]).await;
@@ -100,7 +105,7 @@ async fn run_on_a_terminal_shows_progress_and_asks() {
     command
         .args(["-qec", "\"$ERRAND\" run Go.", "/dev/null"])
         .env("ERRAND", env!("CARGO_BIN_EXE_errand"))
-        .env("TERM", "xterm");
+        .env("TERM", kind);
     command.envs(app.env.iter().cloned()).env("ERRAND_SERVER", &app.url).kill_on_drop(true);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut keyboard, mut screen, mut shown) = (child.stdin.take().unwrap(), child.stdout.take().unwrap(), Vec::new());
@@ -114,6 +119,21 @@ async fn run_on_a_terminal_shows_progress_and_asks() {
     ["Let me ask.", "→ elicit_user_input", "Which [31mplan?", "The reply."]
         .iter()
         .for_each(|part| assert_has(String::from_utf8_lossy(&shown), part));
+}
+
+#[tokio::test]
+async fn every_commands_help_has_an_example() {
+    let help = async |command: &str| {
+        String::from_utf8(errand().args(["help"]).args(command.split_terminator(' ')).output().await.unwrap().stdout)
+            .unwrap()
+    };
+    let overview = help("").await;
+    let listed = overview.split_once("Commands:\n").unwrap().1.lines().map_while(|line| line.split_whitespace().next());
+    let commands: Vec<_> = listed.take_while(|command| *command != "help").collect();
+    assert!(commands.len() > 10);
+    for command in commands {
+        assert_has(help(command).await.split_once("\nExample").expect(command).1, &format!("errand {command}"));
+    }
 }
 
 #[tokio::test]
