@@ -75,12 +75,14 @@ pub async fn restore(Arguments { file, data }: Arguments) -> anyhow::Result<()> 
     unpacked.await.with_context(|| format!("nothing was restored from {}", file.display()))?;
 
     // The database goes last, once all else is durable: without it, nothing reads as restored.
-    let top = File::open(&target)?;
     let mut folders = names_in(scratch.path())?;
     folders.retain(|name| scratch.path().join(name).is_dir());
     for names in [folders, vec![DATABASE.into()]] {
         names.iter().try_for_each(|name| fs::rename(scratch.path().join(name), target.join(name)))?;
-        rustix::fs::syncfs(&top)?;
+        #[cfg(target_os = "linux")]
+        rustix::fs::syncfs(File::open(&target)?)?;
+        #[cfg(not(target_os = "linux"))]
+        rustix::fs::sync();
     }
     eprintln!("Restored into {}. Open runs resume when the server starts.", target.display());
     Ok(())
