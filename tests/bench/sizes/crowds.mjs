@@ -2,10 +2,10 @@
 
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { SCHEMA, inParallel, listen, median, percentile, range, round, scratch, start, timed } from "./harness.mjs";
+import { SCHEMA, certificate, inParallel, listen, median, percentile, range, round, start, timed } from "./harness.mjs";
 import { DIALECTS, calling, chat, dripping } from "./model.mjs";
 
 const spread = (delays) => ({ "p50 ms": round(percentile(delays, 0.5)), "p99 ms": round(percentile(delays, 0.99)) });
@@ -30,13 +30,6 @@ async function tokenDelays(server, receipts, open) {
   open();
   await Promise.all(ended);
   return delays;
-}
-
-function certificate() {
-  const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(scratch(), name));
-  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=model -addext subjectAltName=IP:127.0.0.1";
-  execFileSync("openssl", [...request.split(" "), "-addext", "basicConstraints=CA:FALSE", "-keyout", key, "-out", cert], { stdio: "ignore" });
-  return [cert, { key: readFileSync(key), cert: readFileSync(cert) }];
 }
 
 /** 25 tokens a second for each session, over TLS. */

@@ -1,6 +1,6 @@
 // A server under measurement, a client for it, and loopback peers.
 
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import http from "node:http";
@@ -24,6 +24,14 @@ export function scratch() {
   return folder;
 }
 
+/** A certificate for 127.0.0.1: its file, and the options to serve with it. */
+export function certificate() {
+  const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(scratch(), name));
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=model -addext subjectAltName=IP:127.0.0.1";
+  execFileSync("openssl", [...request.split(" "), "-addext", "basicConstraints=CA:FALSE", "-keyout", key, "-out", cert], { stdio: "ignore" });
+  return [cert, { key: readFileSync(key), cert: readFileSync(cert) }];
+}
+
 /** Serves `handle(body, response, request)` and resolves to its address. */
 export async function listen(handle, tls) {
   const server = (tls ? https : http).createServer({ ...tls, keepAliveTimeout: 600_000, requestTimeout: 0, noDelay: true }, (request, response) => {
@@ -35,7 +43,7 @@ export async function listen(handle, tls) {
   return `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}`;
 }
 
-export async function start(modelUrl, settings = {}, data = join(scratch(), "data")) {
+export async function start(modelUrl, settings = {}, data = join(scratch(), "data"), launcher = []) {
   const env = {
     PATH: process.env.PATH,
     ERRAND_API_KEY: KEY,
@@ -46,7 +54,8 @@ export async function start(modelUrl, settings = {}, data = join(scratch(), "dat
     ...settings,
   };
   const began = performance.now();
-  const child = spawn(BIN, ["serve", "--listen", "127.0.0.1:0", "--data", data], { env, stdio: ["ignore", "ignore", "pipe"] });
+  const [program, ...options] = [...launcher, BIN, "serve", "--listen", "127.0.0.1:0", "--data", data];
+  const child = spawn(program, options, { env, stdio: ["ignore", "ignore", "pipe"] });
   const exited = once(child, "exit");
   const agent = new http.Agent({ keepAlive: true, maxFreeSockets: 8192 });
   const stop = () => (agent.destroy(), child.kill(), exited);
@@ -86,7 +95,7 @@ export async function start(modelUrl, settings = {}, data = join(scratch(), "dat
   const megabytes = (field) => proc("status").match(new RegExp(`${field}:\\s+(\\d+)`))[1] / 1024;
   const threadMs = (thread) => parseInt(proc(`task/${thread}/schedstat`)) / 1e6;
   return {
-    url, data, startMs, stop, open, text, json, create, finish,
+    url, data, pid: child.pid, startMs, stop, open, text, json, create, finish,
     run: async (...request) => finish(await create(...request)),
     send: (receipt, prompt) => json("POST", `/api/sessions/${receipt.sessionId}/agent/messages`, { text: prompt }),
     rssMb: () => megabytes("VmRSS"),

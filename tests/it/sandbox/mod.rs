@@ -1,6 +1,5 @@
 //! Workspace files, the jail and the shell, with the real bubblewrap.
 
-mod bench;
 mod documents;
 mod files;
 mod jail;
