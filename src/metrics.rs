@@ -51,7 +51,12 @@ impl Metrics {
                 IntCounter::new("errand_corrections_total", "Values sent back to be corrected.")?,
             )?,
             model_seconds: timer("errand_model_seconds", "Model calls that succeeded.", &["model"], MODEL_SECONDS)?,
-            model_failures: counter("errand_model_failures_total", "Model calls that failed.", &["kind"])?,
+            model_failures: tally(
+                "errand_model_failures_total",
+                "Model calls that failed.",
+                "kind",
+                &["Transient", "RateLimited", "Quota", "BadKey", "Overflow", "SchemaRefused", "Rejected"],
+            )?,
             tokens: counter("errand_tokens_total", "Tokens used. Input includes cached.", &["model", "kind"])?,
             cost: add(&registry, CounterVec::new(cost, &["model"])?)?,
             tool_seconds: timer("errand_tool_seconds", "Tool calls.", &["tool", "result"], TOOL_SECONDS)?,

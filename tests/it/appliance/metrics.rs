@@ -41,6 +41,7 @@ async fn the_numbers_are_those_of_what_happened() {
         ("errand_deliverables_total{status=ready}".into(), json!(1)),
         ("errand_corrections_total".into(), json!(1)),
         ("errand_model_failures_total{kind=Transient}".into(), json!(1)),
+        ("errand_model_failures_total{kind=BadKey}".into(), json!(0)),
         ("errand_tool_seconds_count{result=ok,tool=list_files}".into(), json!(1)),
         ("errand_tool_seconds_count{result=error,tool=read_file}".into(), json!(1)),
         (format!("errand_model_seconds_count{{model={name}}}"), json!(6)),
