@@ -12,7 +12,8 @@ pub struct Progress {
     spinner: ProgressBar,
     /// The model's unfinished line.
     line: String,
-    has_streamed: bool,
+    /// What has come live of the message being written.
+    streamed: String,
 }
 
 impl Progress {
@@ -21,20 +22,24 @@ impl Progress {
         if io::stderr().is_terminal() {
             spinner.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { spinner, line: String::new(), has_streamed: false }
+        Self { spinner, line: String::new(), streamed: String::new() }
     }
 
     pub fn show(&mut self, event: &Value) {
         let text = |name: &str| printable(event[name].as_str().unwrap_or_default());
         match event["kind"].as_str().unwrap_or_default() {
             "text.delta" => {
-                self.has_streamed = true;
+                self.streamed.push_str(&text("text"));
                 self.write(&text("text"));
             }
             "message.completed" => {
-                if !std::mem::take(&mut self.has_streamed) {
-                    self.write(&text("text"));
-                }
+                let (whole, streamed) = (text("text"), std::mem::take(&mut self.streamed));
+                // Live text is never replayed, so a stream that opened late or broke has only part of it.
+                let unseen = whole.strip_prefix(&streamed).unwrap_or_else(|| {
+                    self.end_line();
+                    &whole
+                });
+                self.write(unseen);
                 self.end_line();
             }
             "tool.started" => {
@@ -44,7 +49,10 @@ impl Progress {
             "tool.completed" if event["isError"] == true => {
                 self.note(format!("✗ {}: {}", text("name"), text("summary")))
             }
-            "run.retrying" => self.note(format!("Retrying: {}", text("error"))),
+            "run.retrying" => {
+                self.streamed.clear();
+                self.note(format!("Retrying: {}", text("error")));
+            }
             "mcp.skipped" => self.note(format!("Skipped the MCP server {}: {}", text("server"), text("reason"))),
             "agent.spawned" => self.note(format!("Started a sub-agent: {}", text("title"))),
             "compaction.started" => self.spinner.set_message("Compacting"),

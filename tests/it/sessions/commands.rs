@@ -96,22 +96,47 @@ async fn run_on_a_terminal_shows_progress_and_asks() {
     on_a_terminal("dumb").await;
 }
 
-async fn on_a_terminal(kind: &str) {
-    let question = Reply::text("Let me ask.")
-        .and_call("elicit_user_input", json!({"question": "Which \u{1b}[31mplan?", "options": ["Monthly", "Annual"]}));
-    let (model, app) = serving([question, Reply::text("The reply.")]).await;
-    // `script` gives the command a terminal.
+async fn read_until(screen: &mut tokio::process::ChildStdout, shown: &mut Vec<u8>, text: &str) {
+    while !String::from_utf8_lossy(shown).contains(text) {
+        assert_ne!(soon(screen.read_buf(shown)).await.unwrap(), 0, "{}", String::from_utf8_lossy(shown));
+    }
+}
+
+/// `script` gives the command a terminal.
+fn run_in_terminal(app: &App, kind: &str) -> tokio::process::Child {
     let mut command = tokio::process::Command::new("script");
     command
         .args(["-qec", "\"$ERRAND\" run Go.", "/dev/null"])
         .env("ERRAND", env!("CARGO_BIN_EXE_errand"))
         .env("TERM", kind);
     command.envs(app.env.iter().cloned()).env("ERRAND_SERVER", &app.url).kill_on_drop(true);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+}
+
+#[tokio::test]
+async fn a_terminal_shows_the_whole_reply_when_it_saw_only_part_live() {
+    let (start, midway) = (Gate::new(), Gate::new());
+    let (first, second) = (Reply::call("list_files", json!({})), Reply::call("list_evidence", json!({})).held(&start));
+    let (_model, mut app) =
+        serving([first, second, Reply::text("Lost\nwords here.").held_midway(&midway), Reply::text("The reply.")])
+            .await;
+    let mut child = run_in_terminal(&app, "dumb");
+    let (mut screen, mut shown) = (child.stdout.take().unwrap(), Vec::new());
+    read_until(&mut screen, &mut shown, "list_files").await;
+    start.open();
+    read_until(&mut screen, &mut shown, "Lost").await;
+    app.crash_and_restart().await;
+    soon(screen.read_to_end(&mut shown)).await.unwrap();
+    assert_has(String::from_utf8_lossy(&shown), "\nThe reply.");
+}
+
+async fn on_a_terminal(kind: &str) {
+    let question = Reply::text("Let me ask.")
+        .and_call("elicit_user_input", json!({"question": "Which \u{1b}[31mplan?", "options": ["Monthly", "Annual"]}));
+    let (model, app) = serving([question, Reply::text("The reply.")]).await;
+    let mut child = run_in_terminal(&app, kind);
     let (mut keyboard, mut screen, mut shown) = (child.stdin.take().unwrap(), child.stdout.take().unwrap(), Vec::new());
-    while !String::from_utf8_lossy(&shown).contains("2. Annual") {
-        assert_ne!(soon(screen.read_buf(&mut shown)).await.unwrap(), 0, "{}", String::from_utf8_lossy(&shown));
-    }
+    read_until(&mut screen, &mut shown, "2. Annual").await;
     keyboard.write_all(b"2\n").await.unwrap();
     soon(screen.read_to_end(&mut shown)).await.unwrap();
     assert!(child.wait().await.unwrap().success());
