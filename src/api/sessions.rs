@@ -107,7 +107,7 @@ pub async fn delete(State(service): App, Path(id): Path<SessionId>) -> Answer<Em
 #[derive(Deserialize, JsonSchema)]
 pub struct Paging {
     /// A page's `nextCursor`.
-    #[schemars(pattern("^(msg-[0-9]{1,9})?$"))]
+    #[schemars(pattern("^((msg-)?[0-9]{1,9})?$"))]
     cursor: Option<String>,
     #[schemars(with = "Option<u32>", range(min = 1, max = 1000))]
     limit: Option<String>,

@@ -27,15 +27,15 @@ pub struct NewLink {
     pub name: Option<String>,
     /// A week unless given, and at most a year.
     #[schemars(range(min = 1, max = MAX_SECONDS))]
-    pub expires_in_seconds: Option<u64>,
+    pub expires_in_seconds: Option<f64>,
 }
 
 impl Service {
     /// Returns the link and its path, which can never be had again.
     pub async fn make_link(&self, session: &Session, maker: Holder, new: NewLink) -> Result<(Link, SecretString)> {
         refuse_child(session)?;
-        let seconds = new.expires_in_seconds.unwrap_or(DEFAULT_SECONDS);
-        if !(1..=MAX_SECONDS).contains(&seconds) {
+        let seconds = new.expires_in_seconds.unwrap_or(DEFAULT_SECONDS as f64);
+        if !(1.0..=MAX_SECONDS as f64).contains(&seconds) {
             return Err(Error::invalid("expiresInSeconds", format!("must be from 1 to {MAX_SECONDS}, a year")));
         }
         let now = Timestamp::now();
@@ -44,7 +44,7 @@ impl Service {
             role: new.role.unwrap_or_default(),
             name: new.name.filter(|name| !name.trim().is_empty()).as_deref().map(check_name).transpose()?,
             created_at: now,
-            expires_at: now + Duration::from_secs(seconds),
+            expires_at: now + Duration::from_secs_f64(seconds),
             session: session.key,
             maker,
         };

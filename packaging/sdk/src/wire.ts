@@ -549,7 +549,10 @@ export interface components {
             role?: components["schemas"]["LinkRole"] | null;
             /** @description What the guest's turns are signed with. */
             name?: string | null;
-            /** @description A week unless given, and at most a year. */
+            /**
+             * Format: double
+             * @description A week unless given, and at most a year.
+             */
             expiresInSeconds?: number | null;
         };
         NewPublication: {

@@ -53,7 +53,7 @@ async fn a_guest_who_joins_is_a_person_until_the_link_ends() {
     app.call("DELETE", &format!("{}/links", turn.path), "").await.expect(200);
     assert!(!joiner.is_let_in(page).await);
 
-    let brief = app.post(&format!("{}/links", turn.path), json!({"expiresInSeconds": 1})).await.expect(201);
+    let brief = app.post(&format!("{}/links", turn.path), json!({"expiresInSeconds": 1.0})).await.expect(201);
     eventually(async || (joiner.get(brief["url"].as_str().unwrap()).await.status == 410).then_some(())).await;
 }
 
