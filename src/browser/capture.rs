@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,6 +17,9 @@ const MAX_PARTS: f64 = 5.0;
 /// What overflows further sideways is left out.
 const MAX_WIDTH: f64 = 4000.0;
 const PATIENCE_FOR_LAZY_CONTENT: Duration = Duration::from_secs(2);
+const PATIENCE_FOR_FRAMES: Duration = Duration::from_millis(500);
+/// The second callback comes once the first one's frame is drawn.
+const DRAWN: &str = "new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Rect {
@@ -105,9 +110,33 @@ impl Page {
         Ok(())
     }
 
+    /// Chromium's screenshot waits for the page's own process alone, and would show a new cross-site frame blank.
+    pub(super) fn watch_frames_draw(&self) {
+        let state = &mut *self.state.lock();
+        let watched = state.frames.cross_site().map(|(id, frame)| {
+            let params = json!({"expression": DRAWN, "awaitPromise": true});
+            (id.clone(), frame.session.call_within(PATIENCE_FOR_FRAMES, "Runtime.evaluate", params).map(drop).boxed())
+        });
+        state.drawing = watched.collect();
+    }
+
+    /// Frames that are out of sight never draw, so only those in the viewport are waited for.
+    async fn frames_drawn(&self) {
+        let in_sight = async |frame: &str| {
+            let (own, viewport) = tokio::try_join!(self.frame_rect(frame), self.frame_rect(self.id())).ok()?;
+            own.within(viewport)
+        };
+        let drawing = std::mem::take(&mut self.state.lock().drawing);
+        let waits = drawing.into_iter().map(async |(frame, drawn)| {
+            tokio::select! { biased; () = drawn => {}, None = in_sight(&frame) => {} }
+        });
+        join_all(waits).await;
+    }
+
     pub async fn screenshot(&self, area: Area, format: Format) -> Result<Capture, Error> {
         let _one_at_a_time = self.capturing.lock().await;
-        let (visible, whole) = self.extent().await?;
+        let (extent, ()) = tokio::join!(self.extent(), self.frames_drawn());
+        let (visible, whole) = extent?;
         let viewport = self.viewport();
         let capture = |pictures| Capture { pictures, page_height: whole.height, url: self.url(), viewport };
         let wanted = match area {

@@ -14,6 +14,14 @@ use super::Error;
 /// The event that a listener gets last, when its session or the whole connection ends.
 pub(super) const ENDED: &str = "ended";
 
+/// How the events start that nothing here reads. They are half of what a loading page sends.
+const UNREAD: [&[u8]; 4] = [
+    br#"{"method":"Network.dataReceived""#,
+    br#"{"method":"Network.requestWillBeSentExtraInfo""#,
+    br#"{"method":"Network.responseReceivedExtraInfo""#,
+    br#"{"method":"Network.policyUpdated""#,
+];
+
 type Listener = Arc<dyn Fn(&Session, &str, &Value) + Send + Sync>;
 
 pub(super) struct Connection {
@@ -70,6 +78,9 @@ impl Connection {
     }
 
     pub fn receive(self: &Arc<Self>, bytes: &[u8]) {
+        if UNREAD.iter().any(|start| bytes.starts_with(start)) {
+            return;
+        }
         let parsed = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&mend_surrogates(bytes)));
         let Ok(Incoming { id, session_id, method, params, result, error }) = parsed else {
             return self.refuse(bytes, "the answer is nested too deeply");

@@ -46,7 +46,12 @@ const FLAGS: &[&str] = &[
     "--disable-extensions",
     "--disable-default-apps",
     "--disable-popup-blocking",
-    "--disable-features=Translate,MediaRouter,OptimizationHints,HttpsUpgrades,PaintHolding,AutofillServerCommunication",
+    // A spare renderer serves one context only, so most are started, beside a page that is loading, for nothing.
+    // RenderDocument builds a frame's compositor anew for each document, within the same process.
+    "--disable-features=SpareRendererForSitePerProcess,RenderDocument,Translate,MediaRouter,OptimizationHints,\
+     HttpsUpgrades,PaintHolding,AutofillServerCommunication",
+    // A screenshot waits for the next frame alone, not also for a redraw before it.
+    "--enable-features=CDPScreenshotNewSurface",
     "--password-store=basic",
     // Every session's page counts as in front.
     "--disable-background-timer-throttling",

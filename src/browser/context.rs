@@ -75,6 +75,11 @@ impl Context {
         self.instance.connection.is_open()
     }
 
+    /// Has its pages reach the hosted addresses, once any is in use. Call it before each piece of work.
+    pub async fn notice_hosted(&self) {
+        self.shared.gate.host_if_in_use().await;
+    }
+
     /// Opens a blank page.
     pub async fn new_page(&self, viewport: Viewport) -> Result<Arc<Page>, Error> {
         if self.pages().len() >= MAX_PAGES {

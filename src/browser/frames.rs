@@ -1,7 +1,7 @@
 //! A page's frames, and how far each has loaded.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -88,10 +88,24 @@ impl Frames {
         self.0.values().any(|frame| frame.leaving)
     }
 
+    /// Whether a document younger than `patience` has yet to ask for all that its markup names.
+    pub fn any_parsing(&self, patience: Duration) -> bool {
+        let is_young = |frame: &Frame| frame.navigated.is_some_and(|at| at.elapsed() < patience);
+        self.0.values().any(|frame| frame.progress == Progress::Commit && is_young(frame))
+    }
+
     /// The page's own session, and that of each cross-site frame.
     pub fn sessions(&self) -> Vec<Session> {
         let by_id: IndexMap<_, _> = self.0.values().map(|frame| (&frame.session.id, &frame.session)).collect();
         by_id.into_values().cloned().collect()
+    }
+
+    /// The frames that another process than their parent's draws.
+    pub fn cross_site(&self) -> impl Iterator<Item = (&String, &Frame)> {
+        let parent = |frame: &Frame| self.get(frame.parent.as_ref()?);
+        self.0
+            .iter()
+            .filter(move |(_, frame)| parent(frame).is_some_and(|parent| parent.session.id != frame.session.id))
     }
 
     /// Adds a frame, or notes that it has moved to another session.

@@ -2,10 +2,12 @@
 //! stands behind the browser, to check each address.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::Url;
@@ -16,12 +18,22 @@ use crate::net::{self, Guard, Purpose};
 use crate::session::SiteAuth;
 
 pub(super) const PAUSED: &str = "Fetch.requestPaused";
+/// A busy frame or worker is not waited for.
+const MOMENT: Duration = Duration::from_secs(1);
 
 /// Addresses that are answered here with no connection, and so need no leave from the guard.
 pub struct Hosted {
     /// How they all start.
     pub prefix: String,
+    /// Whether any of them has something to show.
+    pub in_use: Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>,
     pub answer: Box<dyn Fn(Url) -> BoxFuture<'static, net::http::Response<Bytes>> + Send + Sync>,
+}
+
+impl Hosted {
+    fn patterns(&self) -> Value {
+        json!({"patterns": [{"urlPattern": format!("{}*", self.prefix)}]})
+    }
 }
 
 pub(super) struct Gate {
@@ -29,6 +41,9 @@ pub(super) struct Gate {
     guard: Arc<Guard>,
     site_auth: Vec<SiteAuth>,
     checks_addresses: bool,
+    /// The sessions whose requests do not pass through here, until hosted addresses call for it. Passing costs
+    /// each request about a millisecond, whatever its address.
+    unwatched: Mutex<Option<Vec<Session>>>,
 }
 
 impl Gate {
@@ -38,15 +53,19 @@ impl Gate {
         checks_addresses: bool,
         hosted: Option<Arc<Hosted>>,
     ) -> Self {
-        Self { hosted, guard, site_auth, checks_addresses }
+        let unwatched = Mutex::new((!checks_addresses && site_auth.is_empty()).then(Vec::new));
+        Self { hosted, guard, site_auth, checks_addresses, unwatched }
     }
 
     /// Has the session's requests pause, if there is anything to do to them. Its listener calls `decide`.
     pub fn install(&self, session: &Session) {
         if self.checks_addresses || !self.site_auth.is_empty() {
             session.tell("Fetch.enable", json!({}));
+        } else if let Some(unwatched) = &mut *self.unwatched.lock() {
+            unwatched.retain(Session::is_open);
+            unwatched.push(session.clone());
         } else if let Some(hosted) = &self.hosted {
-            session.tell("Fetch.enable", json!({"patterns": [{"urlPattern": format!("{}*", hosted.prefix)}]}));
+            session.tell("Fetch.enable", hosted.patterns());
         }
         if self.checks_addresses {
             // WebSockets never pause, so they cannot be checked, and are taken offline.
@@ -56,6 +75,26 @@ impl Gate {
                 json!({"offline": true, "matchedNetworkConditions": offline}),
             );
         }
+    }
+
+    pub async fn host_if_in_use(&self) {
+        if let Some(hosted) = self.hosted.as_ref().filter(|_| self.unwatched.lock().is_some())
+            && (hosted.in_use)().await
+        {
+            self.start_hosting(hosted).await;
+        }
+    }
+
+    /// Makes ready to answer `url`, if it is a hosted address.
+    pub async fn host_for(&self, url: &Url) {
+        if let Some(hosted) = self.host_of(url) {
+            self.start_hosting(hosted).await;
+        }
+    }
+
+    async fn start_hosting(&self, hosted: &Hosted) {
+        let sessions = self.unwatched.lock().take().unwrap_or_default();
+        join_all(sessions.iter().map(|session| session.call_within(MOMENT, "Fetch.enable", hosted.patterns()))).await;
     }
 
     pub fn watch_worker(self: &Arc<Self>, session: &Session) {

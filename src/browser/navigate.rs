@@ -6,6 +6,7 @@ use serde_json::json;
 use url::Url;
 
 use super::cdp::Fields;
+use super::evaluate::World;
 use super::gate::is_web;
 use super::page::State;
 use super::{Error, Page, Progress, Response};
@@ -22,7 +23,8 @@ impl Page {
     /// An HTTP error is a response like any other. `about:blank` and `data:` have none.
     pub async fn visit(&self, url: &str) -> Result<Option<Response>, Error> {
         self.goto(self.id(), url, Progress::Commit, self.session.deadline()).await?;
-        self.rest().await;
+        // While the page waits for its parts, it has the time to take in our script.
+        let _ = tokio::join!(self.rest(), self.ask(self.id(), World::Isolated, r#"["title"]"#));
         Ok(self.response(self.id()))
     }
 
@@ -47,6 +49,7 @@ impl Page {
         let started = Instant::now();
         let failed = |reason: String| Error::Load { url: excerpt(url, 500), reason };
         let address = self.address(url).map_err(failed)?;
+        self.gate.host_for(&address).await;
         let answer =
             match self.session.call_within(limit, "Page.navigate", json!({"url": address, "frameId": frame})).await {
                 Err(Error::Timeout { .. }) => {

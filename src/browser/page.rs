@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -81,6 +82,8 @@ pub(super) struct State {
     pub console: Vec<ConsoleLine>,
     /// Those of the page, its cross-site frames and its workers.
     pub sessions: Vec<Session>,
+    /// Cross-site frames, each with a wait that ends when it has drawn what it held as the page came to rest.
+    pub drawing: Vec<(String, BoxFuture<'static, ()>)>,
     notices: Vec<String>,
     /// Chromium's identifier for each named script.
     scripts: HashMap<String, Value>,
@@ -102,6 +105,7 @@ impl Page {
             dialogs: Dialogs::default(),
             console: Vec::new(),
             sessions: Vec::new(),
+            drawing: Vec::new(),
             notices: Vec::new(),
             scripts: HashMap::new(),
         });

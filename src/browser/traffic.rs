@@ -45,7 +45,8 @@ struct Request {
 #[derive(Default)]
 pub(super) struct Traffic {
     open: HashMap<String, Request>,
-    started: u64,
+    /// How many responses have come that a script may render something from.
+    answered: u64,
     /// The id and last address of the latest request for a document that failed.
     pub failed_document: Option<(String, String)>,
 }
@@ -54,12 +55,21 @@ impl Traffic {
     pub fn forget(&mut self, request: &str) {
         self.open.remove(request);
     }
+}
 
-    /// Whether something that a page is rendered from is on its way. An older request is a long poll.
+impl Request {
+    /// Whether a document that is already shown is rendered from it.
+    fn feeds_document(&self) -> bool {
+        ["script", "stylesheet", "fetch", "xhr", "image", "font"].contains(&self.resource_type.as_str())
+    }
+}
+
+impl State {
+    /// Whether something that the page is rendered from is on its way. An older request is a long poll.
     fn is_busy(&self, patience: Duration) -> bool {
-        let renders =
-            |kind: &str| ["document", "script", "stylesheet", "fetch", "xhr", "image", "font"].contains(&kind);
-        self.open.values().any(|request| renders(&request.resource_type) && request.started.elapsed() < patience)
+        let renders = |request: &Request| request.feeds_document() || request.resource_type == "document";
+        self.traffic.open.values().any(|request| renders(request) && request.started.elapsed() < patience)
+            || self.frames.any_parsing(patience)
     }
 }
 
@@ -73,6 +83,7 @@ impl Page {
             "Network.loadingFinished" | "Network.loadingFailed" => {
                 let traffic = &mut self.state.lock().traffic;
                 let Some(mut request) = traffic.open.remove(id) else { return };
+                traffic.answered += u64::from(request.feeds_document());
                 request.failure = params["errorText"].as_str().map(Into::into);
                 self.emit(if request.failure.is_some() { "requestfailed" } else { "requestfinished" }, || {
                     json!(request)
@@ -107,7 +118,6 @@ impl Page {
         if is_main || traffic.open.len() >= MAX_OPEN_REQUESTS {
             traffic.open.clear();
         }
-        traffic.started += 1;
         traffic.open.insert(id.into(), request);
     }
 
@@ -136,23 +146,24 @@ impl Page {
 
     /// Waits, for at most `patience`, for what the page is still fetching. A quiet page costs no time.
     pub async fn settle(&self, patience: Duration) {
+        let idle = |state: &State| (!state.is_busy(patience)).then_some(state.traffic.answered);
         let quiet = async {
-            let mut seen = None;
-            loop {
-                let (busy, started) = {
-                    let traffic = &self.state.lock().traffic;
-                    (traffic.is_busy(patience), traffic.started)
-                };
-                if !busy && seen.is_none_or(|seen| seen == started) {
-                    return Ok::<_, Error>(());
-                }
-                let idle = |state: &State| (!state.traffic.is_busy(patience)).then_some(state.traffic.started);
-                seen = Some(self.until("the network", patience, idle).await?);
+            let mut rendered = None;
+            while let Ok(answered) = self.until("the network", patience, idle).await
+                && rendered.replace(answered) != Some(answered)
+            {
                 // Rendering one response often leads to the next request.
-                let _ = self.ask(self.id(), World::Isolated, r#"["render"]"#).await;
+                let overtaken = |state: &State| (state.traffic.answered != answered).then_some(());
+                tokio::select! {
+                    _ = self.ask(self.id(), World::Isolated, r#"["render"]"#) => {}
+                    _ = self.until("the network", patience, overtaken) => {}
+                }
             }
         };
-        let _ = tokio::time::timeout(patience, quiet).await;
+        if self.state.lock().is_busy(patience) {
+            let _ = tokio::time::timeout(patience, quiet).await;
+        }
+        self.watch_frames_draw();
     }
 
     pub(super) async fn body(&self, id: &str) -> Result<String, Error> {

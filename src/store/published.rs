@@ -52,6 +52,11 @@ impl Db<'_> {
         self.all(sql, [session], publication)
     }
 
+    /// Whether any session has something published.
+    pub fn has_publications(&self) -> Result<bool> {
+        Ok(self.value::<bool>("SELECT 1 FROM publications LIMIT 1", [])?.is_some())
+    }
+
     pub fn is_published(&self, token: &str, path: &str) -> Result<bool> {
         Ok(self.value::<bool>("SELECT 1 FROM published_files WHERE token = ? AND path = ?", [token, path])?.is_some())
     }

@@ -62,6 +62,33 @@ async fn time_in_tools(app: &App, turn: &Turn) -> f64 {
     results.iter().map(|result| result["durationMs"].as_f64().unwrap()).sum()
 }
 
+/// Each page's name and path.
+fn pages(site: &Site) -> [(&'static str, &'static str); 4] {
+    let mut article = String::from("<!doctype html><link rel=stylesheet href=/article.css><h1>A year of beans</h1>");
+    for n in 0..24 {
+        let shape = format!("<circle cx='100' cy='60' r='{}' fill='peru'/>", 30 + n);
+        site.add(&format!("/{n}.svg"), &format!("<svg xmlns='http://www.w3.org/2000/svg'>{shape}</svg>"));
+        article += &format!("<h2>Week {n}</h2><img src=/{n}.svg><p>{}", "The roast came out well. ".repeat(40));
+    }
+    site.add("/article", &article);
+    site.add("/article.css", "body { max-width: 50em; margin: auto; font: 18px/1.6 serif } img { float: right }");
+    site.add(
+        "/orders",
+        "<!doctype html><body><script type=module>
+         const get = async (path) => (await fetch(path)).json();
+         const [plans, reviews] = [await get('/api/plans'), await get('/api/reviews')];
+         const row = (_, n) => `<tr><td>${n}<td>${plans[n % 2].name}<td>${reviews[n % 2]}`;
+         document.body.innerHTML = `<h1>Orders</h1><table>${Array.from({ length: 300 }, row).join('')}</table>`;
+         </script>",
+    );
+    [
+        ("static page", "/controls"),
+        ("scripted page with a cross-site frame", "/"),
+        ("article with 24 pictures", "/article"),
+        ("table rendered from two requests in a row", "/orders"),
+    ]
+}
+
 async fn against_playwright(app: &App, site: &Site) -> bool {
     let packages = concat!(env!("CARGO_TARGET_TMPDIR"), "/playwright");
     let install = ["install", "--silent", "--no-audit", "--no-fund", "--prefix", packages, PLAYWRIGHT];
@@ -78,7 +105,7 @@ async fn against_playwright(app: &App, site: &Site) -> bool {
 
     println!("Open, query and screenshot in a new context; medians of {ROUNDS} alternating rounds, {PLAYWRIGHT}");
     let mut keeps_up = true;
-    for (name, path) in [("static page", "/controls"), ("scripted page with a cross-site frame", "/")] {
+    for (name, path) in pages(site) {
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..WARM_UP_ROUNDS + ROUNDS {
             let turn = app.create(json!({"targetUrl": site.url(path)})).await;

@@ -119,10 +119,14 @@ export function cleanedHtml() {
 /** Enough to tell what answered. A page that is still blank gets a moment to render. @param {number} patience */
 export async function glance(patience) {
   const text = () => (document.body ? shownText(document.body, 4000) : "");
-  const isBlank = () => !text() && document.scripts.length && !document.querySelector("img, canvas, video, iframe");
-  for (let waited = 0; waited < patience && isBlank(); waited += 50) await new Promise((wake) => setTimeout(wake, 50));
+  const mayRender = () => document.scripts.length && !document.querySelector("img, canvas, video, iframe");
+  let shown = text();
+  for (let waited = 0; waited < patience && !shown && mayRender(); waited += 50) {
+    await new Promise((wake) => setTimeout(wake, 50));
+    shown = text();
+  }
   // Only a password field that shows makes a sign-in wall, and it may be in a shadow root.
   const source = document.documentElement?.outerHTML.slice(0, 200_000).replaceAll('type="password"', "") ?? "";
   const password = deepQuery(document, "[type=password]").some(isVisible) ? '<input type="password">' : "";
-  return { title: clip(document.title, 200), textLength: text().length, markup: source + password };
+  return { title: clip(document.title, 200), textLength: shown.length, markup: source + password };
 }

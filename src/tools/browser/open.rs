@@ -65,10 +65,12 @@ impl Context {
             *self.browsing.loss.lock() =
                 Some("the browser crashed or its connection broke, and its cookies went with it");
         }
-        Ok(match &*held {
+        let browser = match &*held {
             Some(browser) => browser.clone(),
             None => held.insert(Arc::new(self.toolbox.browsers.open(&self.session.profile.site_auth).await?)).clone(),
-        })
+        };
+        browser.notice_hosted().await;
+        Ok(browser)
     }
 
     /// The open page, at `url` if there is one. A new page otherwise starts at the session's target.

@@ -58,11 +58,16 @@ impl Hosting {
 
     pub(in crate::tools) fn for_browser(self: Arc<Self>) -> Hosted {
         let prefix = format!("{}{PUBLISHED}", self.origin());
+        let store = self.store.clone();
+        let in_use = move || {
+            let store = store.clone();
+            async move { store.read(|db| db.has_publications()).await.unwrap_or(true) }.boxed()
+        };
         let answer = move |url: Url| {
             let hosting = self.clone();
             async move { hosting.answer(url.path(), None).await }.boxed()
         };
-        Hosted { prefix, answer: Box::new(answer) }
+        Hosted { prefix, in_use: Box::new(in_use), answer: Box::new(answer) }
     }
 
     /// `path` is as requested, and `held_tags` is the request's `If-None-Match`.

@@ -191,3 +191,41 @@ async fn without_a_target_the_model_is_told_how_to_open_a_page() {
     assert!(told[2].starts_with("4 matches:"));
     assert_has(&told[3], "no such frame");
 }
+
+#[tokio::test]
+async fn the_first_screenshot_shows_what_a_late_cross_site_frame_fetched() {
+    let site = Site::start().await;
+    let frame = "<iframe src={{partner}}/late style='position: fixed; inset: 0'></iframe>";
+    site.add("/outer", &format!("<h1>Hi</h1><script>fetch('/api/plans').then((it) => it.json()).then(() => document.body.innerHTML = `{frame}`)</script>"));
+    site.add("/late", "<body><script src=/late.js></script>");
+    site.add(
+        "/late.js",
+        "fetch('/api/plans').then((it) => it.json()).then(() => document.body.style.background = 'lime')",
+    );
+    let (app, _model) = server(&site, vec![Reply::call("capture_preview", json!({}))], &[]).await;
+    let turn = app.create(json!({"targetUrl": site.url("/outer")})).await;
+    outputs(&app, &turn).await;
+    let picture = image::load_from_memory(&download(&app, &turn, &evidence(&app, &turn).await[0]).await).unwrap();
+    let [red, green, _] = picture.into_rgb8().get_pixel(100, 100).0;
+    assert!(red < 50 && green > 200, "{red} {green}");
+}
+
+#[tokio::test]
+async fn evidence_is_listed_and_can_be_looked_at_again() {
+    let site = Site::start().await;
+    let model = StandIn::start(Dialect::Chat, |seen| match &seen.results[..] {
+        [] => Reply::call("capture_preview", json!({})),
+        [_] => Reply::call("save_cleaned_html", json!({})),
+        [_, _] => Reply::call("list_evidence", json!({})),
+        [_, _, listed] => {
+            Reply::call("view_image", json!({"source": listed.text[listed.text.find("ev-").unwrap()..][..13]}))
+        }
+        _ => Reply::text("Done."),
+    })
+    .await;
+    let app = App::with(&model, &[("ERRAND_ALLOW_PRIVATE", &site.allowance())]).await;
+    let turn = app.create(json!({"targetUrl": site.url("/controls")})).await;
+    let told = outputs(&app, &turn).await;
+    evidence(&app, &turn).await[..2].iter().for_each(|item| assert_has(&told[2], item["id"].as_str().unwrap()));
+    assert_eq!(model.requests().last().unwrap().images.len(), 2, "{told:?}");
+}

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::{GREEN_CSS, Studio, apply, execute, named, write};
-use crate::support::{Response, assert_has, send};
+use crate::standin::{Dialect, Reply, StandIn};
+use crate::support::{App, Response, assert_has, send};
 
 async fn fetch(url: &str) -> Response {
     send("GET", url, &[], "").await
@@ -131,4 +132,27 @@ async fn the_agent_reaches_published_pages_and_nothing_else_of_errand() {
     fetched.says("# Landing");
     assert_eq!(opened.value(), "Origin null");
     refused.iter().for_each(|told| told.fails("Errand's own address"));
+}
+
+#[tokio::test]
+async fn a_page_that_was_open_before_the_first_publication_can_load_it() {
+    let site = crate::browser::site::Site::start().await;
+    let model = StandIn::start(Dialect::Chat, |seen| {
+        let (name, input) = match &seen.results[..] {
+            [] => execute("return 1"),
+            [_] => write("index.html", "Fresh"),
+            [_, _] => deploy("."),
+            [_, _, deployed] => {
+                let url = deployed.text.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
+                execute(&format!("return page.evaluate(async () => (await fetch('{url}')).text())"))
+            }
+            _ => return Reply::text("Done."),
+        };
+        Reply::call(name, input)
+    })
+    .await;
+    let app = App::with(&model, &[("ERRAND_ALLOW_PRIVATE", &site.allowance())]).await;
+    let turn = app.create(json!({"targetUrl": site.url("/controls")})).await;
+    turn.end(&app).await;
+    assert_eq!(turn.parts(&app, "tool-result").await[3]["output"], "=> \"Fresh\"");
 }
