@@ -85,6 +85,8 @@ pub(super) struct State {
     /// Cross-site frames, each with a wait that ends when it has drawn what it held as the page came to rest.
     pub drawing: Vec<(String, BoxFuture<'static, ()>)>,
     notices: Vec<String>,
+    /// The media type and features that are emulated, by their CSS names.
+    media: HashMap<String, String>,
     /// Chromium's identifier for each named script.
     scripts: HashMap<String, Value>,
 }
@@ -107,6 +109,7 @@ impl Page {
             sessions: Vec::new(),
             drawing: Vec::new(),
             notices: Vec::new(),
+            media: HashMap::new(),
             scripts: HashMap::new(),
         });
         let (changed, capturing) = Default::default();
@@ -180,6 +183,19 @@ impl Page {
             self.session.tell("Emulation.setTouchEmulationEnabled", json!({"enabled": viewport.mobile}));
         }
         self.session.call("Emulation.setDeviceMetricsOverride", metrics(viewport)).await.map(drop)
+    }
+
+    /// What `changes` does not name stays as it is, and an empty value ends its emulation.
+    pub(super) async fn emulate_media(&self, changes: HashMap<String, String>) -> Result<(), Error> {
+        let mut media = {
+            let media = &mut self.state.lock().media;
+            media.extend(changes);
+            media.clone()
+        };
+        let kind = media.remove("media").unwrap_or_default();
+        let features: Vec<_> = media.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+        let emulated = self.session.call("Emulation.setEmulatedMedia", json!({"media": kind, "features": features}));
+        self.recovering(emulated.await).await.map(drop)
     }
 
     /// Runs `source` at the start of each new document, and now in the open one. It takes the place

@@ -30,7 +30,8 @@ export function encode(value, handleOf) {
   };
   /** @type {(item: any) => unknown} */
   const walkObject = (item) => {
-    if (Array.isArray(item)) return [...item].map(walk);
+    if (Array.isArray(item) || (ArrayBuffer.isView(/** @type {unknown} */ (item)) && "length" in item))
+      return [...item].map(walk);
     const kind = Object.prototype.toString.call(item).slice(8, -1);
     if (kind === "Date") return tagged(kind, item.toJSON());
     if (kind === "RegExp") return tagged(kind, [item.source, item.flags]);

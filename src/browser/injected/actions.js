@@ -62,6 +62,7 @@ function isChecked(element) {
 export const READ = {
   textContent: (element) => element.textContent,
   text: (element) => textReader()(element),
+  content: (element) => (element.matches("input, textarea") ? element.value : element.textContent.trim()),
   innerText: (element) => element.innerText ?? element.textContent,
   innerHTML: (element) => element.innerHTML,
   attribute: (element, name) => element.getAttribute(name),

@@ -131,6 +131,14 @@ export function ariaOutline(node) {
     return value ? ` [${state}${value === true ? "" : `=${value}`}]` : "";
   });
   const line = `- ${role}${name && ` ${JSON.stringify(name)}`}${states.join("")}`;
+  if (
+    node.matches("textarea, input:not([type=password], [type=checkbox], [type=radio], [type=file])") &&
+    role !== "button"
+  ) {
+    const value = squeeze(/** @type {HTMLInputElement} */ (node).value);
+    return [value ? `${line}: ${value}` : line];
+  }
+  if (role === "link" && node.hasAttribute("href")) children.unshift(`- /url: ${node.getAttribute("href")}`);
   const inner = children.filter((child) => !(child.startsWith("- text: ") && name.includes(child.slice(8))));
   if (inner.length === 1 && inner[0].startsWith("- text: ")) return [`${line}: ${inner[0].slice(8)}`];
   return inner.length ? [`${line}:`, ...inner.map((child) => `  ${child}`)] : [line];

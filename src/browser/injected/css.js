@@ -96,7 +96,7 @@ function pseudoTest(name, argument) {
     const place = Number(list().at(-1));
     return among(queryCss(document, list().slice(0, -1).join(",")).slice(place - 1, place));
   }
-  if (!OWN_PSEUDO.test(argument)) return undefined;
+  if (!["has", "not", "is", "where"].includes(name) || !OWN_PSEUDO.test(argument)) return undefined;
   if (name === "has") return (element) => queryCss(element, argument).length > 0;
   const listed = among(queryCss(document, argument));
   return name === "not" ? (element) => !listed(element) : listed;

@@ -1,5 +1,6 @@
 //! Everything that a script can have the browser do. Each call names a page of its own context.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,7 +40,7 @@ enum Action {
     InsertText { text: String },
     AfterInput,
     SetViewport { width: u32, height: u32 },
-    EmulateMedia { media: Option<String>, color_scheme: Option<String>, reduced_motion: Option<String> },
+    EmulateMedia { changes: Media },
     Screenshot { full_page: bool, clip: Option<Rect> },
     AddInitScript { source: String },
     AnswerDialog { number: u64, accept: Option<bool>, text: Option<String> },
@@ -65,6 +66,29 @@ impl Key {
     /// Control+V or Shift+Insert. The clipboard is the whole browser's, so it may hold another session's text.
     fn pastes(&self) -> bool {
         matches!((self.windows_virtual_key_code, self.modifiers), (b'V', 2 | 10) | (45, 8))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Media {
+    media: Option<String>,
+    color_scheme: Option<String>,
+    reduced_motion: Option<String>,
+    forced_colors: Option<String>,
+    contrast: Option<String>,
+}
+
+impl Media {
+    fn into_css(self) -> HashMap<String, String> {
+        let all = [
+            ("media", self.media),
+            ("prefers-color-scheme", self.color_scheme),
+            ("prefers-reduced-motion", self.reduced_motion),
+            ("forced-colors", self.forced_colors),
+            ("prefers-contrast", self.contrast),
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
     }
 }
 
@@ -113,12 +137,7 @@ impl Calls<'_, '_> {
             Action::SetViewport { width, height } => {
                 page()?.set_viewport(Viewport::sized(width, height)?).await?.into()
             }
-            Action::EmulateMedia { media, color_scheme, reduced_motion } => {
-                let features = [("prefers-color-scheme", color_scheme), ("prefers-reduced-motion", reduced_motion)];
-                let features = features.map(|(name, value)| json!({"name": name, "value": value.unwrap_or_default()}));
-                let emulated = json!({"media": media.unwrap_or_default(), "features": features});
-                command(page()?, "Emulation.setEmulatedMedia", emulated).await?
-            }
+            Action::EmulateMedia { changes } => page()?.emulate_media(changes.into_css()).await?.into(),
             Action::Screenshot { full_page, clip } => self.screenshot(page()?, full_page, clip).await?,
             Action::AddInitScript { source } => page()?.add_init_script(&source).await?,
             Action::AnswerDialog { number, accept, text } => {

@@ -24,6 +24,7 @@ static API: LazyLock<String> = LazyLock::new(|| {
         include_str!("api/events.js"),
         include_str!("api/page.js"),
         include_str!("api/expect.js"),
+        include_str!("api/test.js"),
         include_str!("api/main.js"),
     ])
 });

@@ -35,7 +35,7 @@ pub struct RunTests {
 impl Builtin for RunTests {
     const NAME: &'static str = "run_tests";
     const DESCRIPTION: &'static str = "Starts the workspace's tests/*.js, each on a fresh load of the target page with the \
-        variant. A file is one test, written as for browser_execute, with no imports or test(): \
+        variant. A file is written as for browser_execute, with or without test(): \
         `await expect(page.locator('h1')).toHaveText('Hi')`. Call wait_for_test_results before you end the turn.";
     const CLASS: Class = Class::Editing;
     const NEED: Need = Need::Browser;

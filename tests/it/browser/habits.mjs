@@ -147,6 +147,22 @@ export const cases = {
     await fails(page.$eval("nothing", () => 1), "nothing");
   },
 
+  async "/controls details"(page) {
+    page.context().setDefaultTimeout(5000);
+    await fails(page.evaluate((a, b) => a + b, 1, 2), "Too many arguments");
+    await fails(page.$$eval("b", (_, a, b) => a + b, 1, 2), "Too many arguments");
+    same((await page.evaluate(() => new Uint8Array(2))).length, 2);
+    same(await page.locator("#email").ariaSnapshot(), '- textbox "Email address": old@example.com');
+    same((await page.ariaSnapshot()).includes("- /url: /tall"), true);
+    same(await (await page.reload()).headerValue("Content-Type"), "text/html; charset=utf-8");
+    const prefers = () => page.evaluate(() => ["color-scheme: dark", "reduced-motion"].map((it) => matchMedia(`(prefers-${it})`).matches));
+    await page.emulateMedia({ colorScheme: "dark" });
+    await page.emulateMedia({ reducedMotion: "reduce" });
+    same(await prefers(), [true, true]);
+    await page.emulateMedia({ reducedMotion: null });
+    same(await prefers(), [true, false]);
+  },
+
   async "/controls navigating"(page) {
     const start = page.url();
     await page.getByAltText("Journal").click();

@@ -6,23 +6,26 @@ use errand::browser::{Limits, Settings, script};
 use futures_util::FutureExt;
 use serde_json::json;
 
-use super::{Fixture, Site};
+use super::{Fixture, Site, execute, outputs, server};
+use crate::standin::Reply;
+use crate::support::assert_has;
 
 const HABITS: &str = include_str!("habits.mjs");
 
 #[tokio::test]
 async fn playwright_habits_work_as_they_do_in_playwright() {
-    let fixture = Fixture::new().await;
+    let site = Site::start().await;
     let names: Vec<_> = HABITS.lines().filter_map(|line| line.strip_prefix("  async \"")?.split('"').next()).collect();
-    assert!(names.len() >= 12);
+    assert!(names.len() >= 13);
+    let case =
+        |name| execute(&format!("{}\nawait cases[{name:?}](page); return 'held'", HABITS.replace("export ", "")));
+    let (app, _model) =
+        server(&site, names.iter().flat_map(|name| [case(name), Reply::text("Done.")]).collect(), &[]).await;
     let mut failures = Vec::new();
-    for name in names {
-        let tab = fixture.open(name.split(' ').next().unwrap()).await;
-        let code = format!("{}\nawait cases[{name:?}](page); return 'done'", HABITS.replace("export ", ""));
-        match tab.run(&code).await.result {
-            Ok(value) => assert_eq!(value.as_deref(), Some("done")),
-            Err(error) => failures.push(format!("{name}: {error}")),
-        }
+    for name in &names {
+        let turn = app.create(json!({"targetUrl": site.url(name.split(' ').next().unwrap())})).await;
+        let told = outputs(&app, &turn).await.remove(0);
+        failures.extend(told.lines().all(|line| line != "held").then(|| format!("{name}: {told}")));
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
@@ -65,6 +68,15 @@ async fn a_mistake_is_answered_with_what_to_do() {
     tab.fails("page.on('worker', () => {})", &["There are:", "dialog"]).await;
     tab.fails("const a = 1;\nreturn document.title", &["inside page.evaluate", "(line 2)"]).await;
     tab.fails("const a = 1;\nconst = 2", &["SyntaxError", "(line 2)"]).await;
+    tab.fails("page.locator('input:right-of(:text(\"Email\"))').count()", &["is not a valid selector"]).await;
+    tab.fails("import fs from 'fs'", &["import and export do not exist", "page, context"]).await;
+    tab.fails("expect.any(String)", &["expect.any does not exist here. expect has: poll, soft."]).await;
+    tab.fails("test.use({})", &["test.use does not exist", "beforeEach"]).await;
+    tab.fails("console.time('a')", &["console has:"]).await;
+    tab.fails("expect(page.isVisible('#absent')).toBeTruthy()", &["expect(await"]).await;
+    tab.fails("page.emulateMedia({ colourScheme: 'dark' })", &["colorScheme"]).await;
+    let deaf = "const seen = []; page.on('request', (it) => seen.push(it.timing())); await page.reload(); return seen";
+    assert_has(tab.run(deaf).await.printed, "Uncaught TypeError: request.timing does not exist");
     tab.fails("page.click('a[')", &["is not a valid selector"]).await;
     tab.fails("page.locator('li.bean').click()", &["4 elements match", "li.bean.sold-out"]).await;
     tab.fails("page.click('.sold-out button', { timeout: 50 })", &["TimeoutError", "is disabled"]).await;
@@ -103,6 +115,13 @@ async fn expect_retries_and_says_what_it_saw() {
         await expect(page.locator('#email')).not.toHaveValue('');
         await expect(page.locator('#absent')).not.toBeVisible();
         expect({ a: [1] }).toEqual({ a: [1] });
+        await expect.soft(page.locator('textarea')).toBeEmpty();
+        await expect(page.locator('#email')).not.toBeEmpty();
+        let tries = 0;
+        await expect.poll(() => ++tries).toBe(3);
+        await expect(() => expect(++tries).toBe(6)).toPass();
+        expect(structuredClone({ a: [{ b: 2 }] })).toHaveProperty('a[0].b', 2);
+        expect([{ a: 1 }]).toContainEqual({ a: 1 });
         expect([1, 2]).not.toContain(3);
         return 'passed'";
     assert_eq!(tab.value(passing).await, "passed");
@@ -112,6 +131,40 @@ async fn expect_retries_and_says_what_it_saw() {
     tab.fails("expect({ a: 1 }, 'shape').toEqual({ a: 1, b: 2 })", &["shape: expect({ a: 1 }).toEqual"]).await;
     tab.fails("const a = 1; expect(page.locator('h1')).toBeHidden({ timeout: 50 });", &["received \"visible\""]).await;
     tab.fails("expect(page.locator('h1')).toHaveScreenshot()", &["toBeVisible"]).await;
+    tab.fails("expect.poll(() => 1, { timeout: 50 }).toBe(2)", &["Timeout 50ms", "received 1"]).await;
+}
+
+#[tokio::test]
+async fn a_playwright_test_file_runs_as_it_is_written() {
+    let site = Site::start().await;
+    let file = "import { test, expect } from '@playwright/test';
+        test.describe('order', () => {
+          test.beforeEach(({ page }) => page.fill('#email', 'a@example.com'));
+          test('adds', async ({ page }) => {
+            await test.step('click', () => page.click('li:has-text(\"Java\") button'));
+            await expect(page).toHaveTitle('Added Java');
+          });
+          test('starts afresh', { tag: '@quick' }, async ({ page }) => {
+            await expect(page).toHaveTitle('Order');
+            await expect(page.locator('#email')).toHaveValue('a@example.com');
+          });
+        });
+        test('counts', async ({ page }) => expect(await page.locator('b').count()).toBe(5));";
+    let required = "const { test } = require('@playwright/test'); test('one', () => {})";
+    let steps = vec![
+        execute(file),
+        Reply::call("write_file", json!({"path": "tests/a.spec.js", "content": file})),
+        Reply::call("write_file", json!({"path": "tests/b.spec.js", "content": required})),
+        Reply::call("run_tests", json!({})),
+        Reply::call("wait_for_test_results", json!({})),
+    ];
+    let (app, _model) = server(&site, steps, &[]).await;
+    let told = outputs(&app, &app.create(json!({"targetUrl": site.url("/controls")})).await).await;
+    for told in [&told[0], &told[4]] {
+        assert_has(told, "expect(4).toBe(5) failed (line 13)");
+        assert_has(told, "Passed: adds\nPassed: starts afresh\nFailed: counts");
+    }
+    assert_has(&told[4], "tests/b.spec.js passed\nPassed: one");
 }
 
 #[tokio::test]

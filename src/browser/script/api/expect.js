@@ -2,7 +2,7 @@
 
 import { matches, squeeze } from "../../values.js";
 import { written } from "./finder.js";
-import { addMethods, retry, timeoutOf, timeouts } from "./host.js";
+import { addMethods, explainMissing, retry, timeoutOf, timeouts } from "./host.js";
 import { Locator } from "./locator.js";
 import { explained, urlMatches } from "./network.js";
 import { Page } from "./page.js";
@@ -34,6 +34,14 @@ const VALUE_MATCHERS = {
   toBeLessThanOrEqual: (actual, bound) => actual <= bound,
   toBeCloseTo: (actual, expected, digits = 2) => Math.abs(actual - expected) < 10 ** -digits / 2,
   toContain: (actual, part) => (typeof actual === "string" ? actual : [...actual]).includes(part),
+  toContainEqual: (actual, part) => [...actual].some((item) => isEqual(item, part)),
+  toBeInstanceOf: (actual, kind) => actual instanceof kind,
+  toBeNaN: Number.isNaN,
+  toHaveProperty(actual, path, ...expected) {
+    const keys = Array.isArray(path) ? path : path.match(/[^.[\]]+/g);
+    const value = keys.reduce((/** @type {any} */ at, /** @type {string} */ key) => at?.[key], actual);
+    return expected.length ? isEqual(value, expected[0]) : value !== undefined;
+  },
   toHaveLength: (actual, length) => actual.length === length,
   toMatch: (actual, pattern) => (typeof pattern === "string" ? actual.includes(pattern) : actual.search(pattern) >= 0),
 };
@@ -96,6 +104,7 @@ const LOCATOR_MATCHERS = {
   toBeEditable: hasState("editable", true),
   toBeFocused: hasState("focused", true),
   toBeChecked: (locator, options) => hasState("checked", options?.checked ?? true)(locator),
+  toBeEmpty: (locator) => judged(locator, ["content"], (actual) => !actual),
   toHaveText: hasText(true),
   toContainText: hasText(false),
   toHaveValue: (locator, value) => judged(locator, ["value"], (actual) => fits(actual, value)),
@@ -126,24 +135,48 @@ const PAGE_MATCHERS = {
   },
 };
 
-/** @param {any} subject @param {boolean} negated @param {string} [message] */
-function matchersFor(subject, negated, message) {
-  const checks = subject instanceof Locator ? LOCATOR_MATCHERS : subject instanceof Page ? PAGE_MATCHERS : undefined;
+/** @type {Record<string, Check>} */
+const FUNCTION_MATCHERS = {
+  async toPass(attempt) {
+    try {
+      await attempt();
+      return { holds: true, actual: "no error" };
+    } catch (error) {
+      return { holds: false, actual: String(error) };
+    }
+  },
+};
+
+/** The value matchers, on what a function gives each time. @type {Record<string, Check>} */
+const POLLING_MATCHERS = {};
+addMethods(POLLING_MATCHERS, Object.keys(VALUE_MATCHERS).join(" "), (name) => {
+  /** @type {Check} */
+  const check = async (read, ...expected) => {
+    const actual = await read();
+    return { holds: VALUE_MATCHERS[name](actual, ...expected), actual };
+  };
+  return check;
+});
+
+/** @typedef {{ checks?: Record<string, Check>, message?: string, timeout?: number }} Manner Without `checks`, at once. */
+
+/** @param {any} subject @param {boolean} negated @param {Manner} manner */
+function matchersFor(subject, negated, { checks, message, timeout }) {
   const matchers = {};
   addMethods(
     matchers,
-    Object.keys(checks ?? VALUE_MATCHERS).join(" "),
+    Object.getOwnPropertyNames(checks ?? VALUE_MATCHERS).join(" "),
     (name) =>
       (/** @type {any[]} */ ...expected) => {
         const claim = () => {
-          const shown = subject instanceof Page ? "page" : written(subject);
+          const shown = subject instanceof Page ? "page" : typeof subject === "function" ? "…" : written(subject);
           return `${message ? `${message}: ` : ""}expect(${shown}).${negated ? "not." : ""}${name}(${expected.map(written).join(", ")})`;
         };
         if (!checks) {
           if (VALUE_MATCHERS[name](subject, ...expected) === negated) throw new Error(`${claim()} failed`);
           return undefined;
         }
-        return retry(claim(), { timeout: timeoutOf(expected.at(-1), timeouts.expect) }, async () => {
+        return retry(claim(), { timeout: timeout ?? timeoutOf(expected.at(-1), timeouts.expect) }, async () => {
           const { holds, actual, missing } = await checks[name](subject, ...expected);
           return missing ? { wait: String(actual) } : holds === negated ? { wait: `received ${written(actual)}` } : {};
         });
@@ -152,8 +185,23 @@ function matchersFor(subject, negated, message) {
   return explained("expect(…)", matchers);
 }
 
+/** @param {unknown} subject @param {Manner} manner */
+function assertion(subject, manner) {
+  return Object.defineProperty(matchersFor(subject, false, manner), "not", {
+    get: () => matchersFor(subject, true, manner),
+  });
+}
+
 /** @param {unknown} subject @param {string} [message] */
 export function expect(subject, message) {
-  const not = { get: () => matchersFor(subject, true, message) };
-  return Object.defineProperty(matchersFor(subject, false, message), "not", not);
+  if (subject instanceof Promise) throw new TypeError("expect was given a promise. Write expect(await …).");
+  if (subject instanceof Locator) return assertion(subject, { message, checks: LOCATOR_MATCHERS });
+  if (subject instanceof Page) return assertion(subject, { message, checks: PAGE_MATCHERS });
+  return assertion(subject, { message, checks: typeof subject === "function" ? FUNCTION_MATCHERS : undefined });
 }
+
+/** Ends the script as any other does. @param {unknown} subject @param {string} [message] */
+expect.soft = (subject, message) => expect(subject, message);
+/** @param {() => unknown} read @param {{ message?: string, timeout?: number }} [options] */
+expect.poll = (read, options) => assertion(read, { ...options, checks: POLLING_MATCHERS });
+explainMissing("expect", expect);

@@ -2,7 +2,7 @@
 
 import { decode, encode } from "../../values.js";
 import { Finder } from "./finder.js";
-import { HANDLE_QUERIES, handleFor, sourceOf } from "./handle.js";
+import { HANDLE_QUERIES, handleFor, refuseExtra, sourceOf } from "./handle.js";
 import { addMethods, call, retry, sleep, timeoutOf, timeouts } from "./host.js";
 import { responseOf, urlMatches } from "./network.js";
 
@@ -119,13 +119,15 @@ export class Frame extends Finder {
     return retry("content", undefined, () => this._ask("content"));
   }
 
-  /** @param {unknown} fn @param {unknown} [argument] */
-  evaluate(fn, argument) {
+  /** @param {unknown} fn @param {unknown} [argument] @param {unknown[]} extra */
+  async evaluate(fn, argument, ...extra) {
+    refuseExtra(extra);
     return retry("evaluate", undefined, () => this._evaluate(sourceOf(fn), argument, {}));
   }
 
-  /** @param {unknown} fn @param {unknown} [argument] */
-  evaluateHandle(fn, argument) {
+  /** @param {unknown} fn @param {unknown} [argument] @param {unknown[]} extra */
+  async evaluateHandle(fn, argument, ...extra) {
+    refuseExtra(extra);
     return retry("evaluateHandle", undefined, () => this._evaluate(sourceOf(fn), argument, { keep: true }));
   }
 

@@ -9,6 +9,11 @@ export function sourceOf(fn) {
   return typeof fn === "function" || /^(async\s+)?function\b/.test(source) ? `(${source})` : source;
 }
 
+/** A further argument would be lost on the way. @param {unknown[]} extra */
+export function refuseExtra(extra) {
+  if (extra.length) throw new TypeError("Too many arguments. The function takes one: wrap them in an object.");
+}
+
 /** `$`, `$$` and their relatives, for whatever can make a locator. @type {Record<string, (this: any, ...args: any[]) => any>} */
 export const HANDLE_QUERIES = {
   async $(selector) {
@@ -17,12 +22,14 @@ export const HANDLE_QUERIES = {
   $$(selector) {
     return this.locator(selector).elementHandles();
   },
-  async $eval(selector, fn, argument) {
+  async $eval(selector, fn, argument, ...extra) {
+    refuseExtra(extra);
     const element = await this.$(selector);
     if (!element) throw new Error(`$eval: no element matches ${JSON.stringify(selector)}`);
     return element.evaluate(fn, argument);
   },
-  $$eval(selector, fn, argument) {
+  async $$eval(selector, fn, argument, ...extra) {
+    refuseExtra(extra);
     return this.locator(selector).evaluateAll(fn, argument);
   },
   async waitForSelector(selector, options) {

@@ -131,6 +131,7 @@ export async function retry(what, options, attempt) {
  * @param {object} base The last link of the prototype chain.
  */
 export function explainMissing(name, base) {
+  const hidden = typeof base === "function" ? /^(length|name|prototype)$/ : /^_|^constructor$/;
   const probed = ["then", "toJSON", "nodeType", "applyVariant"];
   /** @type {ProxyHandler<object>} */
   const handler = {
@@ -140,13 +141,13 @@ export function explainMissing(name, base) {
       }
       const members = new Set();
       for (let at = receiver; at !== end; at = Object.getPrototypeOf(at)) {
-        for (const member of Object.getOwnPropertyNames(at)) if (!/^_|^constructor$/.test(member)) members.add(member);
+        for (const member of Object.getOwnPropertyNames(at)) if (!hidden.test(member)) members.add(member);
       }
       const kind = receiver._kind ?? name;
       throw new TypeError(`${kind}.${key} does not exist here. ${kind} has: ${[...members].sort().join(", ")}.`);
     },
   };
-  const end = new Proxy({}, handler);
+  const end = new Proxy(typeof base === "function" ? Object.create(Function.prototype) : {}, handler);
   Object.setPrototypeOf(base, end);
 }
 

@@ -1,7 +1,7 @@
 // Locators: elements found anew for each action, which waits until it can be done.
 
 import { Finder, FrameLocator, filterSteps, innermost } from "./finder.js";
-import { handleFor, sourceOf } from "./handle.js";
+import { handleFor, refuseExtra, sourceOf } from "./handle.js";
 import { addMethods, call, retry } from "./host.js";
 
 /** @typedef {import("./finder.js").Step} Step */
@@ -59,6 +59,10 @@ export class Locator extends Finder {
 
   page() {
     return this._frame.page();
+  }
+
+  toString() {
+    return this._written;
   }
 
   /** @param {Options} options */
@@ -242,8 +246,9 @@ export class Locator extends Finder {
     return this._retry("evaluate", options, (frame, steps) => frame._evaluate(sourceOf(fn), argument, { steps }));
   }
 
-  /** @param {unknown} fn @param {unknown} [argument] */
-  evaluateAll(fn, argument) {
+  /** @param {unknown} fn @param {unknown} [argument] @param {unknown[]} extra */
+  async evaluateAll(fn, argument, ...extra) {
+    refuseExtra(extra);
     return this._retry("evaluateAll", {}, (frame, steps) =>
       frame._evaluate(sourceOf(fn), argument, { steps, all: true }),
     );

@@ -1,10 +1,15 @@
 // Sets up a script's globals, runs it, and reports how it ended.
 
+import { decode, encode } from "../../values.js";
 import { isListening } from "./events.js";
 import { expect } from "./expect.js";
 import { ask, call, connect, deliver, isBusy, runDueTimers, startTimer, stopTimer, timeToNextTimer } from "./host.js";
+import { explained } from "./network.js";
 import { BrowserContext } from "./page.js";
+import { runTests, test } from "./test.js";
 import { ScriptSearchParams, ScriptUrl } from "./url.js";
+
+const WHAT_THERE_IS = "This is not Node. The script has page, context, expect, test and console.";
 
 /** A value as the model reads it. @param {unknown} value */
 function show(value) {
@@ -35,20 +40,35 @@ function explain(error) {
   return `${error.name}: ${error.message}${line > 0 ? ` (line ${line})` : ""}`;
 }
 
+/** A line that asks Playwright Test for what the script already has. */
+const TEST_IMPORT =
+  /^[ \t]*(import|const|let|var)\s*\{[\w\s,]*\}\s*(from|=\s*require\()\s*["']@?playwright\/test["']\)?;?/gm;
+
 /** Takes a function body, one expression or a whole function, in a code fence or not. @param {string} code */
 function compile(code) {
   const AsyncFunction = /** @type {FunctionConstructor} */ ((async () => {}).constructor);
-  const body = code.replace(/^\s*```\w*\r?\n([\s\S]*)```\s*$/, "$1");
+  const body = code
+    .replace(/^\s*```\w*\r?\n([\s\S]*)```\s*$/, "$1")
+    .replace(TEST_IMPORT, (line) => line.replace(/./g, ""));
   try {
     return AsyncFunction(`return (${body.replace(/;\s*$/, "")}\n)`);
   } catch {
-    return AsyncFunction(body);
+    try {
+      return AsyncFunction(body);
+    } catch (error) {
+      if (!/^\s*(import|export)\s/m.test(body)) throw error;
+      throw new SyntaxError(`import and export do not exist here. ${WHAT_THERE_IS}`, { cause: error });
+    }
   }
+}
+
+/** @param {unknown[]} values */
+function print(...values) {
+  ask("print", { line: values.map(show).join(" ") });
 }
 
 /** @param {BrowserContext} context @param {any} page */
 function defineGlobals(context, page) {
-  const print = (/** @type {unknown[]} */ ...values) => void ask("print", { line: values.map(show).join(" ") });
   /** @type {(repeat: boolean) => Function} */
   const timer =
     (repeat) =>
@@ -58,9 +78,12 @@ function defineGlobals(context, page) {
     page,
     context,
     expect,
-    console: Object.fromEntries(
-      ["log", "info", "warn", "error", "debug", "table", "dir"].map((level) => [level, print]),
+    test,
+    console: explained(
+      "console",
+      Object.fromEntries(["log", "info", "warn", "error", "debug", "table", "dir"].map((level) => [level, print])),
     ),
+    structuredClone: (/** @type {unknown} */ value) => decode(encode(value)),
     setTimeout: timer(false),
     setInterval: timer(true),
     clearTimeout: stopTimer,
@@ -69,8 +92,9 @@ function defineGlobals(context, page) {
     URLSearchParams: ScriptSearchParams,
   });
   const hints = {
-    "document window location navigator localStorage getComputedStyle fetch": "Use it inside page.evaluate(() => …).",
-    "require process browser chromium Buffer": "This is not Node. The script has page, context, expect and console.",
+    "document window location navigator localStorage getComputedStyle fetch Intl TextEncoder TextDecoder":
+      "Use it inside page.evaluate(() => …).",
+    "require process browser chromium Buffer": WHAT_THERE_IS,
   };
   for (const [names, hint] of Object.entries(hints)) {
     for (const name of names.split(" ")) {
@@ -99,9 +123,10 @@ export function entry(host, pageId, mayApplyVariant) {
   /** @type {{ value?: string, error?: string } | undefined} */
   let ending;
   const run = async (/** @type {string} */ code) => {
+    const fixtures = { page, context, expect };
     let value = await compile(code)();
-    if (typeof value === "function")
-      value = await value(/^[^(]*\(\s*\{/.test(String(value)) ? { page, context, expect } : page);
+    if (typeof value === "function") value = await value(/^[^(]*\(\s*\{/.test(String(value)) ? fixtures : page);
+    await runTests(fixtures, print);
     return value === undefined ? {} : { value: show(value).toWellFormed() };
   };
 
@@ -119,7 +144,11 @@ export function entry(host, pageId, mayApplyVariant) {
     rejected: (promise, reason, handled) => void (handled ? unhandled.delete(promise) : unhandled.set(promise, reason)),
     /** How the script ended, or nothing while it goes on. One that returns nothing also finishes what it did not await. */
     ending() {
-      if (ending?.value !== undefined || ending?.error) return JSON.stringify(ending);
+      if (ending?.value !== undefined || ending?.error) {
+        // A listener that threw may be why the value is empty.
+        for (const error of [...new Set([...unhandled.values()].map(explain))].slice(0, 5)) print(`Uncaught ${error}`);
+        return JSON.stringify(ending);
+      }
       if (ending && unhandled.size)
         return JSON.stringify({ error: explain([...unhandled.values()][0]).toWellFormed() });
       if (isBusy()) return undefined;

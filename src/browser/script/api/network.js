@@ -43,6 +43,7 @@ export function responseOf(page, facts) {
     ok: () => facts.status >= 200 && facts.status < 300,
     headers: () => facts.headers,
     allHeaders: async () => facts.headers,
+    headerValue: async (/** @type {string} */ name) => facts.headers[name.toLowerCase()] ?? null,
     request: () => requestOf(facts),
     text,
     json: async () => JSON.parse(await text()),

@@ -93,8 +93,14 @@ export class Page extends Emitter {
   }
 
   /** @param {Options} options */
-  async emulateMedia({ media, colorScheme, reducedMotion }) {
-    await call("emulateMedia", { page: this._id, media, colorScheme, reducedMotion });
+  async emulateMedia(options = {}) {
+    const given = Object.entries(options).map(([name, value]) => [name, value === null ? "" : value]);
+    await call("emulateMedia", { page: this._id, changes: Object.fromEntries(given) });
+  }
+
+  /** @param {Options} [options] */
+  ariaSnapshot(options) {
+    return /** @type {any} */ (this.mainFrame().locator("body")).ariaSnapshot(options);
   }
 
   /** The pictures go to the model; the script gets a line about them. @param {Options} options */
@@ -193,5 +199,11 @@ export class BrowserContext extends Emitter {
     return this._pageWithId(await call("newPage", {}));
   }
 }
+
+addMethods(
+  BrowserContext.prototype,
+  "setDefaultTimeout setDefaultNavigationTimeout",
+  (name) => /** @type {any} */ (Page.prototype)[name],
+);
 
 explainMissing("page", Emitter.prototype);
