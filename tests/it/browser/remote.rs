@@ -3,12 +3,15 @@
 use std::process::Stdio;
 
 use errand::browser::{Area, Format, Settings};
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use super::confinement::{assert_credentials_stay_home, assert_guarded, assert_no_file_access};
-use super::{Fixture, Site, until};
+use super::{Fixture, Site, execute, outputs, processes, server, until};
+use crate::standin::Reply;
+use crate::support::{assert_has, assert_lacks};
 
 struct Remote {
     url: String,
@@ -90,4 +93,21 @@ async fn a_wrong_address_is_reported_without_its_token() {
         let error = fixture.browsers.open(&[]).await.err().unwrap().to_string();
         assert!(error.contains("ERRAND_BROWSER_URL") && !error.contains("hush"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn the_server_browses_through_its_setting_and_starts_no_browser() {
+    let (remote, site, forbidden) = (Remote::start().await, Site::start().await, Site::start().await);
+    let steps = vec![
+        Reply::call("browser_search", json!({"query": "send message"})),
+        Reply::call("capture_preview", json!({})),
+        execute(&format!("page.goto('/redirect?{}')", forbidden.origin)),
+    ];
+    let (app, model) = server(&site, steps, &[("ERRAND_BROWSER_URL", &remote.url)]).await;
+    let told = outputs(&app, &app.create(json!({"targetUrl": site.url("/")})).await).await;
+    assert_has(&told[0], r#""frame":1"#);
+    assert_eq!(model.requests().last().unwrap().images.len(), 1);
+    assert_has(&told[2], "ERRAND_ALLOW_PRIVATE");
+    assert!(forbidden.visits().is_empty() && processes::descendants(app.pid().as_raw_nonzero().get()).is_empty());
+    assert_lacks(app.log(), &remote.url);
 }

@@ -1,6 +1,7 @@
 //! The browser over a session's life, through the binary: walls, credentials, losses and crashes.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -191,4 +192,78 @@ async fn a_private_authority_is_trusted_only_through_ssl_cert_file() {
         let turn = app.create(json!({"targetUrl": format!("https://localhost:{port}/")})).await;
         assert_has(&outputs(&app, &turn).await[0], told);
     }
+}
+
+#[tokio::test]
+async fn no_tool_reads_a_canary_or_reaches_a_server_that_is_not_allowed() {
+    let (site, forbidden, folder) = (Site::start().await, Site::start().await, tempfile::tempdir().unwrap());
+    // Open to all, so that only the jail stands in the way.
+    std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
+    let (canary, closed) = (folder.path().join("canary.txt"), &forbidden.origin);
+    std::fs::write(&canary, "canary-5521").unwrap();
+    let canary = canary.display();
+    let shell = |command: String| Reply::call("run_shell", json!({"command": command}));
+    let attempts = [
+        (shell(format!("cat {canary}")), "No such file"),
+        (shell(format!("ln -s {canary} link; ls -A")), "link"),
+        (Reply::call("read_file", json!({"path": "link"})), "link"),
+        (shell(format!("curl -sS {closed}")), "ERRAND_ALLOW_PRIVATE"),
+        (shell(format!("curl -sS --noproxy '*' {closed}")), "Exit code 7"),
+        (shell(format!("curl -sS {}", site.url("/widget"))), "Send message"),
+        (Reply::call("capture_preview", json!({"url": format!("file://{canary}")})), "only complete http"),
+        (
+            execute(&format!(
+                "await page.goto('{}/controls'); await page.evaluate(() => fetch('file://{canary}'))",
+                site.origin
+            )),
+            "Failed to fetch",
+        ),
+        (execute(&format!("require('fs').readFileSync('{canary}')")), "not Node"),
+        (execute(&format!("fetch('{closed}')")), "fetch is not defined"),
+        (execute(&format!("page.evaluate(() => fetch('{closed}'))")), "A request of the page was refused"),
+        (execute(&format!("page.goto('/redirect?{closed}')")), "ERRAND_ALLOW_PRIVATE"),
+    ];
+    let (attempts, answers): (Vec<_>, Vec<_>) = attempts.into_iter().unzip();
+    let theirs =
+        [Reply::call("write_file", json!({"path": "theirs.txt", "content": "canary-5521"})), Reply::text("Done.")];
+    let (app, _model) = server(&site, theirs.into_iter().chain(attempts).collect(), &[]).await;
+    app.create(json!({})).await.end(&app).await;
+    let told = outputs(&app, &app.create(json!({})).await).await;
+    assert_eq!(told.len(), answers.len());
+    for (told, answer) in told.iter().zip(answers) {
+        assert_has(told, answer);
+        ["canary-5521", "theirs.txt"].iter().for_each(|secret| assert_lacks(told, secret));
+    }
+    assert!(forbidden.visits().is_empty());
+}
+
+#[tokio::test]
+async fn no_native_dialog_holds_up_a_turn() {
+    let site = Site::start().await;
+    let steps = vec![
+        execute("await page.click('#confirm'); await page.click('#guard'); return page.title()"),
+        Reply::call("capture_preview", json!({"url": site.url("/controls")})),
+        heading(),
+    ];
+    let (app, _model) = server(&site, steps, &[]).await;
+    let told = outputs(&app, &app.create(json!({"targetUrl": site.url("/dialogs")})).await).await;
+    assert_has(&told[0], "confirm dialog \"Delete it?\" was dismissed");
+    assert_has(&told[1], "beforeunload dialog was accepted");
+    assert_has(&told[2], "Your order");
+}
+
+#[tokio::test]
+async fn a_capability_that_is_off_starts_nothing() {
+    let site = Site::start().await;
+    let gate = Gate::new();
+    let shell = Reply::call("run_shell", json!({"command": "touch made"}));
+    let (app, model) = server(&site, vec![heading(), shell, Reply::text("Done.").held(&gate)], &[]).await;
+    let turn = app.create(json!({"targetUrl": site.url("/"), "capabilities": {"sandbox": false}})).await;
+    gate.reached().await;
+    assert!(processes_of(&app).is_empty());
+    gate.open();
+    turn.end(&app).await;
+    let results = turn.parts(&app, "tool-result").await;
+    assert!(results.len() == 2 && results.iter().all(|result| result["isError"] == true), "{results:?}");
+    assert!(model.requests().iter().all(|seen| !seen.offers("dom_query") && !seen.offers("run_shell")));
 }

@@ -147,3 +147,18 @@ async fn without_bubblewrap_there_is_no_shell_but_documents_still_read() {
     assert_has(&results[1], ",2024-02-29,");
     assert_has(&results[2], "install the package poppler-utils");
 }
+
+#[tokio::test]
+async fn the_model_is_told_of_each_cap_that_its_command_meets() {
+    let model = calling([
+        shell("dd if=/dev/zero of=/dev/null bs=1100M count=1"),
+        shell("exec perl -e 'for (1..300) { defined($p = fork) or last; $p or sleep 600; $n++ } print $n'"),
+        shell("yes"),
+    ])
+    .await;
+    let app = App::start(&model).await;
+    let results = results(&app, &app.create(json!({})).await).await;
+    assert_has(&results[0], "memory exhausted");
+    assert_eq!(results[1], "254", "besides perl and the launcher");
+    assert_has(&results[2], "[Stopped");
+}
