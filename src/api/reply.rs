@@ -132,6 +132,10 @@ impl<Shape: DeserializeOwned> Posted<Shape> {
     /// For a shape whose every field is optional, and so the body too.
     pub fn parse(&self) -> Result<Shape> {
         let text = crate::session::text::decode(&self.bytes, Some("utf-8"));
+        // serde would fill a struct from an array, by position.
+        if text.trim_start().starts_with('[') {
+            return Err(Error::invalid("body", "must be a JSON object"));
+        }
         let mut reader = serde_json::Deserializer::from_str(if text.trim().is_empty() { "{}" } else { &text });
         let shape = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
             let path = error.path().to_string();

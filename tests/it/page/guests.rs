@@ -64,7 +64,9 @@ async fn links_follow_the_rights_of_whoever_made_them() {
     let (links, key) = (format!("{}/links", turn.path), app.cli(&["keys", "create", "backend", "--api-only"]).await);
     app.call_as(&key, "POST", &links, r#"{"role": "join"}"#).await.error(403, "forbidden");
     assert!(app.post(&links, json!({"role": "own"})).await.error(400, "invalid_request").starts_with("role: "));
-    assert_has(app.call("POST", &links, r#"{} "expiresInSeconds": 60}"#).await.error(400, "invalid_request"), "body: ");
+    for body in [r#"{} "expiresInSeconds": 60}"#, r#"["join", null, null]"#] {
+        assert_has(app.call("POST", &links, body).await.error(400, "invalid_request"), "body: ");
+    }
     let by_key = app.call_as(&key, "POST", &links, "").await.expect(201)["url"].as_str().unwrap().to_owned();
 
     let person = Visitor::stranger(&app);
