@@ -48,7 +48,7 @@ pub(super) struct Frame {
     pub url: String,
     pub document: Option<Arc<Document>>,
     pub progress: Progress,
-    /// When its address last changed, with a new document or without.
+    /// When it last moved, to a new document or within one. `pushState` and `replaceState` are no moves.
     pub navigated: Option<Instant>,
     /// The page has asked to leave, and has not yet.
     pub leaving: bool,

@@ -50,6 +50,7 @@ impl Page {
         let failed = |reason: String| Error::Load { url: excerpt(url, 500), reason };
         let address = self.address(url).map_err(failed)?;
         self.gate.host_for(&address).await;
+        let left = self.state.lock().frames.get(frame).map(|frame| frame.loader.clone());
         let answer =
             match self.session.call_within(limit, "Page.navigate", json!({"url": address, "frameId": frame})).await {
                 Err(Error::Timeout { .. }) => {
@@ -68,7 +69,12 @@ impl Page {
         if error != "net::ERR_ABORTED" {
             let moved = |state: &State| {
                 let frame = state.frames.get(frame)?;
-                (frame.navigated > Some(started) || loader.is_empty() && frame.url == address.as_str()).then_some(())
+                // The old document may still change its own address, which is no arrival at a new one.
+                let has_moved = match loader {
+                    "" => frame.navigated > Some(started) || frame.url == address.as_str(),
+                    _ => Some(&frame.loader) != left.as_ref(),
+                };
+                has_moved.then_some(())
             };
             self.until("the navigation", limit, moved).await?;
         }
@@ -125,7 +131,7 @@ impl Page {
 
     /// Goes `step` entries through the history; 0 reloads.
     pub(super) async fn travel(&self, step: i64, until: Progress, limit: Duration) -> Result<Option<Response>, Error> {
-        let started = Instant::now();
+        let (started, left) = (Instant::now(), self.document_id());
         if step == 0 {
             self.session.call("Page.reload", json!({})).await?;
         } else {
@@ -134,8 +140,11 @@ impl Page {
             let Some(entry) = place.and_then(|place| history.list("entries").get(place)) else { return Ok(None) };
             self.session.call("Page.navigateToHistoryEntry", json!({"entryId": entry["id"]})).await?;
         }
-        self.until("the navigation", limit, |state| state.frames.get(self.id())?.navigated.filter(|&at| at > started))
-            .await?;
+        let moved = |state: &State| {
+            let frame = state.frames.get(self.id())?;
+            (frame.loader != left || step != 0 && frame.navigated > Some(started)).then_some(())
+        };
+        self.until("the navigation", limit, moved).await?;
         self.wait_for(self.id(), until, limit).await?;
         Ok(self.response(self.id()))
     }

@@ -146,7 +146,9 @@ impl Page {
             }
             "Page.navigatedWithinDocument" => {
                 (frame.url, frame.leaving) = (params.text("url").into(), false);
-                frame.navigated = Some(Instant::now());
+                if params["navigationType"] != "historyApi" {
+                    frame.navigated = Some(Instant::now());
+                }
                 self.emit("framenavigated", || json!({"frame": params["frameId"]}));
             }
             "Page.frameStoppedLoading" => (frame.progress, frame.leaving) = (frame.progress.max(Progress::Load), false),

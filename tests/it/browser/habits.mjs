@@ -109,6 +109,10 @@ export const cases = {
     const box = await page.locator("#route").boundingBox();
     await page.mouse.click(box.x + 5, box.y + 5);
     await page.waitForURL((url) => url.pathname.endsWith("step-2"));
+    await page.goBack({ timeout: 5000 });
+    same(new URL(page.url()).hash, "#faq");
+    await page.goForward({ timeout: 5000 });
+    same(page.url().endsWith("step-2"), true);
   },
 
   async "/controls waiting"(page) {

@@ -173,3 +173,24 @@ async fn a_very_tall_page_comes_in_readable_parts() {
     let image = image::load_from_memory(&wide.captures[0].pictures[0].bytes).unwrap();
     assert_eq!((image.width(), image.height()), (2000, 1125));
 }
+
+#[tokio::test]
+async fn a_page_that_rewrites_its_address_is_not_taken_for_the_next_one() {
+    let fixture = Fixture::new().await;
+    fixture
+        .site
+        .add("/restless", "<script>setInterval(() => history.replaceState(0, '', `#${Date.now()}`), 1)</script>");
+    let tab = fixture.open("/restless").await;
+    let code = "const seen = new Set();
+        for (let round = 0; round < 5; round++) {
+          await page.goto('/tall');
+          await page.goto('/restless');
+          seen.add((await page.goBack()).status()).add(page.url().slice(-5));
+          await page.goForward();
+          await page.evaluate('window.old = true');
+          seen.add((await page.reload()).status()).add(await page.evaluate('typeof old'));
+          seen.add((await page.goto('/tall'))?.status()).add(page.url().slice(-5));
+        }
+        return seen";
+    assert_eq!(tab.value(code).await, r#"[200,"/tall","undefined"]"#);
+}
