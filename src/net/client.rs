@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::oneshot;
-use ureq::Agent;
 use ureq::config::AutoHeaderValue;
+use ureq::{Agent, SendBody};
 
 use super::dial::Destination;
 use super::egress::bypasses;
@@ -69,22 +69,44 @@ impl Client {
         timeouts: Timeouts,
         read: impl FnOnce(Response) -> T + Send + 'static,
     ) -> Result<T, Error> {
+        self.send_made(move || request.clone(), timeouts, read).await
+    }
+
+    /// As [`Self::send`], but the body is freed once it is written, and made anew if it has to go again.
+    pub async fn send_made<T: Send + 'static>(
+        &self,
+        mut make: impl FnMut() -> Request<Bytes>,
+        timeouts: Timeouts,
+        mut read: impl FnOnce(Response) -> T + Send + 'static,
+    ) -> Result<T, Error> {
         let exchange = Exchange::new(timeouts);
         let mut cancel_on_drop = CancelOnDrop(Some(exchange.clone()));
-        let routes = self.0.clone();
-        let (done, result) = oneshot::channel();
-        threads::spawn(move || match exchange.enter(|| routes.call(request, &exchange)) {
-            Ok(response) => {
-                let (response, body) = Response::new(response);
-                if done.send(Ok(read(response))).is_ok() {
-                    drain(body, &exchange);
-                }
+        let mut resends = 0;
+        let result = loop {
+            let request = Box::new(make());
+            let repeatable = self.0.repeats(&request);
+            let (done, result) = oneshot::channel();
+            let (routes, current) = (self.0.clone(), exchange.clone());
+            threads::spawn(move || match current.enter(|| routes.call(request, &current)) {
+                Ok(response) => answer(response, &current, |response| done.send(Ok(read(response))).is_ok()),
+                Err(error) => drop(done.send(Err((error, read)))),
+            })?;
+            let error;
+            (error, read) = match result.await.map_err(threads::panicked)? {
+                Ok(value) => break Ok(value),
+                Err(unread) => unread,
+            };
+            // A server may close an idle connection just as a request sets out on it. That looks the same
+            // as a server that acted and then died, so only what is harmless or never arrived goes again.
+            let progress = exchange.progress(std::mem::take);
+            let may_resend = progress.reused && !progress.answered && (repeatable || progress.write_failed);
+            match error {
+                Error::Transport(_) if may_resend && resends < MAX_RESENDS => resends += 1,
+                error => break Err(error),
             }
-            Err(error) => drop(done.send(Err(error))),
-        })?;
-        let result = result.await;
+        };
         cancel_on_drop.0 = None;
-        result.map_err(threads::panicked)?
+        result
     }
 }
 
@@ -95,32 +117,20 @@ impl std::fmt::Debug for Client {
 }
 
 impl Routes {
-    fn call(&self, request: Request<Bytes>, exchange: &Exchange) -> Result<http::Response<ureq::Body>, Error> {
-        let (mut head, body) = request.into_parts();
-        head.headers.remove(CONTENT_LENGTH);
-        head.headers.remove(TRANSFER_ENCODING);
-        let agent = self.agent_for(&head.uri, exchange)?;
-        let bodiless = body.is_empty() && !matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
-        let repeatable = self.repeats(&head);
-        let mut resends = 0;
-        loop {
-            exchange.progress(std::mem::take);
-            let result = if bodiless {
-                agent.run(Request::from_parts(head.clone(), ()))
-            } else {
-                agent.run(Request::from_parts(head.clone(), &body[..]))
-            };
-            // A server may close an idle connection just as a request sets out on it. That looks the same
-            // as a server that acted and then died, so only what is harmless or never arrived goes again.
-            let progress = exchange.progress(|progress| *progress);
-            let resend = progress.reused && !progress.answered && (repeatable || progress.write_failed);
-            match result.map_err(Error::from) {
-                Err(Error::Transport(_)) if resend && resends < MAX_RESENDS => resends += 1,
-                result => return result,
-            }
-        }
+    fn call(&self, mut request: Box<Request<Bytes>>, exchange: &Exchange) -> Result<http::Response<ureq::Body>, Error> {
+        let agent = self.agent_for(request.uri(), exchange)?;
+        let length = request.body().len();
+        let has_body = length > 0 || matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
+        let headers = request.headers_mut();
+        headers.remove(TRANSFER_ENCODING);
+        headers.remove(CONTENT_LENGTH);
+        headers.extend(has_body.then(|| (CONTENT_LENGTH, length.into())));
+        let body = |bytes| if has_body { SendBody::from_owned_reader(Outgoing(bytes)) } else { SendBody::none() };
+        Ok(agent.run(request.map(body))?)
     }
 
+    /// Out of line, as is [`answer`], so that a thread waiting for a reply holds none of its stack.
+    #[inline(never)]
     fn agent_for(&self, uri: &Uri, exchange: &Exchange) -> Result<&Agent, Error> {
         match self {
             Self::Direct { open, http, https, no_proxy } => {
@@ -142,10 +152,10 @@ impl Routes {
     }
 
     /// A repeated model call costs only tokens, and receivers of webhooks must expect repeats.
-    fn repeats(&self, head: &http::request::Parts) -> bool {
+    fn repeats(&self, request: &Request<Bytes>) -> bool {
         !matches!(self, Self::Guarded { purpose: Purpose::Mcp | Purpose::Agent, .. })
-            || head.method.is_idempotent()
-            || head.extensions.get::<Repeatable>().is_some()
+            || request.method().is_idempotent()
+            || request.extensions().get::<Repeatable>().is_some()
     }
 }
 
@@ -170,6 +180,26 @@ fn agent(route: Route, purpose: Option<Purpose>) -> Agent {
 
 fn proxy_variable(name: &str) -> Option<String> {
     [name.to_ascii_lowercase(), name.into()].into_iter().flat_map(std::env::var).find(|value| !value.trim().is_empty())
+}
+
+/// A request's body, freed as its last byte is read.
+struct Outgoing(Bytes);
+
+impl Read for Outgoing {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let amount = (&self.0[..]).read(buffer)?;
+        self.0 = if amount < self.0.len() { self.0.slice(amount..) } else { Bytes::new() };
+        Ok(amount)
+    }
+}
+
+/// `read` says whether anyone was still waiting for its result.
+#[inline(never)]
+fn answer(response: http::Response<ureq::Body>, exchange: &Exchange, read: impl FnOnce(Response) -> bool) {
+    let (response, body) = Response::new(response);
+    if read(response) {
+        drain(body, exchange);
+    }
 }
 
 /// A reader that stops at a stream's last event usually leaves just the closing chunk.

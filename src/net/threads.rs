@@ -4,7 +4,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
@@ -14,6 +14,9 @@ use super::Error;
 /// Only the pages that a thread touches take memory.
 const STACK_SIZE: usize = 512 * 1024;
 const IDLE_LIFE: Duration = Duration::from_secs(10);
+/// A used thread holds on to all the stack and allocator cache that it ever needed. Beside a job this long, a fresh
+/// thread costs nothing.
+const LONG_JOB: Duration = Duration::from_millis(250);
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -55,8 +58,9 @@ fn work(first: Job) {
     let worker = Arc::new(Worker::default());
     let mut next = Some(first);
     while let Some(job) = next {
+        let began = Instant::now();
         let _ = catch_unwind(AssertUnwindSafe(job));
-        next = wait_for_job(&worker);
+        next = if began.elapsed() < LONG_JOB { wait_for_job(&worker) } else { None };
     }
 }
 

@@ -37,9 +37,14 @@ pub async fn converse(model: &Served, call: Call<'_>, on_text: Box<dyn FnMut(&st
     let mut this = Conversation { model, dialect, call, usage, conceded: Vec::new(), paused: None, continuation: None };
     let mut exchange = Exchange { dialect, had_format: call.format.is_some(), draft: Draft::default(), on_text };
     for _ in 0..MAX_REQUESTS {
-        let (body, binding) = this.body();
+        let mut binding = None;
+        let request = || {
+            let body;
+            (body, binding) = this.body();
+            target.request(&model.uri, body)
+        };
         let timeouts = Timeouts { total: None, idle: dialect.patience() };
-        let sent = target.client().send(target.request(&model.uri, body), timeouts, move |response| {
+        let sent = target.client().send_made(request, timeouts, move |response| {
             let ending = exchange.read(response);
             (exchange, ending)
         });
