@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
 use super::run::{Run, Stop};
@@ -94,9 +94,15 @@ impl Run<'_> {
         };
         let mut running: futures_util::stream::FuturesUnordered<_> = calls.into_iter().map(start).collect();
         while !running.is_empty() {
-            self.journal.flush();
             let clock = self.clock();
-            let finished = clock.limit(running.next()).await;
+            // A call that needs no waiting shares a commit with the step that made it.
+            let finished = match running.next().now_or_never() {
+                Some(finished) => Ok(finished),
+                None => {
+                    self.journal.flush();
+                    clock.limit(running.next()).await
+                }
+            };
             self.charge_time(&clock);
             self.tools.report(&mut self.journal.progress);
             if let Some((call, outcome)) = finished? {

@@ -7,13 +7,11 @@ use super::model::Ask;
 use super::prompt;
 use super::run::{Run, Stop};
 use super::transcript::{text_tokens, tokens_of};
-use crate::provider::{Call, FailureKind};
+use crate::provider::{Call, FailureKind, MAX_IMAGE_BYTES};
 use crate::session::{Compaction, Event, Message, MessageId, Part, Plan, Requirements, Role};
 use crate::store;
 use crate::tools::render;
 
-/// Providers refuse requests of 20 MB and more, whatever their tokens.
-const MAX_IMAGE_BYTES: usize = 12 << 20;
 const MAX_SUMMARY_TOKENS: u64 = 4_000;
 const SUMMARY_TRIES: u32 = 3;
 const MOST_EVIDENCE_KEPT: usize = 100;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
+
 use super::model::Ask;
 use super::prompt;
 use super::run::{Run, Stop};
@@ -10,6 +12,9 @@ use crate::provider;
 use crate::schema::{Plan, Rules, Schema};
 use crate::session::{Part, Role, Verdict};
 use crate::store::Phase;
+
+/// A batch that ends together would otherwise start a thread for each of its values.
+static JUDGES: Semaphore = Semaphore::const_new(16);
 
 /// The caller's schema, and how it travels to this run's model.
 #[derive(Clone)]
@@ -76,6 +81,7 @@ impl Run<'_> {
                 }
             },
         };
+        let _place = JUDGES.acquire().await.map_err(Stop::errored)?;
         tokio::task::spawn_blocking(judge)
             .await
             .map_err(|error| Stop::Errored(format!("the value could not be checked: {error}")))

@@ -106,3 +106,10 @@ impl Journal {
         value.lock().take().ok_or(Error::Closed)
     }
 }
+
+/// A panic must not take a finished step with it.
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}

@@ -107,7 +107,8 @@ impl Run<'_> {
             // Text must not overtake the events before it.
             journal.sync().await?;
             let run = &journal.lease;
-            while let Some(text) = texts.recv().await {
+            while let Some(mut text) = texts.recv().await {
+                text.extend(std::iter::from_fn(|| texts.try_recv().ok()));
                 hub.publish(run.session.key, || {
                     let event = Event::TextDelta { message_id, text: &text };
                     let data = event.to_json(&run.envelope, Timestamp::now());

@@ -23,7 +23,7 @@ const IMAGES_LEFT_OUT: &str = "(This result has an image that cannot be shown to
 
 /// Below the strictest providers' 100 images and 20 MB of base64 in a request.
 const MAX_IMAGES: usize = 80;
-const MAX_IMAGE_BYTES: usize = 12 << 20;
+pub const MAX_IMAGE_BYTES: usize = 12 << 20;
 
 static NO_ARGUMENTS: LazyLock<Value> = LazyLock::new(|| Value::Object(Map::new()));
 

@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 pub use dialect::rules_for;
 pub use failure::{Failure, FailureKind};
+pub use history::MAX_IMAGE_BYTES;
 pub use model::Model;
 pub use price::Price;
 pub use settings::{Endpoint, Providers, Settings, SetupError, Unavailable};

@@ -31,6 +31,9 @@ impl Deref for Str<'_> {
     }
 }
 
+/// A list of a stream event that nearly always has one item, and so is not worth an allocation for each token.
+pub type Few<T> = smallvec::SmallVec<[T; 1]>;
+
 /// An absent, null or empty string all mean the same in a stream.
 pub fn given<'a>(text: &'a Option<Str>) -> Option<&'a str> {
     text.as_deref().filter(|text| !text.is_empty())
@@ -57,7 +60,7 @@ impl Serialize for DataUrl<'_> {
 /// The body's bytes, in a buffer that seldom has to grow.
 pub fn to_body(prompt: &Prompt, body: &impl Serialize) -> Vec<u8> {
     let text = prompt.system.map_or(0, str::len) + prompt.turns.iter().map(Turn::size).sum::<usize>();
-    let schemas = prompt.tools.len() * 768 + prompt.format.map_or(0, |schema| schema.get().len());
+    let schemas = prompt.tools.len() * 512 + prompt.format.map_or(0, |schema| schema.get().len());
     let mut bytes = Vec::with_capacity(text + text / 8 + schemas + 512);
     serde_json::to_writer(&mut bytes, body).expect("requests have only string keys");
     bytes

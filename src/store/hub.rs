@@ -11,7 +11,7 @@ use super::SessionKey;
 use crate::session::MessageId;
 
 /// How far a reader may fall behind before it has to catch up from the database.
-const BACKLOG: usize = 128;
+const BACKLOG: usize = 64;
 
 /// One event, ready to send.
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use crate::provider::Stop;
 use crate::provider::draft::{Broken, Decode, Draft};
 use crate::provider::price::OpenAiUsage;
 use crate::provider::replay::Kept;
-use crate::provider::wire::{Str, given};
+use crate::provider::wire::{Few, Str, given};
 
 #[derive(Default)]
 pub struct Decoder {
@@ -26,7 +26,7 @@ struct OpenCall {
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
+    choices: Option<Few<Choice<'a>>>,
     usage: Option<OpenAiUsage>,
     error: Option<IgnoredAny>,
 }

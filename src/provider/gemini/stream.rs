@@ -6,7 +6,7 @@ use crate::provider::Stop;
 use crate::provider::draft::{Broken, Decode, Draft, Ending};
 use crate::provider::price::Tokens;
 use crate::provider::replay::Kept;
-use crate::provider::wire::{Str, given};
+use crate::provider::wire::{Few, Str, given};
 
 const FILTERED: &[&str] = &[
     "SAFETY",
@@ -31,7 +31,7 @@ pub struct Decoder {
 #[serde(rename_all = "camelCase")]
 struct Chunk<'a> {
     #[serde(borrow)]
-    candidates: Option<Vec<Candidate<'a>>>,
+    candidates: Option<Few<Candidate<'a>>>,
     usage_metadata: Option<Usage>,
     prompt_feedback: Option<Feedback>,
     error: Option<IgnoredAny>,
