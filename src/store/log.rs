@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 
 use super::BUSY_TIMEOUT;
+use super::litestream::Litestream;
 
 /// SQLite cuts the file back to this whenever it starts the log afresh, so a longer one is being held.
 pub(super) const MAX_LOG_BYTES: u64 = 16 << 20;
 /// All writes wait while the writer waits for readers. Errand's own are brief; another program's may never end.
 const PATIENCE: Duration = Duration::from_millis(200);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LITESTREAM_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) struct Log {
@@ -20,12 +22,16 @@ pub(super) struct Log {
     must_empty: bool,
     next_look: Instant,
     pause: Duration,
+    litestream: Litestream,
 }
 
 impl Log {
     pub fn of(connection: &Connection) -> Self {
         let path = format!("{}-wal", connection.path().unwrap_or_default()).into();
-        Self { path, must_empty: false, next_look: Instant::now(), pause: FIRST_PAUSE }
+        let litestream = Litestream::default();
+        let mut log = Self { path, must_empty: false, next_look: Instant::now(), pause: FIRST_PAUSE, litestream };
+        log.tend(connection, false);
+        log
     }
 
     /// How long the writer may sleep if no work comes.
@@ -40,8 +46,13 @@ impl Log {
             return;
         }
         self.must_empty |= holds_deleted || self.path.metadata().is_ok_and(|file| file.len() > MAX_LOG_BYTES);
-        self.must_empty = self.must_empty && !empty(connection).unwrap_or(false);
-        self.pause = if self.must_empty { (self.pause * 2).min(LONGEST_PAUSE) } else { FIRST_PAUSE };
+        let _ = self.litestream.look(connection);
+        self.pause = if self.litestream.is_running() {
+            LITESTREAM_PAUSE
+        } else {
+            self.must_empty = self.must_empty && !empty(connection).unwrap_or(false);
+            if self.must_empty { (self.pause * 2).min(LONGEST_PAUSE) } else { FIRST_PAUSE }
+        };
         self.next_look = Instant::now() + self.pause;
     }
 }

@@ -16,6 +16,7 @@ mod intake;
 mod keys;
 mod links;
 mod listing;
+mod litestream;
 mod log;
 mod messages;
 mod notes;
@@ -117,6 +118,7 @@ impl Store {
         tune(&mut connection)?;
         format::vet(&connection)?;
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")?;
+        connection.pragma_update(None, "cache_size", -1024)?;
         connection.pragma_update(None, "journal_size_limit", log::MAX_LOG_BYTES as i64)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(Error::failed)?;
         let manager = SqliteConnectionManager::file(path).with_init(|connection| {

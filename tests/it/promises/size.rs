@@ -57,6 +57,30 @@ async fn the_log_shrinks_by_itself_after_another_programs_long_read() {
 }
 
 #[tokio::test]
+async fn checkpoints_are_left_to_litestream_until_it_has_gone() {
+    let model = model(|_| done()).await;
+    let mut app = App::start(&model).await;
+    let turn = begin(&app, "Go.", json!({})).await;
+    turn.end(&app).await;
+    let litestream = database(&app);
+    litestream.execute_batch("CREATE TABLE _litestream_seq (id); BEGIN; SELECT 1 FROM _litestream_seq").unwrap();
+    app.restart().await;
+    app.logged("Litestream is reading").await;
+
+    // Any checkpoint would move what the log held before that read into the file.
+    let (file, log) = (app.data().join("errand.db"), app.data().join("errand.db-wal"));
+    let before = file.metadata().unwrap().modified().unwrap();
+    let large = begin(&app, "Go.", with_files(&"x".repeat(6 << 20))).await;
+    large.end(&app).await;
+    assert_eq!(app.call("DELETE", &turn.path, "").await.status, 200);
+    assert_eq!(file.metadata().unwrap().modified().unwrap(), before);
+
+    litestream.execute_batch("COMMIT").unwrap();
+    app.logged("Litestream has stopped").await;
+    eventually(async || (log.metadata().unwrap().len() == 0).then_some(())).await;
+}
+
+#[tokio::test]
 async fn a_stream_left_open_holds_no_snapshot() {
     let model = model(|_| ask()).await;
     let app = App::start(&model).await;
