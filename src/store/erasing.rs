@@ -1,6 +1,6 @@
 //! Deleting a session, with everything that belongs to it.
 
-use super::listing::TURN_BITS;
+use super::search::TURN_BITS;
 use super::writer::Effect;
 use super::{Db, Result, Session, SessionKey, Tx};
 use crate::session::{SessionId, Timestamp};

@@ -6,13 +6,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::columns::json;
+use super::search::TURN_BITS;
 use super::{Db, Result, Session, SessionKey, Tx};
 use crate::session::{Question, SessionId, Source, Timestamp, TurnState, Usage, Warning};
-
-/// A search row's id is its session's key in the high bits and its turn in these.
-pub(super) const TURN_BITS: u32 = 20;
-const INDEXED_BYTES: usize = 32 * 1024;
-const INDEX_BATCH: i64 = 128;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -67,7 +63,7 @@ impl Db<'_> {
         let low = since?.unwrap_or(0).max(filter.after.map_or(0, |key| key.0.saturating_add(1))).min(highest);
         let high = until?.unwrap_or(highest).min(filter.before.map_or(highest, |key| key.0)).clamp(0, highest);
 
-        let query = filter.text.as_deref().and_then(search_query);
+        let query = filter.text.as_deref().map(|text| self.search_query(text)).transpose()?.flatten();
         let (source, order, shift) = match (&query, filter.metadata.first()) {
             (Some(_), _) => {
                 (format!("search CROSS JOIN sessions ON id = search.rowid >> {TURN_BITS}"), "search.rowid", TURN_BITS)
@@ -133,12 +129,6 @@ impl Db<'_> {
     }
 }
 
-/// Each word as a quoted prefix, so that nothing typed is read as query syntax.
-fn search_query(text: &str) -> Option<String> {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(16);
-    Some(words.map(|word| format!("\"{word}\"*")).collect::<Vec<_>>().join(" ")).filter(|query| !query.is_empty())
-}
-
 impl Tx<'_> {
     /// Makes the scalar values at the top of a session's metadata filterable.
     pub(super) fn tag(&mut self, session: &Session) -> Result<()> {
@@ -149,23 +139,5 @@ impl Tx<'_> {
             params![session.key, session.metadata.get()],
         )
         .map(drop)
-    }
-
-    pub(super) fn index_text(&mut self, session: &Session, turn: u32, mut text: String) -> Result<()> {
-        if session.parent.is_some() || turn >> TURN_BITS > 0 {
-            return Ok(());
-        }
-        text.truncate(text.floor_char_boundary(INDEXED_BYTES));
-        text.extend(session.profile.target_url.iter().flat_map(|url| ["\n", url]));
-        let id = session.key.0 << TURN_BITS | i64::from(turn);
-        self.execute("INSERT INTO unindexed (id, text) VALUES (?, ?)", params![id, text])?;
-        if (session.key.0 + i64::from(turn)) % INDEX_BATCH == 0 { self.catch_up_search() } else { Ok(()) }
-    }
-
-    pub fn catch_up_search(&mut self) -> Result<()> {
-        if self.execute("INSERT INTO search (rowid, text) SELECT id, text FROM unindexed", [])? > 0 {
-            self.execute("DELETE FROM unindexed", [])?;
-        }
-        Ok(())
     }
 }

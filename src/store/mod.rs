@@ -25,6 +25,7 @@ mod people;
 mod published;
 mod queue;
 mod runs;
+mod search;
 mod secrets;
 mod sessions;
 mod spending;
@@ -67,6 +68,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/001_sessions.sql")),
     M::up(include_str!("migrations/002_people.sql")),
     M::up(include_str!("migrations/003_variants.sql")),
+    M::up(include_str!("migrations/004_terms.sql")),
 ];
 const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

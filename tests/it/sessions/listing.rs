@@ -76,3 +76,33 @@ async fn filters_combine_and_pages_follow_a_cursor() {
     }
     assert_has(app.cli(&["sessions", "list", "cafe", "--deliverable", "ready"]).await, "idle   ready   Café pricing");
 }
+
+#[tokio::test]
+async fn a_typed_word_finds_every_word_that_it_begins() {
+    let model = StandIn::scripted(Dialect::Chat, |_| Reply::text("Done.")).await;
+    let app = App::start(&model).await;
+    let numbered = (0..40).map(|n| format!("item{n:02}")).collect::<Vec<_>>().join(" ");
+    let texts = ["the plan", "their planet", "Théâtre", "ΟΔΟΣ Москва", &numbered, "item99 or so", "北京大学"];
+    let mut ids = Vec::new();
+    for text in texts {
+        ids.push(app.create(json!({"messages": App::messages(text)})).await.session_id);
+    }
+    let cases: [(&str, &[usize]); 11] = [
+        ("the", &[2, 1, 0]),
+        ("THÉ", &[2, 1, 0]),
+        ("thei", &[1]),
+        ("plan the", &[1, 0]),
+        ("planets", &[]),
+        ("ΟΔΟΣ", &[3]),
+        ("моск", &[3]),
+        ("item", &[5, 4]),
+        ("item3", &[4]),
+        ("OR", &[5]),
+        ("北京", &[6]),
+    ];
+    for (typed, expected) in cases {
+        let query = serde_urlencoded::to_string([("q", typed)]).unwrap();
+        let found = each(&app.get(&format!("/api/sessions?{query}")).await["sessions"], "sessionId");
+        assert_eq!(found, expected.iter().map(|at| json!(ids[*at])).collect::<Vec<_>>(), "{typed}");
+    }
+}

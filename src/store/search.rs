@@ -1,0 +1,60 @@
+//! The index of what users asked.
+
+use rusqlite::params;
+
+use super::{Db, Result, Session, Tx};
+
+/// A search row's id is its session's key in the high bits and its turn in these.
+pub(super) const TURN_BITS: u32 = 20;
+const INDEXED_BYTES: usize = 32 * 1024;
+const INDEX_BATCH: i64 = 128;
+const MAX_WORDS: usize = 16;
+const MAX_COMPLETIONS: usize = 32;
+
+impl Db<'_> {
+    /// Matches text in which each word of `text` begins a word. All is quoted, so nothing typed is read as syntax.
+    pub(super) fn search_query(&self, text: &str) -> Result<Option<String>> {
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MAX_WORDS);
+        let clause = |word| {
+            // SQLite gathers every match of a prefix before it gives the first, but reads whole words as it goes.
+            let terms = self.completions(word)?;
+            Ok(if terms.is_empty() { format!("\"{word}\"*") } else { format!("(\"{}\")", terms.join("\" OR \"")) })
+        };
+        let query = words.map(clause).collect::<Result<Vec<_>>>()?.join(" AND ");
+        Ok(Some(query).filter(|query| !query.is_empty()))
+    }
+
+    /// The indexed words that begin with `word`. None if they are many, or if the index spells it otherwise.
+    fn completions(&self, word: &str) -> Result<Vec<String>> {
+        let (start, mut terms) = (word.to_lowercase(), Vec::new());
+        while terms.len() <= MAX_COMPLETIONS {
+            // With `>`, SQLite would step through every use of the last word.
+            let from = terms.last().map_or(start.clone(), |last| format!("{last} "));
+            match self.value::<String>("SELECT term FROM search_terms WHERE term >= ? LIMIT 1", [from])? {
+                Some(term) if term.starts_with(&start) => terms.push(term),
+                _ => return Ok(terms),
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+impl Tx<'_> {
+    pub(super) fn index_text(&mut self, session: &Session, turn: u32, mut text: String) -> Result<()> {
+        if session.parent.is_some() || turn >> TURN_BITS > 0 {
+            return Ok(());
+        }
+        text.truncate(text.floor_char_boundary(INDEXED_BYTES));
+        text.extend(session.profile.target_url.iter().flat_map(|url| ["\n", url]));
+        let id = session.key.0 << TURN_BITS | i64::from(turn);
+        self.execute("INSERT INTO unindexed (id, text) VALUES (?, ?)", params![id, text])?;
+        if (session.key.0 + i64::from(turn)) % INDEX_BATCH == 0 { self.catch_up_search() } else { Ok(()) }
+    }
+
+    pub fn catch_up_search(&mut self) -> Result<()> {
+        if self.execute("INSERT INTO search (rowid, text) SELECT id, text FROM unindexed", [])? > 0 {
+            self.execute("DELETE FROM unindexed", [])?;
+        }
+        Ok(())
+    }
+}
