@@ -6,6 +6,7 @@ import { listen, range } from "./harness.mjs";
 const data = (value) => `data: ${JSON.stringify(value)}\n\n`;
 const typed = (value) => `event: ${value.type}\n${data(value)}`;
 const chunk = (delta, finish_reason) => data({ choices: [{ index: 0, delta, finish_reason }] });
+const USAGE = data({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 10 } });
 
 /** `script(request, results, body)` gives a text, or `[tool, arguments]`. Probes are passed. */
 export function chat(script) {
@@ -15,7 +16,7 @@ export function chat(script) {
     const reply = request.max_tokens <= 16 ? "" : await script(request, sinceUser.filter(({ role }) => role === "tool").length, body);
     const call = ([name, input]) => ({ index: 0, id: `call_${request.messages.length}`, function: { name, arguments: JSON.stringify(input) } });
     const deltas = typeof reply === "string" ? (reply.match(/[^]{1,4096}/g) ?? []).map((content) => ({ content })) : [{ tool_calls: [call(reply)] }];
-    response.writeHead(200, { "content-type": "text/event-stream" }).end(deltas.map((delta) => chunk(delta)).join("") + chunk({}, "stop"));
+    response.writeHead(200, { "content-type": "text/event-stream" }).end(deltas.map((delta) => chunk(delta)).join("") + chunk({}, "stop") + USAGE);
   });
 }
 
