@@ -136,3 +136,27 @@ async fn accepted_files_wait_for_room_in_the_workspace() {
     turn.value(&app).await;
     assert_eq!(app.call("GET", &format!("{}/files/large", turn.path), "").await.bytes.len(), 2 << 20);
 }
+
+#[tokio::test]
+async fn waiting_for_room_is_not_counted_as_work() {
+    if !is_on_small_disk() {
+        return;
+    }
+    let gate = Gate::new();
+    let held = gate.clone();
+    let model = model(
+        move |seen| if seen.results.is_empty() { Reply::call("list_files", json!({})).held(&held) } else { done() },
+    )
+    .await;
+    let app = App::start(&model).await;
+    let turn = begin(&app, "Go.", json!({"capabilities": {"browser": false}, "limits": {"maxSeconds": 4}})).await;
+    gate.reached().await;
+
+    let (filler, began) = (Filler::leaving(&app, 0), std::time::Instant::now());
+    gate.open();
+    eventually(async || (began.elapsed().as_secs() >= 5).then_some(())).await;
+    let failures = app.log().matches("a commit failed").count() as u64;
+    assert!((1..=4 * began.elapsed().as_secs()).contains(&failures), "{failures} attempts: it must pause between them");
+    drop(filler);
+    assert_eq!(turn.end(&app).await["outcome"], "succeeded");
+}
