@@ -73,7 +73,7 @@ impl Run<'_> {
             provider::Stop::CutOff => failed("the output was cut off at the model's token limit".into(), text),
             provider::Stop::Refused(why) => failed(format!("the model refused: {why}"), text),
             provider::Stop::Done => match format.schema.read(&format.plan, &text) {
-                Ok(value) => Verdict::Ready { value },
+                Ok(value) => Verdict::Ready { value: value.into() },
                 Err(violations) => {
                     let violations: Vec<_> = violations.iter().map(ToString::to_string).collect();
                     let error = format!("the value did not match the schema: {}", violations.join("; "));

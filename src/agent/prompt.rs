@@ -35,6 +35,7 @@ pub fn system(session: &Session) -> String {
     if let Some(instructions) = &profile.system_prompt {
         let _ = write!(prompt, "\n## Session Instructions\n\n{instructions}");
     }
+    prompt.shrink_to_fit();
     prompt
 }
 

@@ -2,6 +2,8 @@
 
 use std::ops::AddAssign;
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,7 +24,7 @@ pub struct Deliverable {
 pub enum Verdict {
     Pending,
     Ready {
-        value: Value,
+        value: Arc<Value>,
     },
     Failed {
         error: String,

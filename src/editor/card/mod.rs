@@ -82,7 +82,7 @@ fn previous(db: &Db, turn: &Turn) -> Result<Option<(u32, Value)>> {
     let message = db.ready_before(turn.session, turn.number)?.map(|id| db.message(turn.session, id)).transpose()?;
     Ok(message.flatten().and_then(|mut message| match message.parts.pop()? {
         Part::DataDeliverable { data: Deliverable { verdict: Verdict::Ready { value }, .. } } => {
-            Some((message.turn, value))
+            Some((message.turn, std::sync::Arc::unwrap_or_clone(value)))
         }
         _ => None,
     }))

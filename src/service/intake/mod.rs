@@ -19,6 +19,8 @@ use crate::session::{InputId, Origin, Profile, Role, SessionId, Source};
 use crate::store::{Accepted, NewSession, NewTurn, TITLE_CHARS, Terms};
 
 const MAX_NAME_CHARS: usize = 512;
+/// Reading this much takes about as long as handing it to another thread.
+const QUICK_BODY_BYTES: usize = 16 << 10;
 
 /// Who a message comes from. Only the signed-in page may say [`Origin::Person`].
 #[derive(Clone)]
@@ -29,9 +31,9 @@ pub struct Sender {
 
 impl Service {
     pub async fn create(self: &Arc<Self>, sender: Sender, bytes: bytes::Bytes) -> Result<Accepted> {
-        let service = self.clone();
-        let (key, parsed) = blocking(move || {
-            let body = Body::parse(&bytes)?;
+        let (service, is_large) = (self.clone(), bytes.len() > QUICK_BODY_BYTES);
+        let body = blocking_if(is_large, move || Body::parse(&bytes)).await?;
+        let (key, parsed) = blocking_if(is_large || profile::has_new_schema(&body), move || {
             let key = idempotency_key(&body)?;
             Ok((key.clone(), service.read_create(&sender, &body, key)))
         })
@@ -51,7 +53,7 @@ impl Service {
         let session = Arc::new(self.session(id).await?);
         refuse_child(&session)?;
         let (service, known) = (self.clone(), session.clone());
-        let (key, parsed) = blocking(move || {
+        let (key, parsed) = blocking_if(bytes.len() > QUICK_BODY_BYTES, move || {
             let body = Body::parse(&bytes)?;
             let read = || {
                 body.refuse_respellings(shapes::SendMessage::KEYS)?;
@@ -142,6 +144,10 @@ impl Service {
             _ => Ok(NewTurn { messages, attachments, origin: sender.origin, terms }),
         }
     }
+}
+
+async fn blocking_if<T: Send + 'static>(is_slow: bool, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    if is_slow { blocking(work).await } else { work() }
 }
 
 fn idempotency_key(body: &Body) -> Result<Option<String>> {

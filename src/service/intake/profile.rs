@@ -59,6 +59,12 @@ fn page(field: Field) -> Result<String> {
     }
 }
 
+/// Whether reading this profile means compiling a schema, which can be slow however short it is.
+pub(super) fn has_new_schema(body: &Body) -> bool {
+    body.get("outputSchema")
+        .is_some_and(|field| !serde_json::to_string(field.value).is_ok_and(|text| Schema::is_cached(&text)))
+}
+
 fn output_schema(field: Field) -> Result<Box<RawValue>> {
     let compact = serde_json::value::to_raw_value(field.value).map_err(Error::internal)?;
     Schema::compile(compact.get()).map_err(|error| field.error(error))?;
