@@ -10,8 +10,9 @@ const MARK: &str = "[redacted]";
 /// A shorter value, such as the `2` of `X-Version: 2`, turns up in results by chance, and blotting it out would
 /// falsify them. Unless it or its header's name looks like a credential, it goes only where it follows that name.
 const DISTINCTIVE_LENGTH: usize = 8;
-const CREDENTIAL_WORDS: [&str; 10] =
-    ["auth", "key", "token", "secret", "pass", "cookie", "credential", "session", "-pin", "-sig"];
+const CREDENTIAL_WORDS: [&str; 7] = ["auth", "key", "token", "secret", "pass", "cookie", "credential"];
+/// These also begin harmless names, such as `X-Signature-Version`.
+const CREDENTIAL_ENDINGS: [&str; 5] = ["session", "sid", "pin", "sig", "signature"];
 /// The client sets these itself.
 const NOT_SECRET: [&str; 2] = ["accept", "content-type"];
 
@@ -31,11 +32,14 @@ impl Redactor {
                 continue;
             }
             for (label, value) in secrets(&name, value.expose_secret().trim()) {
-                match value.as_str() {
-                    "" => {}
-                    _ if label == name && is_credential(label) || is_distinctive(&value) => {
+                let (is_cookie, is_suspect) = (label != name, is_credential(label) || is_code(&value));
+                match value.len() {
+                    0 => {}
+                    length if length >= DISTINCTIVE_LENGTH || (is_suspect && !is_cookie) => {
                         forms.extend(spellings(&value))
                     }
+                    // A preference such as `currency=USD` is also what the site's pages say.
+                    _ if is_cookie && !is_suspect => {}
                     _ => labelled.push((label.to_owned(), value.into())),
                 }
             }
@@ -90,13 +94,13 @@ fn ends_in(text: &str, name: &str) -> bool {
 }
 
 fn is_credential(name: &str) -> bool {
-    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+    let name = name.to_ascii_lowercase();
+    let ending = name.rsplit(['-', '_', '.']).next().unwrap_or_default();
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) || CREDENTIAL_ENDINGS.contains(&ending)
 }
 
-/// Long, or a code of letters and digits.
-fn is_distinctive(value: &str) -> bool {
-    let is_code = value.len() >= 5 && value.contains(char::is_alphabetic) && value.contains(char::is_numeric);
-    value.len() >= DISTINCTIVE_LENGTH || is_code
+fn is_code(value: &str) -> bool {
+    value.len() >= 5 && value.contains(char::is_alphabetic) && value.contains(char::is_numeric)
 }
 
 /// A header's value, and the parts of it that are secrets on their own, each with the name that it goes by.

@@ -101,19 +101,26 @@ async fn secrets_are_redacted_in_every_form_and_chance_matches_are_not() {
         ("X-Tenant", "acme-corp-77"),
         ("X-Version", "2"),
         ("X-Zone", "north"),
+        ("X-Signature-Version", "4"),
+        ("X-Pinned", "true"),
+        ("X-Pin", "9071"),
+        ("Cookie", "currency=USD; year=FY2026; SID=77"),
         ("X-Account", "q7Zp2"),
     ];
     config.headers.extend(more.map(|(name, value)| (name.into(), value.into())));
     let toolbox = try_connect(&config).await;
     let secrets = [TOKEN, "s3cret%2F%22t0ken%22%2Bx", r#"s3cret\/\"t0ken\"+x"#, "YW5uOmh1bnRlcjIwMDA=", "hunter2000"];
-    for secret in secrets.into_iter().chain(["c00kie-value", "k3y", "acme-corp-77", "q7Zp2"]) {
+    for secret in secrets.into_iter().chain(["c00kie-value", "k3y", "acme-corp-77", "q7Zp2", "9071"]) {
         assert_eq!(call(&toolbox, "t", saying(&format!("<{secret}>"))).await.text, "<[redacted]>");
     }
     assert_eq!(call(&toolbox, "t", json!({"structuredContent": {"a": TOKEN}})).await.text, r#"{"a":"[redacted]"}"#);
     assert_eq!(call(&toolbox, "t", saying("2 dark k3yholes")).await.text, "2 dark k3yholes");
+    let ordinary = r#"{"currency": "USD", "count": 4, "open": true} in FY2026, 77 in all"#;
+    assert_eq!(call(&toolbox, "t", saying(ordinary)).await.text, ordinary);
+    assert_eq!(call(&toolbox, "t", saying("sid=77")).await.text, "sid=[redacted]");
     let echo = r#"north of X-Version: 2, {"x-zone": ["north"]}, HTTP_X_ZONE=north, theme=dark, tax-zone north"#;
     assert_eq!(
         call(&toolbox, "t", saying(echo)).await.text,
-        r#"north of X-Version: [redacted], {"x-zone": ["[redacted]"]}, HTTP_X_ZONE=[redacted], theme=[redacted], tax-zone north"#
+        r#"north of X-Version: [redacted], {"x-zone": ["[redacted]"]}, HTTP_X_ZONE=[redacted], theme=dark, tax-zone north"#
     );
 }
