@@ -1,5 +1,9 @@
 //! The index of what users asked.
 
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use rusqlite::params;
 
 use super::{Db, Result, Session, Tx};
@@ -10,11 +14,16 @@ const INDEXED_BYTES: usize = 32 * 1024;
 const INDEX_BATCH: i64 = 128;
 const MAX_WORDS: usize = 16;
 const MAX_COMPLETIONS: usize = 32;
+const ACCENTS: RangeInclusive<char> = '\u{300}'..='\u{36f}';
+/// As the index cuts text, since it refuses a term that it would cut in two. Its Unicode has those few letters as marks.
+static WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[\p{L}\p{N}--[\u19b0-\u19c9\u1cf2\u1cf3]]+").expect("a valid pattern"));
 
 impl Db<'_> {
     /// Matches text in which each word of `text` begins a word. All is quoted, so nothing typed is read as syntax.
     pub(super) fn search_query(&self, text: &str) -> Result<Option<String>> {
-        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MAX_WORDS);
+        let text = text.replace(|c| ACCENTS.contains(&c), "");
+        let words = WORD.find_iter(&text).map(|word| word.as_str()).take(MAX_WORDS);
         let clause = |word| {
             // SQLite gathers every match of a prefix before it gives the first, but reads whole words as it goes.
             let terms = self.completions(word)?;

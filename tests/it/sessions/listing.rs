@@ -82,12 +82,13 @@ async fn a_typed_word_finds_every_word_that_it_begins() {
     let model = StandIn::scripted(Dialect::Chat, |_| Reply::text("Done.")).await;
     let app = App::start(&model).await;
     let numbered = (0..40).map(|n| format!("item{n:02}")).collect::<Vec<_>>().join(" ");
-    let texts = ["the plan", "their planet", "Théâtre", "ΟΔΟΣ Москва", &numbered, "item99 or so", "北京大学"];
+    let texts =
+        ["the plan", "their planet", "Théâtre", "ΟΔΟΣ Москва", &numbered, "item99 or so", "北京大学", "किताब", "สวัสดี"];
     let mut ids = Vec::new();
     for text in texts {
         ids.push(app.create(json!({"messages": App::messages(text)})).await.session_id);
     }
-    let cases: [(&str, &[usize]); 11] = [
+    let cases: [(&str, &[usize]); 15] = [
         ("the", &[2, 1, 0]),
         ("THÉ", &[2, 1, 0]),
         ("thei", &[1]),
@@ -99,6 +100,10 @@ async fn a_typed_word_finds_every_word_that_it_begins() {
         ("item3", &[4]),
         ("OR", &[5]),
         ("北京", &[6]),
+        ("किताब", &[7]),
+        ("สวัสดี", &[8]),
+        ("The\u{301}a\u{302}tre", &[2]),
+        ("x\u{19b0}y", &[]),
     ];
     for (typed, expected) in cases {
         let query = serde_urlencoded::to_string([("q", typed)]).unwrap();
