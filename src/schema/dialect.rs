@@ -5,15 +5,16 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// The pieces that may need respelling, and those that only look as if they did.
+/// The pieces that may need respelling, and those that only look as if they did. Closers are optional, so that an
+/// unclosed piece is read once and not from each of its openers.
 static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     let pieces = [
-        r"(?<class>\[(?:\\.|[^\]\\])*\])",
-        r"\\[pPux]\{[^}]*\}",
+        r"(?<class>\[(?:\\.|[^\]\\])*\]?)",
+        r"\\[pPux]\{[^}]*\}?",
         r"\\.",
         r"\{,(?<most>[0-9]+)\}",
         r"\{ *[0-9][0-9, ]*\}",
-        r"(?<comment>\(\?#[^)]*\))",
+        r"\(\?#[^)]*(?<comment>\))?",
         r"\(\?P=(?<group>[0-9A-Za-z_]+)\)",
         r"\(\?P<",
         r"[{.]",

@@ -40,7 +40,11 @@ fn a_schema_that_does_not_compile_says_where() {
     assert!(
         refused(&holding(json!({ "type": "text" }))).starts_with(r#"does not compile: at /properties/v/type, "text""#)
     );
-    assert!(refused(&holding(json!({ "pattern": "(" }))).starts_with("does not compile: at /properties/v/pattern"));
+    for pattern in ["(".into(), "a(?#why".into(), "[.".repeat(32_000), "(?#.".repeat(15_000)] {
+        assert!(
+            refused(&holding(json!({ "pattern": pattern }))).starts_with("does not compile: at /properties/v/pattern")
+        );
+    }
     let unnamed = json!({ "$id": "my schema", "type": "object", "propertyNames": { "$ref": "#" } });
     assert!(refused(&unnamed).starts_with("does not compile: Invalid URI reference 'my schema'"));
     assert!(
