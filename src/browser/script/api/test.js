@@ -34,7 +34,7 @@ test.step = async (_title, body) => body();
 explainMissing("test", test);
 
 /**
- * Runs the tests that the script declared, until one fails. Each starts on a fresh load of the page that was open.
+ * Runs the tests that the script declared, until one fails. Each after the first starts on a fresh load.
  * @param {{ page: any }} fixtures @param {(line: string) => void} print
  */
 export async function runTests(fixtures, print) {
