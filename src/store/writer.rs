@@ -1,4 +1,4 @@
-//! The one writer. It commits whatever is waiting in one transaction, each job under a savepoint,
+//! The one writer. It commits whatever is waiting in one transaction, each job whole or absent,
 //! and tells nobody anything before that commit.
 
 use std::ops::Deref;
@@ -15,6 +15,7 @@ use super::{Db, Error, Frame, Hub, Result, SessionKey};
 use crate::session::Timestamp;
 
 const MAX_BATCH: usize = 256;
+const BEGIN: &str = "BEGIN IMMEDIATE";
 
 /// What the store needs from whoever runs turns.
 pub trait Scheduler: Send + Sync {
@@ -39,6 +40,7 @@ pub struct Tx<'c> {
     pub(super) effects: Vec<Effect>,
     queue_changed: bool,
     erased: bool,
+    is_blank: bool,
 }
 
 impl<'c> Deref for Tx<'c> {
@@ -80,18 +82,27 @@ impl Tx<'_> {
         }
         self.now = Timestamp::now();
         let effects = self.effects.len();
-        self.execute("SAVEPOINT job", [])?;
+        // A savepoint copies each page that the job changes, and the first job has nothing before it to keep.
+        let is_first = std::mem::take(&mut self.is_blank);
+        if !is_first {
+            self.execute("SAVEPOINT job", [])?;
+        }
         let result =
             catch_unwind(AssertUnwindSafe(|| job(self))).unwrap_or_else(|_| Err(Error::failed("a write panicked")));
-        let undone = if result.is_ok() { Ok(0) } else { self.execute("ROLLBACK TO job", []) };
-        let released = undone.and_then(|_| self.execute("RELEASE job", []));
+        let ending: &[&str] = match (is_first, result.is_ok()) {
+            (true, true) => &[],
+            (true, false) => &["ROLLBACK", BEGIN],
+            (false, true) => &["RELEASE job"],
+            (false, false) => &["ROLLBACK TO job", "RELEASE job"],
+        };
+        let released = ending.iter().try_for_each(|sql| self.execute(sql, []).map(drop));
         if released.is_err() {
             let _ = self.execute("ROLLBACK", []);
         }
         if result.is_err() {
             self.effects.truncate(effects);
         }
-        result.and_then(|value| released.map(|_| value))
+        result.and_then(|value| released.map(|()| value))
     }
 }
 
@@ -161,8 +172,15 @@ fn commit(
     scheduler: Option<&Arc<dyn Scheduler>>,
     log: &mut Log,
 ) {
-    let mut tx = Tx { db: Db(connection), now: Timestamp(0), effects: Vec::new(), queue_changed: false, erased: false };
-    let begun = tx.execute("BEGIN IMMEDIATE", []);
+    let mut tx = Tx {
+        db: Db(connection),
+        now: Timestamp(0),
+        effects: Vec::new(),
+        queue_changed: false,
+        erased: false,
+        is_blank: true,
+    };
+    let begun = tx.execute(BEGIN, []);
     let replies: Vec<Reply> = batch.map(|job| job(&mut tx)).collect();
     if let Some(scheduler) = scheduler.filter(|_| tx.queue_changed)
         && let Err(error) = tx.isolate(|tx| scheduler.clone().dispatch(tx))

@@ -99,3 +99,27 @@ async fn idle_and_stalled_connections_are_closed_to_make_room() {
         let _ = soon(tokio::io::copy(&mut holder, &mut tokio::io::sink())).await;
     }
 }
+
+#[tokio::test]
+async fn a_write_that_fails_halfway_leaves_nothing_wherever_it_stands_in_a_commit() {
+    use errand::store::{Error, KeyGrants, Store};
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&folder.path().join("errand.db")).unwrap();
+    // The first holds the writer until the rest are waiting, so that all share one commit.
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let mut held = Some(held);
+    let writes = ["bad", "a", "panics", "bad", "b"].map(|name| {
+        let held = held.take();
+        store.write(move |tx| {
+            held.inspect(|held| held.recv().unwrap());
+            tx.add_key(name, &rand::random::<[u8; 32]>(), "", &KeyGrants::default())?;
+            assert_ne!(name, "panics");
+            if name == "bad" { Err(Error::Closed) } else { Ok(()) }
+        })
+    });
+    release.send(()).unwrap();
+    let succeeded: Vec<_> = futures_util::future::join_all(writes).await.iter().map(Result::is_ok).collect();
+    assert_eq!(succeeded, [false, true, false, false, true]);
+    let keys = store.read(|db| db.keys()).await.unwrap();
+    assert_eq!(keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>(), ["a", "b"]);
+}
