@@ -2,6 +2,7 @@
 //! scattered code would make nearly all of it resident.
 
 use std::env::var;
+use std::process::Command;
 
 const SCRIPT: &str = "packaging/layout/order.ld";
 
@@ -10,6 +11,15 @@ fn main() -> Result<(), std::env::VarError> {
     // The one target where Rust links with its own lld. Not every linker reads such a script.
     if var("PROFILE")? == "release" && var("TARGET")? == "x86_64-unknown-linux-gnu" {
         println!("cargo::rustc-link-arg-bins=-T{}/{SCRIPT}", var("CARGO_MANIFEST_DIR")?);
+        // A megabyte less to read at every start.
+        if glibc_minor().is_some_and(|minor| minor >= 36) {
+            println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        }
     }
     Ok(())
+}
+
+fn glibc_minor() -> Option<u32> {
+    let version = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout;
+    String::from_utf8(version).ok()?.trim().split('.').nth(1)?.parse().ok()
 }
