@@ -8,8 +8,10 @@ const SCRIPT: &str = "packaging/layout/order.ld";
 
 fn main() -> Result<(), std::env::VarError> {
     println!("cargo::rerun-if-changed={SCRIPT}");
-    // The one target where Rust links with its own lld. Not every linker reads such a script.
-    if var("PROFILE")? == "release" && var("TARGET")? == "x86_64-unknown-linux-gnu" {
+    // The script is recorded on this target, in these names, and a linker of the user's own choice may not read it.
+    let flags = var("CARGO_ENCODED_RUSTFLAGS")?;
+    let is_as_recorded = var("TARGET")? == "x86_64-unknown-linux-gnu" && flags.contains("symbol-mangling-version=v0");
+    if var("PROFILE")? == "release" && is_as_recorded && !flags.contains("link") && var("RUSTC_LINKER").is_err() {
         println!("cargo::rustc-link-arg-bins=-T{}/{SCRIPT}", var("CARGO_MANIFEST_DIR")?);
         // A megabyte less to read at every start.
         if glibc_minor().is_some_and(|minor| minor >= 36) {
