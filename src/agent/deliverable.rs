@@ -14,7 +14,7 @@ use crate::session::{Part, Role, Verdict};
 use crate::store::Phase;
 
 /// A batch that ends together would otherwise start a thread for each of its values.
-static JUDGES: Semaphore = Semaphore::const_new(16);
+static JUDGES: Semaphore = Semaphore::const_new(8);
 
 /// The caller's schema, and how it travels to this run's model.
 #[derive(Clone)]

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use tokio::time::Instant;
 
 use super::run::{Run, Stop};
@@ -31,9 +32,9 @@ impl Clock {
         *self.took.get_or_init(|| self.began.elapsed())
     }
 
-    pub async fn limit<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
+    pub fn limit<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T, Stop>> {
         let left = self.left.saturating_sub(self.began.elapsed());
-        tokio::time::timeout(left, work).await.map_err(|_| reached("maxSeconds", self.max_seconds))
+        tokio::time::timeout(left, work).map_err(|_| reached("maxSeconds", self.max_seconds))
     }
 }
 

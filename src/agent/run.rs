@@ -60,8 +60,9 @@ pub struct Run<'j> {
     pub has_stepped: bool,
 }
 
-pub async fn execute(agent: Arc<Agent>, claim: Claim, alive: watch::Receiver<()>) -> store::Result<()> {
-    let Claim { session, turn, resumed, transcript } = claim;
+/// The claim is boxed because a future keeps room for its arguments as long as it lives.
+pub async fn execute(agent: Arc<Agent>, claim: Box<Claim>, alive: watch::Receiver<()>) -> store::Result<()> {
+    let Claim { session, turn, resumed, transcript } = *{ claim };
     let lease = Lease::new(Arc::new(session), &turn);
     let mut journal = Journal::new(agent.store.clone(), lease, turn.version, turn.progress.clone());
     let mut retry_at = None;

@@ -170,7 +170,7 @@ impl Agent {
                 } else if let Some(claim) = tx.or_postpone(head, |tx| tx.claim(head))? {
                     self.working.fetch_add(1, Ordering::AcqRel);
                     let slot = Slot(self.clone());
-                    tx.after_commit(move || slot.0.clone().launch(claim, slot));
+                    tx.after_commit(move || slot.0.clone().launch(Box::new(claim), slot));
                 } else {
                     // Its ending may have made a turn ready in a lane already passed.
                     next = tx.now;
@@ -180,7 +180,7 @@ impl Agent {
         Ok(next)
     }
 
-    fn launch(self: Arc<Self>, claim: Claim, slot: Slot) {
+    fn launch(self: Arc<Self>, claim: Box<Claim>, slot: Slot) {
         let (session, turn) = (claim.session.key, claim.turn.number);
         let (halt, halted) = oneshot::channel();
         let (alive, presence) = {

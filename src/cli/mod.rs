@@ -80,10 +80,16 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let cli = settings::parse();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    // glibc would make eight heaps for each core, each with its own slack, for threads that mostly wait.
+    // SAFETY: it sets one number of the allocator's, and no other thread has started.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, cores as i32 + 1);
+    }
     // Most work is on other threads: the writer's, the network's and the blocking pool's. An idle worker
     // here would only be woken for nothing.
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(cores.div_ceil(2)).enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // A blocked read of the terminal must not hold the exit.

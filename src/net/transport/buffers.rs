@@ -1,7 +1,7 @@
 use ureq::unversioned::transport::Buffers;
 
-/// Enough for a stream of tokens. The buffer doubles while reads fill it, up to `BULK_READ_SIZE`.
-const READ_SIZE: usize = 4 * 1024;
+/// Enough for a stream of tokens. The buffer grows while reads fill it, up to `BULK_READ_SIZE`.
+const READ_SIZE: usize = 1024;
 const BULK_READ_SIZE: usize = 32 * 1024;
 /// Also the longest request line or header that can be sent.
 const WRITE_SIZE: usize = 16 * 1024;
@@ -49,7 +49,8 @@ impl Buffers for WireBuffers {
             self.filled -= std::mem::take(&mut self.consumed);
         }
         if wants_more || self.filled == self.input.len() {
-            self.input.resize((self.input.len() * 2).clamp(READ_SIZE, MAX_INPUT), 0);
+            let factor = if self.input.len() == READ_SIZE { 8 } else { 2 };
+            self.input.resize((self.input.len() * factor).clamp(READ_SIZE, MAX_INPUT), 0);
         }
         &mut self.input[self.filled..]
     }
