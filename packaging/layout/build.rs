@@ -2,16 +2,17 @@
 //! scattered code would make nearly all of it resident.
 
 use std::env::var;
+use std::path::Path;
 use std::process::Command;
 
 const SCRIPT: &str = "packaging/layout/order.ld";
+const TARGET: &str = "x86_64-unknown-linux-gnu";
 
 fn main() -> Result<(), std::env::VarError> {
     println!("cargo::rerun-if-changed={SCRIPT}");
-    // The script is recorded on this target, in these names, and a linker of the user's own choice may not read it.
     let flags = var("CARGO_ENCODED_RUSTFLAGS")?;
-    let is_as_recorded = var("TARGET")? == "x86_64-unknown-linux-gnu" && flags.contains("symbol-mangling-version=v0");
-    if var("PROFILE")? == "release" && is_as_recorded && !flags.contains("link") && var("RUSTC_LINKER").is_err() {
+    let is_as_recorded = var("TARGET")? == TARGET && flags.contains("symbol-mangling-version=v0");
+    if var("PROFILE")? == "release" && is_as_recorded && links_with_lld(&flags) {
         println!("cargo::rustc-link-arg-bins=-T{}/{SCRIPT}", var("CARGO_MANIFEST_DIR")?);
         // A megabyte less to read at every start.
         if glibc_minor().is_some_and(|minor| minor >= 36) {
@@ -21,7 +22,18 @@ fn main() -> Result<(), std::env::VarError> {
     Ok(())
 }
 
+/// As rustup's toolchains do unless told otherwise. GNU ld takes minutes over the script, and others cannot read it.
+fn links_with_lld(flags: &str) -> bool {
+    let sysroot = var("RUSTC").ok().and_then(|rustc| output(&rustc, "--print=sysroot"));
+    let has_lld = sysroot.is_some_and(|root| Path::new(&format!("{root}/lib/rustlib/{TARGET}/bin/gcc-ld")).exists());
+    has_lld && !flags.contains("link") && var("RUSTC_LINKER").is_err()
+}
+
 fn glibc_minor() -> Option<u32> {
-    let version = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout;
-    String::from_utf8(version).ok()?.trim().split('.').nth(1)?.parse().ok()
+    output("getconf", "GNU_LIBC_VERSION")?.split('.').nth(1)?.parse().ok()
+}
+
+fn output(program: &str, argument: &str) -> Option<String> {
+    let bytes = Command::new(program).arg(argument).output().ok()?.stdout;
+    Some(String::from_utf8(bytes).ok()?.trim().into())
 }
