@@ -24,7 +24,7 @@ pub async fn check(app: &App, world: &World, sessions: &[Session]) -> String {
     eventually(async || (query::<i64>(app, open) == 0).then_some(())).await;
     assert_eq!(world.model.refusals(), [""; 0], "a transcript was broken");
     for (job, missed) in world.memory.corrected.lock().iter() {
-        assert_eq!(missed.len(), 1, "job {job} was granted a second correction");
+        assert_eq!(missed.len(), 1, "job {job} was granted a second correction: {missed:?}");
     }
 
     let mut audit = Audit { app, effects: effects(world), hooks: hooks(world), counts: BTreeMap::new() };

@@ -93,7 +93,9 @@ impl Memory {
             return calls([if seen.results.is_empty() { act() } else { ("submit_result", json!({"result": "ok"})) }]);
         }
 
-        let marked = seen.user_texts.iter().rev().find_map(|text| text.rsplit_once("job-")?.1.split_once(';'));
+        // A quoted tool result, such as the transcript, names earlier jobs.
+        let mut asked = seen.user_texts.iter().rev().filter(|text| !text.contains("<tool_output>"));
+        let marked = asked.find_map(|text| text.rsplit_once("job-")?.1.split_once(';'));
         let job: u64 = marked.expect("every request names its job").0.parse().unwrap();
         let call = *self.calls.lock().entry(job).and_modify(|calls| *calls += 1).or_default();
         let mut rng = StdRng::seed_from_u64(self.seed << 48 ^ job << 8 ^ call);
