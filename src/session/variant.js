@@ -14,7 +14,7 @@
 const WATCHED = { subtree: true, childList: true, attributeOldValue: true, characterDataOldValue: true };
 const ACTS_LATER = /\bawait\s|\.then\(|addEventListener|set(Timeout|Interval)|request[A-Z]|Observer|\.on[a-z]+\s*=[^=]/;
 // A page that answers each run by undoing it must not be frozen by the fight.
-const MOST_RUNS_A_SECOND = 20;
+const MAX_RUNS_PER_SECOND = 20;
 
 /** @param {string} pattern */
 function matchesPath(pattern) {
@@ -170,16 +170,16 @@ export function start(settings, code) {
   const globals = /** @type {any} */ (window);
   /** @type {Map<string, Entry>} */
   const entries = (globals[Symbol.for("errand.variants")] ??= new Map());
-  const rival = entries.get(settings.key);
-  if (rival && !settings.draft && (rival.settings.draft || rival.settings.version >= settings.version)) {
-    if (rival.settings.version === settings.version && rival.settings.paths.length) {
-      rival.settings.paths.push(...(settings.paths.length ? settings.paths : ["*"]));
+  const existing = entries.get(settings.key);
+  if (existing && !settings.draft && (existing.settings.draft || existing.settings.version >= settings.version)) {
+    if (existing.settings.version === settings.version && existing.settings.paths.length) {
+      existing.settings.paths.push(...(settings.paths.length ? settings.paths : ["*"]));
     }
-    return rival.sync();
+    return existing.sync();
   }
-  for (const entry of entries.values()) if (entry === rival || (settings.draft && entry.settings.draft)) entry.stop();
+  for (const entry of entries.values()) if (entry === existing || (settings.draft && entry.settings.draft)) entry.stop();
 
-  // Adopted sheets come after the page's own, outlast a rebuilt <head>, and need no leave from a content policy.
+  // Adopted sheets come after the page's own, outlast a rebuilt <head>, and are not subject to a content security policy.
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(settings.css);
   /** @type {Run | undefined} */
@@ -194,7 +194,7 @@ export function start(settings, code) {
     }
     if (applies && (document.readyState === "loading" || (run && !isStale(run, actsLater)))) return;
     if (performance.now() - second > 1000) [second, runs] = [performance.now(), 0];
-    if (applies && ++runs > MOST_RUNS_A_SECOND) {
+    if (applies && ++runs > MAX_RUNS_PER_SECOND) {
       clearTimeout(timer);
       timer = setTimeout(sync, 250);
       return;

@@ -15,8 +15,8 @@ use super::{SessionId, Timestamp};
 pub const PUBLISHED: &str = "/p/";
 pub const SCRIPT_FILE: &str = "variant.js";
 
-const MOST_PATTERNS: usize = 50;
-const MOST_PATTERN_BYTES: usize = 500;
+const MAX_PATTERNS: usize = 50;
+const MAX_PATTERN_BYTES: usize = 500;
 
 /// One version of a named variant.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -109,12 +109,12 @@ impl Variant {
         self.program(json!({"key": self.key(session), "paths": [], "draft": true}))
     }
 
-    /// Its previews, or failing those, the pictures of its check.
+    /// Its previews or, if it has none, the pictures of its check.
     pub fn comparisons(&self) -> &[Comparison] {
         self.check.as_ref().filter(|_| self.previews.is_empty()).map_or(&self.previews, |check| &check.comparisons)
     }
 
-    /// The same for all versions of this variant, and for no other.
+    /// Identifies the variant, across its versions, without revealing the session's id.
     fn key(&self, session: &SessionId) -> String {
         hex::encode(&Sha256::digest(format!("{session}/{}", self.name))[..8])
     }
@@ -148,13 +148,13 @@ pub fn inlinable(js: &str) -> String {
 /// Path patterns as typed, in the form that a browser gives paths. Blank ones are dropped.
 pub fn path_patterns(typed: &[String]) -> Result<Vec<String>, String> {
     let typed = typed.iter().map(|pattern| pattern.trim()).filter(|pattern| !pattern.is_empty());
-    if typed.clone().count() > MOST_PATTERNS {
-        return Err(format!("at most {MOST_PATTERNS} patterns are allowed"));
+    if typed.clone().count() > MAX_PATTERNS {
+        return Err(format!("at most {MAX_PATTERNS} patterns are allowed"));
     }
     let normal = |pattern: &str| {
         let shown = json!(excerpt(pattern, 80));
-        if pattern.len() > MOST_PATTERN_BYTES {
-            return Err(format!("{shown} is longer than {MOST_PATTERN_BYTES} bytes"));
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(format!("{shown} is longer than {MAX_PATTERN_BYTES} bytes"));
         }
         if !pattern.starts_with(['/', '*']) || pattern.contains(['?', '#']) {
             return Err(format!("{shown} must be a path alone, such as /pricing or /blog/*"));
@@ -200,7 +200,7 @@ impl TestRun {
 }
 
 impl TestStatus {
-    /// The name of its colour.
+    /// The CSS class of its badge.
     pub fn tone(self) -> &'static str {
         match self {
             Self::Passed => "good",

@@ -1,4 +1,4 @@
-//! Saving a variant. The tool and `page.applyVariant` are the same act.
+//! Saving a variant. The tool and `page.applyVariant` share this code.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::showing::{Applied, Fit, dead_selector};
+use super::showing::{Applied, Faults, dead_selector};
 use super::{code, title};
 use crate::browser::Page;
 use crate::session::policy::{Class, Need};
@@ -51,16 +51,16 @@ impl Builtin for ApplyVariant {
 }
 
 impl ApplyVariant {
-    /// Makes it the applied one, and says whether it is new: the same code again is no new version.
+    /// Saves and applies the variant. The flag is false if the code equals the last version's, which is then reused.
     async fn save(self, cx: &Context) -> Result<(Variant, bool), ToolError> {
         let clean = |text: String| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let (name, css, js) = (code::tidy_name(&self.name), self.css.map(clean), self.js.map(clean));
+        let (name, css, js) = (code::normalize_name(&self.name), self.css.map(clean), self.js.map(clean));
         let refused = |why: String| ToolError(format!("Nothing was saved: {why}."));
-        let vet = move || {
-            code::vet(&name, css.as_deref().unwrap_or(""), js.as_deref().unwrap_or("")).map_err(refused)?;
+        let validate = move || {
+            code::validate(&name, css.as_deref().unwrap_or(""), js.as_deref().unwrap_or("")).map_err(refused)?;
             Ok::<_, ToolError>((name, css, js))
         };
-        let (name, css, js) = cx.blocking(vet).await?;
+        let (name, css, js) = cx.blocking(validate).await?;
         let (turn, url) = (cx.turn, cx.open_address().await);
         let saved = cx.write(move |tx, session| {
             let last = tx.variant_named(session, &name, None)?;
@@ -69,7 +69,7 @@ impl ApplyVariant {
             let saved = match last {
                 None if css.trim().is_empty() && js.trim().is_empty() => return Ok(Err("give css, js or both".into())),
                 Some(last) if last.css == css && last.js == js => (last, false),
-                _ if !code::has_room(tx, session, 1)? => return Ok(Err(code::no_room())),
+                _ if !code::has_room(tx, session, 1)? => return Ok(Err(code::too_many_versions())),
                 _ => (tx.add_variant(session, turn, &name, &css, &js)?, true),
             };
             tx.set_note(session, &Applied { id: saved.0.id, url })?;
@@ -86,21 +86,23 @@ async fn try_out(cx: &Context, variant: &Variant) -> ToolOutcome {
     cx.open_page(None).await?.look(show).await
 }
 
-async fn show_on(cx: &Context, variant: &Variant, page: &Page) -> Result<Option<Fit>, ToolError> {
+async fn show_on(cx: &Context, variant: &Variant, page: &Page) -> Result<Option<Faults>, ToolError> {
     cx.show_variant(page).await?;
-    if let Some(fit) = Fit::of(page).await? {
-        return Ok(Some(fit));
+    if let Some(faults) = Faults::of(page).await? {
+        return Ok(Some(faults));
     }
-    // The page was opened only now, and the target has led to another site.
+    // The target redirected to another site, which the variant must cover too.
     let applied = Applied { id: variant.id, url: Some(page.url()).filter(|url| url.starts_with("http")) };
     cx.write(move |tx, session| tx.set_note(session, &applied)).await?;
     cx.editing.shown_on.lock().clear();
     cx.show_variant(page).await?;
-    Fit::of(page).await
+    Faults::of(page).await
 }
 
-fn describe(fit: Option<Fit>) -> String {
-    let Some(Fit { dead_selectors, error }) = fit else { return "The open page is not one that it applies to.".into() };
+fn describe(faults: Option<Faults>) -> String {
+    let Some(Faults { dead_selectors, error }) = faults else {
+        return "It does not apply to the open page.".into();
+    };
     let mut lines = vec!["It is applied to the open page.".to_owned()];
     lines.extend(dead_selectors.iter().map(|selector| format!("{} there.", dead_selector(selector))));
     lines.extend(error.map(|error| format!("Its script threw {error}")));
@@ -118,7 +120,7 @@ pub async fn apply_from_script(cx: &Context, page: &Page, arguments: Vec<Value>)
         let call: ApplyVariant = serde_json::from_value(fields.into())
             .map_err(|why| format!("applyVariant takes {{name, css, js}}: {why}"))?;
         let (variant, _) = call.save(cx).await?;
-        let Fit { dead_selectors, error } = show_on(cx, &variant, page).await?.unwrap_or_default();
+        let Faults { dead_selectors, error } = show_on(cx, &variant, page).await?.unwrap_or_default();
         Ok(json!({"name": variant.name, "version": variant.version, "deadSelectors": dead_selectors, "error": error}))
     };
     apply.await.map_err(|ToolError(why)| why)

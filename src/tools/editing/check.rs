@@ -13,7 +13,7 @@ use crate::session::policy::{Class, Need};
 use crate::session::variant::Check;
 use crate::tools::{Builtin, Context, Effect, Facility, Output, ToolOutcome, Touches};
 
-const MOST_ERRORS_EACH: usize = 5;
+const MAX_ERRORS_PER_VIEWPORT: usize = 5;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CheckVariant {
@@ -39,7 +39,7 @@ impl Builtin for CheckVariant {
         let variant = cx.variant(Some(&self.name), self.version).await?;
         let url = match self.url.filter(|url| !url.trim().is_empty()) {
             Some(url) => url,
-            None => cx.usual_page().await?.ok_or("This session has no target page. Give a url.")?,
+            None => cx.default_page().await?.ok_or("This session has no target page. Give a url.")?,
         };
         let mut seen = Vec::new();
         for view in View::desktop_and_mobile(url.trim()) {
@@ -59,13 +59,13 @@ impl Builtin for CheckVariant {
 
 fn problems(seen: &[Compared]) -> Vec<String> {
     let mut problems = IndexSet::new();
-    for Compared { comparison, fit, new_errors, new_overflow, .. } in seen {
+    for Compared { comparison, faults, new_errors, new_overflow, .. } in seen {
         let viewport = &comparison.viewport;
         // A selector may be meant for one size alone.
-        let is_dead = |selector: &&String| seen.iter().all(|other| other.fit.dead_selectors.contains(selector));
-        problems.extend(fit.dead_selectors.iter().filter(is_dead).map(|selector| dead_selector(selector)));
-        problems.extend(fit.error.iter().map(|error| format!("On {viewport}, its script threw {error}")));
-        let errors = new_errors.iter().take(MOST_ERRORS_EACH);
+        let is_dead = |selector: &&String| seen.iter().all(|other| other.faults.dead_selectors.contains(selector));
+        problems.extend(faults.dead_selectors.iter().filter(is_dead).map(|selector| dead_selector(selector)));
+        problems.extend(faults.error.iter().map(|error| format!("On {viewport}, its script threw {error}")));
+        let errors = new_errors.iter().take(MAX_ERRORS_PER_VIEWPORT);
         problems.extend(errors.map(|error| format!("On {viewport}, the page throws {error}")));
         if *new_overflow > 1.0 {
             problems.insert(format!("On {viewport}, it makes the page overflow sideways by {new_overflow} px"));

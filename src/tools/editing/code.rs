@@ -6,21 +6,21 @@ use crate::session::text::excerpt;
 use crate::session::variant::inlinable;
 use crate::store::{self, Db, SessionKey};
 
-const MOST_NAME_CHARS: usize = 80;
-const MOST_CODE_BYTES: usize = 256 << 10;
-pub const MOST_VERSIONS: usize = 500;
+const MAX_NAME_CHARS: usize = 80;
+const MAX_CODE_BYTES: usize = 256 << 10;
+pub const MAX_VERSIONS: usize = 500;
 
-pub fn tidy_name(typed: &str) -> String {
-    excerpt(typed, MOST_NAME_CHARS + 1)
+pub fn normalize_name(typed: &str) -> String {
+    excerpt(typed, MAX_NAME_CHARS + 1)
 }
 
-/// Says what is wrong, if anything. It blocks.
-pub fn vet(name: &str, css: &str, js: &str) -> Result<(), String> {
-    if !(1..=MOST_NAME_CHARS).contains(&name.chars().count()) {
-        return Err(format!("name must have 1 to {MOST_NAME_CHARS} characters, such as green-cta"));
+/// Compiles the script, so call it on a blocking thread.
+pub fn validate(name: &str, css: &str, js: &str) -> Result<(), String> {
+    if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
+        return Err(format!("name must have 1 to {MAX_NAME_CHARS} characters, such as green-cta"));
     }
-    if css.len().max(js.len()) > MOST_CODE_BYTES {
-        return Err(format!("css and js may each hold {} KiB", MOST_CODE_BYTES >> 10));
+    if css.len().max(js.len()) > MAX_CODE_BYTES {
+        return Err(format!("css and js may each hold {} KiB", MAX_CODE_BYTES >> 10));
     }
     if css.trim_start().starts_with('<') || js.trim_start().starts_with('<') {
         return Err("css and js take the code alone, with no <style> or <script> tag around it".into());
@@ -54,9 +54,9 @@ fn parse(js: &str) -> Result<(), String> {
 
 pub fn has_room(db: &Db, session: SessionKey, more: usize) -> store::Result<bool> {
     let held: usize = db.variant_names(session)?.iter().map(|(_, versions)| *versions as usize).sum();
-    Ok(held + more <= MOST_VERSIONS)
+    Ok(held + more <= MAX_VERSIONS)
 }
 
-pub fn no_room() -> String {
-    format!("a session holds at most {MOST_VERSIONS} versions of variants")
+pub fn too_many_versions() -> String {
+    format!("a session holds at most {MAX_VERSIONS} versions of variants")
 }

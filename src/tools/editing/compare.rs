@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::pixels::{self, Difference};
-use super::showing::{Fit, SCRIPT_NAME, in_top_frame};
+use super::showing::{Faults, SCRIPT_NAME, in_top_frame};
 use crate::browser::{self, Area, Format, Picture, Rect, ScratchPage, Viewport};
 use crate::session::Image;
 use crate::session::text::excerpt;
@@ -11,7 +11,7 @@ use crate::session::variant::{Comparison, Variant};
 use crate::tools::browser::keep_capture;
 use crate::tools::{Context, ToolError};
 
-const TALLEST_PICTURE: f64 = 2000.0;
+const MAX_PICTURE_HEIGHT: f64 = 2000.0;
 
 /// A page and a size to look at it in.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct Compared {
     pub comparison: Comparison,
     /// The page with the variant.
     pub picture: Image,
-    pub fit: Fit,
+    pub faults: Faults,
     /// What the page throws only with the variant.
     pub new_errors: Vec<String>,
     /// How many more pixels the page is wider than its viewport.
@@ -80,9 +80,9 @@ impl Side {
         self.page.take_console().into_iter().filter(|line| line.is_uncaught()).map(|line| line.text).collect()
     }
 
-    /// Keeps one screenful as evidence: the first, or the one that shows the height `top`.
+    /// Saves as evidence the screenful that shows the point `top` pixels down the page.
     async fn keep(&self, cx: &Context, top: f64) -> Result<Image, ToolError> {
-        let height = f64::from(self.page.viewport().height).min(TALLEST_PICTURE);
+        let height = f64::from(self.page.viewport().height).min(MAX_PICTURE_HEIGHT);
         let y = if top < height * 0.75 { 0.0 } else { (top - height / 4.0).min(self.whole.height - height).max(0.0) };
         let capture = self.page.screenshot(Area::Clip(Rect { y, height, ..self.whole }), Format::Jpeg).await?;
         keep_capture(cx, capture, &[]).await?.1.into_iter().next().ok_or_else(|| "the page gave no picture".into())
@@ -98,11 +98,11 @@ pub async fn compare(cx: &Context, variant: &Variant, view: &View) -> Result<Com
     let top = top.unwrap_or(0.0);
     let (without, picture) = tokio::try_join!(before.keep(cx, top), after.keep(cx, top))?;
 
-    let mut fit = Fit::of(&after.page).await?.ok_or("the variant did not start on the page")?;
+    let mut faults = Faults::of(&after.page).await?.ok_or("the variant did not start on the page")?;
     let (usual_errors, mut new_errors) = (before.errors(), after.errors());
     new_errors.retain(|error| !usual_errors.contains(error));
     let mut url = view.url.clone();
-    new_errors.iter_mut().chain(&mut fit.error).chain([&mut url]).for_each(|text| browser.redact(text));
+    new_errors.iter_mut().chain(&mut faults.error).chain([&mut url]).for_each(|text| browser.redact(text));
     let comparison = Comparison {
         label: view.label.clone().unwrap_or_else(|| url::Url::parse(&url).map_or(url.clone(), |url| url.path().into())),
         url,
@@ -111,7 +111,7 @@ pub async fn compare(cx: &Context, variant: &Variant, view: &View) -> Result<Com
         after: picture.evidence_id.clone(),
         changed: share,
     };
-    Ok(Compared { comparison, picture, fit, new_errors, new_overflow: after.overflow() - before.overflow() })
+    Ok(Compared { comparison, picture, faults, new_errors, new_overflow: after.overflow() - before.overflow() })
 }
 
 pub fn describe(comparison: &Comparison) -> String {

@@ -1,5 +1,4 @@
-//! Answering for published addresses. Visitors ask over HTTP; the agent's tools, which cannot connect to Errand,
-//! ask here directly.
+//! Serving published files. Visitors come over HTTP; the agent's tools cannot connect to Errand, so they call this.
 
 use std::sync::{Arc, OnceLock};
 
@@ -18,19 +17,19 @@ pub(super) const INDEX: &str = "index.html";
 const TEXT: (HeaderName, &str) = (CONTENT_TYPE, "text/plain; charset=utf-8");
 
 const HEADERS: [(&str, &str); 7] = [
-    // Without `allow-same-origin` a page's origin is opaque, so it has no part in a viewer's sign-in.
+    // Without `allow-same-origin` a page's origin is opaque, so it cannot use a viewer's sign-in cookie.
     ("content-security-policy", "sandbox allow-scripts allow-forms allow-modals allow-downloads allow-popups"),
     ("x-content-type-options", "nosniff"),
-    // To such a page its own modules and fonts are of another origin.
+    // With an opaque origin, a page's own modules and fonts are cross-origin requests.
     ("access-control-allow-origin", "*"),
     ("cross-origin-resource-policy", "cross-origin"),
     ("referrer-policy", "no-referrer"),
     ("x-robots-tag", "noindex"),
-    // Asked for anew each time, so that a withdrawal holds at once.
+    // Browsers revalidate each time, so a withdrawal takes effect at once.
     ("cache-control", "no-cache"),
 ];
 
-/// What is at an address never changes, so one tag does for all.
+/// What is at an address never changes, so every file has the same ETag.
 const TAG: &str = "\"frozen\"";
 
 pub struct Hosting {
@@ -70,10 +69,10 @@ impl Hosting {
         Hosted { prefix, in_use: Box::new(in_use), answer: Box::new(answer) }
     }
 
-    /// `path` is as requested, and `held_tags` is the request's `If-None-Match`.
-    pub async fn answer(&self, path: &str, held_tags: Option<&str>) -> Response<Bytes> {
-        let (path, is_held) = (path.to_owned(), held_tags.is_some_and(|tags| tags.contains(TAG)));
-        let mut response = self.store.read(move |db| look_up(db, &path, is_held)).await.unwrap_or_else(|error| {
+    /// `path` is still percent-encoded.
+    pub async fn answer(&self, path: &str, if_none_match: Option<&str>) -> Response<Bytes> {
+        let (path, is_cached) = (path.to_owned(), if_none_match.is_some_and(|tags| tags.contains(TAG)));
+        let mut response = self.store.read(move |db| look_up(db, &path, is_cached)).await.unwrap_or_else(|error| {
             tracing::error!(cause = ?error.to_string(), "a published file could not be read");
             respond(StatusCode::SERVICE_UNAVAILABLE, &[TEXT], "Try again later.\n".into())
         });
@@ -84,7 +83,7 @@ impl Hosting {
     }
 }
 
-fn look_up(db: &Db, requested: &str, is_held: bool) -> store::Result<Response<Bytes>> {
+fn look_up(db: &Db, requested: &str, is_cached: bool) -> store::Result<Response<Bytes>> {
     let rest = percent_decode_str(requested.strip_prefix(PUBLISHED).unwrap_or_default()).decode_utf8_lossy();
     let (token, path) = rest.split_once('/').unwrap_or((&rest, ""));
     let index = format!("{}/{INDEX}", path.trim_end_matches('/'));
@@ -96,7 +95,7 @@ fn look_up(db: &Db, requested: &str, is_held: bool) -> store::Result<Response<By
         if index.trim_start_matches('/') == name && !requested.ends_with('/') {
             return Ok(respond(StatusCode::TEMPORARY_REDIRECT, &[(LOCATION, &format!("{requested}/"))], Bytes::new()));
         }
-        if is_held {
+        if is_cached {
             return Ok(respond(StatusCode::NOT_MODIFIED, &[(ETAG, TAG)], Bytes::new()));
         }
         let bytes = db.published_file(token, name)?.unwrap_or_default();
@@ -105,7 +104,7 @@ fn look_up(db: &Db, requested: &str, is_held: bool) -> store::Result<Response<By
     Ok(respond(StatusCode::NOT_FOUND, &[TEXT], "Nothing is published here. It may have been withdrawn.\n".into()))
 }
 
-/// Text that is not UTF-8 is left to name its own encoding.
+/// Text that is not UTF-8 gets no charset, so that its own `<meta>` or byte-order mark decides.
 fn media_type(name: &str, bytes: &[u8]) -> String {
     let guess = mime_guess::from_path(name).first_or_octet_stream();
     let is_utf8_text = guess.type_() == mime::TEXT && str::from_utf8(bytes).is_ok();

@@ -13,7 +13,7 @@ use crate::session::policy::{Class, Need};
 use crate::session::text::{decode, excerpt};
 use crate::tools::{Builtin, Context, Effect, ToolError, ToolOutcome, Touches, render};
 
-const MOST_EXPORT_BYTES: u64 = 64 << 20;
+const MAX_EXPORT_BYTES: u64 = 64 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ImportLegacySession {
@@ -56,13 +56,13 @@ impl Builtin for ImportLegacySession {
 
 fn read(workspace: &Folder, path: &str) -> Result<Export, ToolError> {
     #[derive(Deserialize)]
-    struct Head {
+    struct FormatOnly {
         format: String,
     }
-    let bytes = workspace.read(path, MOST_EXPORT_BYTES)?;
+    let bytes = workspace.read(path, MAX_EXPORT_BYTES)?;
     let text = decode(&bytes, None);
     let not_one = |why| format!("\"{path}\" is not a file made by `errand export`: {why}.");
-    let Head { format } = serde_json::from_str(&text).map_err(not_one)?;
+    let FormatOnly { format } = serde_json::from_str(&text).map_err(not_one)?;
     if format != FORMAT {
         return Err(format!("\"{path}\" has the format {}; this server reads {FORMAT}.", excerpt(&format, 40)).into());
     }
@@ -72,17 +72,17 @@ fn read(workspace: &Folder, path: &str) -> Result<Export, ToolError> {
 /// All or none. A version that the session has already is not added again.
 async fn add_variants(cx: &Context, mut variants: Vec<ExportedVariant>) -> Result<String, ToolError> {
     let refused = |why: String| ToolError(format!("Nothing was imported: {why}."));
-    if variants.len() > code::MOST_VERSIONS {
-        return Err(refused(code::no_room()));
+    if variants.len() > code::MAX_VERSIONS {
+        return Err(refused(code::too_many_versions()));
     }
-    let vet = move || {
+    let validate = move || {
         for ExportedVariant { name, version, css, js } in &mut variants {
-            *name = code::tidy_name(name);
-            code::vet(name, css, js).map_err(|why| refused(format!("in \"{name}\" version {version}, {why}")))?;
+            *name = code::normalize_name(name);
+            code::validate(name, css, js).map_err(|why| refused(format!("in \"{name}\" version {version}, {why}")))?;
         }
         Ok::<_, ToolError>(variants)
     };
-    let (mut variants, turn) = (cx.blocking(vet).await?, cx.turn);
+    let (mut variants, turn) = (cx.blocking(validate).await?, cx.turn);
     let added = cx.write(move |tx, session| {
         let held = tx.variants(session)?;
         variants.retain(|new| {
@@ -95,7 +95,7 @@ async fn add_variants(cx: &Context, mut variants: Vec<ExportedVariant>) -> Resul
             |new: &ExportedVariant| Ok(super::title(&tx.add_variant(session, turn, &new.name, &new.css, &new.js)?));
         variants.iter().map(add).collect::<crate::store::Result<Vec<_>>>().map(Some)
     });
-    Ok(match &added.await?.ok_or_else(|| refused(code::no_room()))?[..] {
+    Ok(match &added.await?.ok_or_else(|| refused(code::too_many_versions()))?[..] {
         [] => "Its variants are here already.".into(),
         added => format!("Added {}. apply_variant with a name alone shows that variant.", added.join(", ")),
     })

@@ -42,7 +42,7 @@ pub struct Editing {
 impl Context {
     /// Without a `version`, the newest. Without a `name`, the one that is applied.
     async fn variant(&self, name: Option<&str>, version: Option<u32>) -> Result<Variant, ToolError> {
-        let Some(name) = name.map(code::tidy_name).filter(|name| !name.is_empty()) else {
+        let Some(name) = name.map(code::normalize_name).filter(|name| !name.is_empty()) else {
             return self.applied().await?.ok_or_else(|| "No variant is applied. Call apply_variant first.".into());
         };
         let sought = name.clone();

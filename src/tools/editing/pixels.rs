@@ -4,17 +4,17 @@ use image::{ImageFormat, ImageResult, RgbImage};
 
 use crate::browser::Picture;
 
-/// Smoothing of edges differs by less than this between two loads of one page.
+/// Anti-aliasing differs by less than this between two loads of one page.
 const TOLERANCE: u8 = 8;
 
 pub struct Difference {
-    /// From 0 to 1. What only one of them shows counts as changed.
+    /// From 0 to 1. An area that only one screenshot has counts as changed.
     pub share: f64,
     /// How far down the page the first change is.
     pub top: Option<f64>,
 }
 
-/// Takes the PNG parts of each, top to bottom, and holds two decoded at a time. It blocks.
+/// Compares two screenshots, each given as PNG parts from top to bottom. Call it on a blocking thread.
 pub fn difference(before: &[Picture], after: &[Picture]) -> ImageResult<Difference> {
     let (mut changed, mut all, mut top) = (0.0, 0.0, None);
     for part in 0..before.len().max(after.len()) {

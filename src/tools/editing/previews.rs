@@ -14,12 +14,12 @@ use crate::session::policy::{Class, Need};
 use crate::session::text::excerpt;
 use crate::tools::{Builtin, Context, Effect, Facility, ToolError, ToolOutcome, Touches};
 
-const MOST_PREVIEWS: usize = 12;
+const MAX_PREVIEWS: usize = 12;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Chosen(Vec<View>);
+struct PreviewList(Vec<View>);
 
-impl Note for Chosen {
+impl Note for PreviewList {
     const NAME: &'static str = "previews";
 }
 
@@ -48,16 +48,16 @@ impl Builtin for SetPreviews {
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
-        if self.previews.len() > MOST_PREVIEWS {
-            return Err(format!("previews takes at most {MOST_PREVIEWS} entries.").into());
+        if self.previews.len() > MAX_PREVIEWS {
+            return Err(format!("previews takes at most {MAX_PREVIEWS} entries.").into());
         }
-        let target = cx.usual_page().await?.and_then(|url| Url::parse(&url).ok());
+        let target = cx.default_page().await?.and_then(|url| Url::parse(&url).ok());
         let view = |(at, preview): (usize, Preview)| {
             preview.into_view(target.as_ref()).map_err(|ToolError(why)| format!("previews[{at}]: {why}."))
         };
         let views = self.previews.into_iter().enumerate().map(view).collect::<Result<Vec<_>, _>>()?;
         let done = format!("Previews chosen: {}. refresh_previews captures them.", views.len());
-        cx.write(move |tx, session| tx.set_note(session, &Chosen(views))).await?;
+        cx.write(move |tx, session| tx.set_note(session, &PreviewList(views))).await?;
         Ok(done.into())
     }
 }
@@ -95,14 +95,14 @@ impl Builtin for RefreshPreviews {
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let variant = cx.variant(self.name.as_deref(), None).await?;
-        let Chosen(mut views) = cx.read(|db, session| db.note(session)).await?;
+        let PreviewList(mut views) = cx.read(|db, session| db.note(session)).await?;
         if views.is_empty() {
-            let usual = cx.usual_page().await?.ok_or("This session has no target page. Call set_previews first.")?;
+            let usual = cx.default_page().await?.ok_or("This session has no target page. Call set_previews first.")?;
             let others = cx.session.profile.target_page_urls.iter().filter(|url| **url != usual);
             views = [&usual].into_iter().chain(others).flat_map(|url| View::desktop_and_mobile(url)).collect();
         }
         let (mut previews, mut lines) = (Vec::new(), Vec::new());
-        for view in views.iter().take(MOST_PREVIEWS) {
+        for view in views.iter().take(MAX_PREVIEWS) {
             match compare(&cx, &variant, view).await {
                 Ok(compared) => {
                     lines.push(describe(&compared.comparison));

@@ -13,7 +13,7 @@ use crate::session::variant::{Subject, path_patterns};
 use crate::store::Bundle;
 use crate::tools::{Builtin, Context, Effect, ToolError, ToolOutcome, Touches};
 
-const MOST_SITE_BYTES: u64 = 32 << 20;
+const MAX_SITE_BYTES: u64 = 32 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct PublishVariant {
@@ -67,14 +67,14 @@ impl Builtin for DeployLandingPage {
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let workspace = cx.workspace();
-        let (bundle, count) = cx.blocking(move || gather(&workspace, self.directory.trim())).await?;
+        let (bundle, count) = cx.blocking(move || read_site(&workspace, self.directory.trim())).await?;
         let published = cx.write(move |tx, session| tx.publish(session, bundle)).await??;
         Ok(format!("Deployed at {}{}\nFiles: {count}.", cx.toolbox.hosting.origin(), published.path()).into())
     }
 }
 
 /// The folder's files and how many they are. Hidden ones, such as `.env` and all in `.git`, stay private.
-fn gather(workspace: &Folder, typed: &str) -> Result<(Bundle, usize), ToolError> {
+fn read_site(workspace: &Folder, typed: &str) -> Result<(Bundle, usize), ToolError> {
     let directory = crate::sandbox::check_folder_path(if typed == "/" { "" } else { typed })?;
     let listing = workspace.list(&directory)?;
     if listing.truncated {
@@ -87,8 +87,8 @@ fn gather(workspace: &Folder, typed: &str) -> Result<(Bundle, usize), ToolError>
     if public.iter().all(|(name, _)| name != INDEX) {
         return Err(format!("\"{typed}\" is not a folder with an {INDEX} at its top.").into());
     }
-    if public.iter().map(|(_, file)| file.bytes).sum::<u64>() > MOST_SITE_BYTES {
-        return Err(format!("The folder is over the limit of {} MiB for a site.", MOST_SITE_BYTES >> 20).into());
+    if public.iter().map(|(_, file)| file.bytes).sum::<u64>() > MAX_SITE_BYTES {
+        return Err(format!("The folder is over the limit of {} MiB for a site.", MAX_SITE_BYTES >> 20).into());
     }
     let files =
         public.into_iter().map(|(name, file)| workspace.read(&file.path, file.bytes).map(|bytes| (name, bytes)));

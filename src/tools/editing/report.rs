@@ -14,7 +14,7 @@ use crate::session::policy::{Class, Need};
 use crate::session::variant::{TestRun, Variant};
 use crate::tools::{Builtin, Context, Effect, ToolOutcome, Touches};
 
-const MOST_PICTURE_BYTES: usize = 24 << 20;
+const MAX_PICTURE_BYTES: usize = 24 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct PublishQaReport {
@@ -58,7 +58,7 @@ impl Builtin for PublishQaReport {
             cx.read(|db, session| Ok((db.newest_variants(session)?, db.test_runs(session)?))).await?;
         let (mut pictures, mut held) = (HashMap::new(), 0);
         for comparison in variants.iter().flat_map(Variant::comparisons) {
-            for id in [&comparison.before, &comparison.after].into_iter().filter(move |_| held < MOST_PICTURE_BYTES) {
+            for id in [&comparison.before, &comparison.after].into_iter().filter(move |_| held < MAX_PICTURE_BYTES) {
                 let bytes = cx.evidence_bytes(id).await?;
                 held += bytes.len();
                 pictures.insert(id.clone(), BASE64_STANDARD.encode(bytes));

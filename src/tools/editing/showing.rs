@@ -1,4 +1,4 @@
-//! Putting a variant on the agent's own pages, and seeing how it took.
+//! Putting a variant on the agent's own pages, and finding out whether it worked there.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,18 +23,18 @@ impl Note for Applied {
     const NAME: &'static str = "applied";
 }
 
-/// How a variant took on one page.
+/// What went wrong with a variant on one page.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Fit {
+pub struct Faults {
     pub dead_selectors: Vec<String>,
     pub error: Option<String>,
 }
 
-impl Fit {
+impl Faults {
     /// `None` where the page shows no variant.
     pub async fn of(page: &Page) -> Result<Option<Self>, ToolError> {
-        let function = include_str!("fit.js").split_once("export ").map_or("", |(_, function)| function);
+        let function = include_str!("faults.js").split_once("export ").map_or("", |(_, function)| function);
         Ok(serde_json::from_value(page.evaluate(&format!("({function})"), Value::Null).await?)?)
     }
 }
@@ -58,7 +58,7 @@ impl Context {
     }
 
     /// The page to check and test on, where none is named.
-    pub(super) async fn usual_page(&self) -> Result<Option<String>, ToolError> {
+    pub(super) async fn default_page(&self) -> Result<Option<String>, ToolError> {
         let profile = &self.session.profile;
         match profile.target_url.as_ref().or(profile.target_page_urls.first()) {
             Some(target) => Ok(Some(target.clone())),
@@ -73,7 +73,7 @@ impl Context {
         self.page_at_hand().await.map(|(url, _)| url).filter(|url| url.starts_with("http"))
     }
 
-    /// Has `page` show the applied variant, now and after each navigation, wherever it is on a target's site.
+    /// Shows the applied variant on `page`, now and after each navigation, while the page is on a target's site.
     pub async fn show_variant(&self, page: &Page) -> Result<(), ToolError> {
         if self.editing.shown_on.lock().contains(page.id()) {
             return Ok(());

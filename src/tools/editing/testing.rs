@@ -17,10 +17,10 @@ use crate::session::variant::{TestResult, TestRun, TestStatus};
 use crate::store::{SessionKey, Store};
 use crate::tools::{Builtin, Context, Effect, Facility, ToolError, ToolOutcome, Touches};
 
-const MOST_TESTS: usize = 50;
-const MOST_TEST_BYTES: u64 = 256 << 10;
-const MOST_RUNS_AT_ONCE: usize = 3;
-const MOST_OUTPUT_BYTES: usize = 2000;
+const MAX_TESTS: usize = 50;
+const MAX_TEST_BYTES: u64 = 256 << 10;
+const MAX_CONCURRENT_RUNS: usize = 3;
+const MAX_OUTPUT_BYTES: usize = 2000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct RunTests {
@@ -54,8 +54,8 @@ impl Builtin for RunTests {
         {
             let mut running = cx.editing.test_runs.lock();
             running.retain(|_, task| task.try_join_next().is_none());
-            if running.len() >= MOST_RUNS_AT_ONCE {
-                return Err(format!("{MOST_RUNS_AT_ONCE} test runs are under way. Wait for one first.").into());
+            if running.len() >= MAX_CONCURRENT_RUNS {
+                return Err(format!("{MAX_CONCURRENT_RUNS} test runs are under way. Wait for one first.").into());
             }
         }
         let unfinished = |(path, _): &(String, String)| TestResult {
@@ -73,7 +73,7 @@ impl Builtin for RunTests {
             store: cx.toolbox.store.clone(),
             session: cx.session.key,
             viewport,
-            url: cx.usual_page().await?,
+            url: cx.default_page().await?,
             script: variant.as_ref().map(|variant| variant.draft_script(&cx.session.id)),
         };
         runner.save(&run).await?;
@@ -94,17 +94,17 @@ fn read_tests(workspace: &Folder, paths: &[String]) -> Result<Vec<(String, Strin
             Err(FileError::NotFound(_)) => Vec::new(),
             listing => vec![listing?],
         },
-        paths => paths.iter().take(MOST_TESTS + 1).map(|path| list(path)).collect::<Result<_, _>>()?,
+        paths => paths.iter().take(MAX_TESTS + 1).map(|path| list(path)).collect::<Result<_, _>>()?,
     };
     let files = listings.into_iter().flat_map(|listing| listing.files).map(|file| file.path);
     let files: IndexSet<_> = files.filter(|path| path.to_ascii_lowercase().ends_with(".js")).collect();
     if files.is_empty() {
         return Err("There are no tests. Write one with write_file first, such as tests/cta.js.".into());
     }
-    if files.len().max(paths.len()) > MOST_TESTS {
-        return Err(format!("A run takes at most {MOST_TESTS} files. Name some in paths.").into());
+    if files.len().max(paths.len()) > MAX_TESTS {
+        return Err(format!("A run takes at most {MAX_TESTS} files. Name some in paths.").into());
     }
-    let read = |path: String| Ok((path.clone(), decode(&workspace.read(&path, MOST_TEST_BYTES)?, None).into_owned()));
+    let read = |path: String| Ok((path.clone(), decode(&workspace.read(&path, MAX_TEST_BYTES)?, None).into_owned()));
     files.into_iter().map(read).collect()
 }
 
@@ -126,7 +126,7 @@ impl Runner {
                 Err(ToolError(why)) => (TestStatus::Failed, why),
             };
             self.browser.redact(&mut output);
-            output.truncate(output.floor_char_boundary(MOST_OUTPUT_BYTES));
+            output.truncate(output.floor_char_boundary(MAX_OUTPUT_BYTES));
             run.results[at] = TestResult { path, status, output: output.trim().into() };
             if let Err(error) = self.save(&run).await {
                 return tracing::warn!("test results could not be saved: {error}");

@@ -1,6 +1,6 @@
-// Runs in a page that shows a draft variant. All that follows the keyword below is sent as one expression.
+// Runs in a page that shows a draft variant. The exported function is sent as one expression.
 
-export function fit() {
+export function faults() {
   const entries = /** @type {any} */ (window)[Symbol.for("errand.variants")]?.values() ?? [];
   const state = [...entries].find((entry) => entry.settings.draft)?.state();
   if (!state) return null;
