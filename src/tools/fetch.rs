@@ -9,20 +9,20 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
-use super::documents::{self, Document, MOST_BYTES, Part};
+use super::documents::{self, MAX_BYTES, Selection, SourceFile};
 use super::target::Answer;
 use super::{Builtin, Context, ToolError, ToolOutcome};
 use crate::net::http::{Request, header};
 use crate::net::{self, Timeouts};
 
 const MAX_REDIRECTS: usize = 10;
-const FETCH_TIME: Duration = Duration::from_secs(60);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct FetchUrl {
     url: String,
     #[serde(flatten)]
-    part: Part,
+    selection: Selection,
 }
 
 impl Builtin for FetchUrl {
@@ -35,13 +35,13 @@ impl Builtin for FetchUrl {
             Ok(download) => download,
             Err(ToolError(why)) => return Err(cx.judge_load(&self.url, Err(why)).unwrap_or_default().into()),
         };
-        let Download { url, status, media_type, bytes } = download;
-        let document = Document { bytes: bytes.clone(), name: url.path(), media_type: media_type.as_ref() };
-        let (sandbox, part) = (&cx.toolbox.sandbox, &self.part);
+        let Fetched { url, status, media_type, bytes } = download;
+        let document = SourceFile { bytes: bytes.clone(), name: url.path(), media_type: media_type.as_ref() };
+        let (sandbox, selection) = (&cx.toolbox.sandbox, &self.selection);
         let (html, read) = if document.is_page() {
-            (String::from_utf8_lossy(&bytes), documents::read_page(sandbox, document, url.clone(), part).await)
+            (String::from_utf8_lossy(&bytes), documents::read_page(sandbox, document, url.clone(), selection).await)
         } else {
-            ("".into(), documents::read(sandbox, document, part).await.map(|text| (text, bytes.len())))
+            ("".into(), documents::read(sandbox, document, selection).await.map(|text| (text, bytes.len())))
         };
         let answer = Answer { status, html: &html, text_bytes: read.as_ref().map_or(bytes.len(), |(_, whole)| *whole) };
         match (cx.judge_load(&self.url, Ok(answer)), read) {
@@ -53,7 +53,7 @@ impl Builtin for FetchUrl {
     }
 }
 
-pub struct Download {
+pub struct Fetched {
     /// Where the redirects ended.
     pub url: Url,
     pub status: u16,
@@ -62,7 +62,7 @@ pub struct Download {
 }
 
 /// Follows redirects itself, so that each hop is guarded and gets only its own origin's credentials.
-pub async fn download(cx: &Context, address: &str) -> Result<Download, ToolError> {
+pub async fn download(cx: &Context, address: &str) -> Result<Fetched, ToolError> {
     let mut url = Url::parse(address.trim()).map_err(|why| format!("that is not a full web address ({why})"))?;
     for _ in 0..=MAX_REDIRECTS {
         if !matches!(url.scheme(), "http" | "https") {
@@ -74,7 +74,7 @@ pub async fn download(cx: &Context, address: &str) -> Result<Download, ToolError
             let value = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
             let Some(location) = value(header::LOCATION) else {
                 let media_type = value(header::CONTENT_TYPE).and_then(|value| value.parse().ok());
-                return Ok(Download { url, status: head.status.as_u16(), media_type, bytes });
+                return Ok(Fetched { url, status: head.status.as_u16(), media_type, bytes });
             };
             url = url.join(location)?;
             continue;
@@ -91,9 +91,9 @@ pub async fn download(cx: &Context, address: &str) -> Result<Download, ToolError
             }
             let media_type = response.header(header::CONTENT_TYPE).and_then(|value| value.parse().ok());
             let status = response.status.as_u16();
-            Ok(Ok(Download { url: here, status, media_type, bytes: response.bytes(MOST_BYTES as usize)?.into() }))
+            Ok(Ok(Fetched { url: here, status, media_type, bytes: response.bytes(MAX_BYTES as usize)?.into() }))
         };
-        match cx.toolbox.web.send(request.body(Bytes::new())?, Timeouts::total(FETCH_TIME), read).await?? {
+        match cx.toolbox.web.send(request.body(Bytes::new())?, Timeouts::total(FETCH_TIMEOUT), read).await?? {
             Ok(download) => return Ok(download),
             Err(next) => url = next,
         }

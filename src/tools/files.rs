@@ -7,13 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
-use super::documents::{self, Document, MOST_BYTES, Part};
+use super::documents::{self, MAX_BYTES, Selection, SourceFile};
 use super::{Builtin, Context, Effect, ToolOutcome, Touches};
-use crate::sandbox::FileError;
 use crate::session::policy::Need;
 
-/// Reading this much takes less time than handing the work to another thread.
-const QUICK_BYTES: u64 = 64 << 10;
 /// Each write holds a thread until the disk has synced, and more at once are no faster.
 static WRITERS: Semaphore = Semaphore::const_new(16);
 
@@ -21,7 +18,7 @@ static WRITERS: Semaphore = Semaphore::const_new(16);
 pub struct ReadFile {
     path: String,
     #[serde(flatten)]
-    part: Part,
+    selection: Selection,
 }
 
 impl Builtin for ReadFile {
@@ -32,12 +29,9 @@ impl Builtin for ReadFile {
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let (workspace, path) = (cx.workspace(), self.path.clone());
-        let bytes = match workspace.read(&path, QUICK_BYTES) {
-            Err(FileError::TooLarge { .. }) => cx.blocking(move || workspace.read(&path, MOST_BYTES)).await?,
-            small => small?,
-        };
-        let document = Document { bytes: bytes.into(), name: &self.path, media_type: None };
-        let text = documents::read(&cx.toolbox.sandbox, document, &self.part).await?;
+        let bytes = cx.blocking(move || workspace.read(&path, MAX_BYTES)).await?;
+        let document = SourceFile { bytes: bytes.into(), name: &self.path, media_type: None };
+        let text = documents::read(&cx.toolbox.sandbox, document, &self.selection).await?;
         Ok(if text.is_empty() { "[The file is empty.]".into() } else { text }.into())
     }
 }
@@ -58,7 +52,7 @@ impl Builtin for WriteFile {
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let workspace = cx.workspace();
         let done = format!("Wrote {} bytes to {}.", self.content.len(), self.path);
-        let _place = WRITERS.acquire().await?;
+        let _permit = WRITERS.acquire().await?;
         cx.blocking(move || workspace.write(&self.path, self.content.as_bytes())).await?;
         Ok(done.into())
     }

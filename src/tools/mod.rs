@@ -4,7 +4,7 @@ mod ask;
 mod browser;
 mod context;
 mod delegation;
-pub mod documents;
+mod documents;
 mod editing;
 mod evidence;
 mod fetch;
@@ -21,6 +21,7 @@ mod transcript;
 
 pub use context::Context;
 pub use delegation::{AgentOrder, Delegate};
+pub use documents::converter_main;
 pub use search::SearchService;
 pub use skills::{Skill, discover as discover_skills};
 pub use tool::{Builtin, Command, Effect, Facility, Output, Tool, ToolError, ToolOutcome, Touches};

@@ -15,9 +15,9 @@ use crate::net::{Client, Response, Timeouts};
 use crate::session::policy::Class;
 use crate::session::text::excerpt;
 
-const MOST_RESULTS: usize = 10;
+const MAX_RESULTS: usize = 10;
 const MAX_REPLY_BYTES: usize = 8 << 20;
-const SEARCH_TIME: Duration = Duration::from_secs(30);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct SearchService {
     /// With everything but the query.
@@ -37,11 +37,11 @@ impl SearchService {
 
     pub fn brave(mut base: Url, key: SecretString) -> Self {
         base.set_path(&format!("{}/res/v1/web/search", base.path().trim_end_matches('/')));
-        base.query_pairs_mut().append_pair("count", &MOST_RESULTS.to_string()).append_pair("text_decorations", "false");
+        base.query_pairs_mut().append_pair("count", &MAX_RESULTS.to_string()).append_pair("text_decorations", "false");
         Self { endpoint: base, brave_key: Some(key), client: Client::direct() }
     }
 
-    async fn ask(&self, query: &str) -> Result<Results, ToolError> {
+    async fn search(&self, query: &str) -> Result<SearchResponse, ToolError> {
         let mut url = self.endpoint.clone();
         url.query_pairs_mut().append_pair("q", query);
         let mut request = Request::get(url.as_str()).header(header::ACCEPT, "application/json");
@@ -50,10 +50,10 @@ impl SearchService {
         }
         let read = |mut response: Response| response.bytes(MAX_REPLY_BYTES).map(|bytes| (response.status, bytes));
         let (status, bytes) =
-            self.client.send(request.body(Bytes::new())?, Timeouts::total(SEARCH_TIME), read).await??;
+            self.client.send(request.body(Bytes::new())?, Timeouts::total(SEARCH_TIMEOUT), read).await??;
         let cause = match (status, self.brave_key.is_some()) {
             (StatusCode::OK, _) => {
-                let mut results: Results =
+                let mut results: SearchResponse =
                     serde_json::from_slice(&bytes).map_err(|_| "its answer is not a result list")?;
                 return Ok(results.web.take().map_or(results, |web| *web));
             }
@@ -71,14 +71,14 @@ impl SearchService {
 /// SearXNG's answer. Brave's has the same list under `web`, and leaves that out when it is empty.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Results {
-    results: Vec<Found>,
-    web: Option<Box<Results>>,
+struct SearchResponse {
+    results: Vec<SearchHit>,
+    web: Option<Box<SearchResponse>>,
     unresponsive_engines: Vec<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-struct Found {
+struct SearchHit {
     title: Option<String>,
     url: Option<String>,
     #[serde(alias = "description")]
@@ -103,17 +103,17 @@ impl Builtin for WebSearch {
         }
         let service = cx.toolbox.search.as_ref().ok_or("There is no search service.")?;
         let answer =
-            service.ask(self.query.trim()).await.map_err(|why| format!("The search service failed: {}", why.0))?;
-        let entry = |found: &Found| {
+            service.search(self.query.trim()).await.map_err(|why| format!("The search service failed: {}", why.0))?;
+        let entry = |hit: &SearchHit| {
             let line = |text: &Option<String>| excerpt(text.as_deref().unwrap_or_default(), 500);
-            Some(format!("{}\n{}\n{}", line(&found.title), found.url.as_ref()?, line(&found.content)))
+            Some(format!("{}\n{}\n{}", line(&hit.title), hit.url.as_ref()?, line(&hit.content)))
         };
-        let entries: Vec<_> = answer.results.iter().filter_map(entry).take(MOST_RESULTS).collect();
+        let entries: Vec<_> = answer.results.iter().filter_map(entry).take(MAX_RESULTS).collect();
         match (entries.is_empty(), answer.unresponsive_engines.len()) {
             (false, _) => Ok(entries.join("\n\n").into()),
             (true, 0) => Ok(String::from("Nothing was found.").into()),
-            (true, silent) => {
-                Err(format!("Nothing was found, but {silent} of the search engines did not answer.").into())
+            (true, unresponsive) => {
+                Err(format!("Nothing was found, but {unresponsive} of the search engines did not answer.").into())
             }
         }
     }

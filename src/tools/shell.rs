@@ -10,8 +10,8 @@ use super::{Builtin, Context, Effect, Facility, ToolError, ToolOutcome, Touches}
 use crate::sandbox::{Exit, FOLDER_LIMIT, Limits};
 use crate::session::policy::Need;
 
-const USUAL_SECONDS: u64 = 120;
-const MOST_SECONDS: u64 = 600;
+const DEFAULT_SECONDS: u64 = 120;
+const MAX_SECONDS: u64 = 600;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct RunShell {
@@ -31,7 +31,7 @@ impl Builtin for RunShell {
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
-        let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0).unwrap_or(USUAL_SECONDS).min(MOST_SECONDS);
+        let seconds = self.timeout_seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
         let output = cx.toolbox.sandbox.shell(&cx.workspace(), &self.command, Duration::from_secs(seconds)).await?;
 
         let mut sections = vec![output.stdout.text()];
@@ -55,7 +55,7 @@ fn failure(exit: Exit, seconds: u64) -> Option<String> {
         Exit::Code(0) => return None,
         Exit::Code(code) => format!("Exit code {code}."),
         Exit::OutOfTime => format!(
-            "Stopped at its time limit of {seconds} s. Do less in one call, or set timeout_seconds, up to {MOST_SECONDS}."
+            "Stopped at its time limit of {seconds} s. Do less in one call, or set timeout_seconds, up to {MAX_SECONDS}."
         ),
         Exit::OutOfMemory => {
             format!("Stopped at its memory limit of {} MiB. Work in smaller pieces.", Limits::MEMORY >> 20)

@@ -39,11 +39,11 @@ pub fn discover(root: &Path) -> io::Result<Vec<Skill>> {
         folders.iter().filter(|folder| folder.is_dir() && !is_hidden(folder)).filter_map(read).collect();
     skills.sort_by(|a, b| (&a.name, &a.folder).cmp(&(&b.name, &b.folder)));
     skills.dedup_by(|later, first| {
-        let is_twin = later.name == first.name;
-        if is_twin {
+        let is_duplicate = later.name == first.name;
+        if is_duplicate {
             tracing::warn!(folder = ?later.folder, why = "another has its name", "a skill was left out");
         }
-        is_twin
+        is_duplicate
     });
     Ok(skills)
 }
@@ -100,7 +100,7 @@ fn as_yaml(lines: &[&str]) -> Option<String> {
     }
 }
 
-/// Also the name of its folder in the workspace.
+/// A skill's name as the model gives it, which is also the name of its folder in the workspace.
 fn normal_name(name: &str) -> String {
     name.trim().to_lowercase().replace(|c: char| !c.is_alphanumeric(), "-")
 }

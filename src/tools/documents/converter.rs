@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use undoc::FormatType;
 use url::Url;
 
-use super::{Part, Unreadable, html, picture, text, workbook};
+use super::{Selection, Unreadable, html, picture, text, workbook};
 use crate::sandbox::{Exit, FILTER_TIME, Limits, Output, Sandbox};
 use crate::session::text::excerpt;
 
@@ -18,15 +18,15 @@ const ARGUMENT: &str = "--convert-document";
 const REFUSED: u8 = 65;
 
 #[derive(Serialize, Deserialize)]
-pub enum Job {
-    Office(Part),
+pub enum Conversion {
+    Office(Selection),
     Page { url: Url, charset: Option<String> },
     Picture,
 }
 
-pub async fn run(sandbox: &Sandbox, job: &Job, input: Bytes) -> Result<Vec<u8>, Unreadable> {
-    let job = serde_json::to_string(job).map_err(|error| Unreadable(error.to_string()))?;
-    let output = filter(sandbox, sandbox.executable(), &[ARGUMENT, &job], input).await?;
+pub async fn run(sandbox: &Sandbox, conversion: &Conversion, input: Bytes) -> Result<Vec<u8>, Unreadable> {
+    let conversion = serde_json::to_string(conversion).map_err(|error| Unreadable(error.to_string()))?;
+    let output = filter(sandbox, sandbox.executable(), &[ARGUMENT, &conversion], input).await?;
     match output.exit {
         Exit::Code(0) => Ok(output.stdout.bytes),
         Exit::Code(code) if code == i32::from(REFUSED) => Err(Unreadable(output.stdout.text())),
@@ -37,16 +37,14 @@ pub async fn run(sandbox: &Sandbox, job: &Job, input: Bytes) -> Result<Vec<u8>, 
 /// Runs `program` on `input`. Passing a limit is an error; an exit code is left to the caller.
 pub async fn filter(sandbox: &Sandbox, program: &Path, args: &[&str], input: Bytes) -> Result<Output, Unreadable> {
     let output = sandbox.filter(program, args, input).await.map_err(|error| Unreadable(error.to_string()))?;
-    // What Rust, C++ and poppler say when the limit refuses them memory.
-    let starved = |complaint: String| {
-        ["memory allocation of", "out of memory", "bad_alloc"]
-            .iter()
-            .any(|sign| complaint.to_lowercase().contains(sign))
+    // What Rust, C++ and poppler print when an allocation fails.
+    let ran_out_of_memory = |stderr: String| {
+        ["memory allocation of", "out of memory", "bad_alloc"].iter().any(|sign| stderr.to_lowercase().contains(sign))
     };
     let excess = match output.exit {
         Exit::OutOfTime => format!("more than {} seconds", FILTER_TIME.as_secs()),
         Exit::Code(0) if output.stdout.omitted == 0 => return Ok(output),
-        Exit::Code(code) if code != 0 && !starved(output.stderr.text()) => return Ok(output),
+        Exit::Code(code) if code != 0 && !ran_out_of_memory(output.stderr.text()) => return Ok(output),
         _ => format!("more than {} MiB of memory", Limits::MEMORY >> 20),
     };
     Err(Unreadable(format!("The file is too large or complex once unpacked: reading it takes {excess}.")))
@@ -56,10 +54,10 @@ pub async fn filter(sandbox: &Sandbox, program: &Path, args: &[&str], input: Byt
 pub fn converter_main() -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);
     args.next().filter(|first| first == ARGUMENT)?;
-    let job = serde_json::from_slice(args.next()?.as_encoded_bytes()).ok()?;
+    let conversion = serde_json::from_slice(args.next()?.as_encoded_bytes()).ok()?;
     let mut input = Vec::new();
     let answered = io::stdin().read_to_end(&mut input).and_then(|_| {
-        let (code, answer) = match convert(job, input) {
+        let (code, answer) = match convert(conversion, input) {
             Ok(answer) => (0, answer),
             Err(Unreadable(message)) => (REFUSED, message.into()),
         };
@@ -68,22 +66,22 @@ pub fn converter_main() -> Option<ExitCode> {
     Some(answered.map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
-fn convert(job: Job, input: Vec<u8>) -> Result<Vec<u8>, Unreadable> {
-    match job {
-        Job::Office(part) => office(&input, &part).map(String::into_bytes),
-        Job::Page { url, charset } => html::markdown(&input, url, charset.as_deref()).map(String::into_bytes),
-        Job::Picture => picture::fit(input).map(|picture| picture.bytes),
+fn convert(conversion: Conversion, input: Vec<u8>) -> Result<Vec<u8>, Unreadable> {
+    match conversion {
+        Conversion::Office(selection) => office(&input, &selection).map(String::into_bytes),
+        Conversion::Page { url, charset } => html::markdown(&input, url, charset.as_deref()).map(String::into_bytes),
+        Conversion::Picture => picture::fit(input).map(|picture| picture.bytes),
     }
 }
 
-fn office(bytes: &[u8], part: &Part) -> Result<String, Unreadable> {
+fn office(bytes: &[u8], selection: &Selection) -> Result<String, Unreadable> {
     match undoc::detect_format_from_bytes(bytes) {
-        Ok(FormatType::Docx | FormatType::Pptx) => text::lines(&markdown(bytes).map_err(explain)?, part),
+        Ok(FormatType::Docx | FormatType::Pptx) => text::lines(&markdown(bytes).map_err(explain)?, selection),
         Ok(format @ (FormatType::Doc | FormatType::Ppt)) => {
             Err(Unreadable(format!("This is a {format}, which cannot be read. Ask for it as DOCX, PPTX or PDF.")))
         }
         Err(error @ (undoc::Error::Encrypted | undoc::Error::ZipArchive(_))) => Err(explain(error)),
-        _ => workbook::read(bytes, part),
+        _ => workbook::read(bytes, selection),
     }
 }
 

@@ -17,11 +17,11 @@ use crate::session::text::excerpt;
 
 /// Elements opened below this depth are left out and their text is kept. The parser's work for each tag grows
 /// with depth, and the converter recurses.
-const MOST_DEPTH: usize = 200;
-/// How far into a page its own word on its charset is looked for.
+const MAX_DEPTH: usize = 200;
+/// How much of a page is searched for a `<meta>` charset.
 const HEAD_BYTES: usize = 16 * 1024;
 /// Elements whose content is not for reading.
-const UNREAD: [&str; 7] = ["script", "style", "svg", "template", "iframe", "noembed", "noframes"];
+const SKIPPED: [&str; 7] = ["script", "style", "svg", "template", "iframe", "noembed", "noframes"];
 
 pub fn markdown(bytes: &[u8], url: Url, charset: Option<&str>) -> Result<String, Unreadable> {
     let head = String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_BYTES)]);
@@ -36,7 +36,7 @@ pub fn markdown(bytes: &[u8], url: Url, charset: Option<&str>) -> Result<String,
         let title = excerpt(&element.node.first_child()?.text()?, 500);
         Some(format!("Title: {title}\n\n").into())
     };
-    let converter = htmd::HtmlToMarkdown::builder().options(options).skip_tags(UNREAD.into());
+    let converter = htmd::HtmlToMarkdown::builder().options(options).skip_tags(SKIPPED.into());
     let converter = converter.add_handler(vec!["title"], title).add_handler(vec!["table"], tables::table);
     converter.add_handler(tables::PARTS.into(), tables::layout).build().convert(parse(&text, url).0).map_err(damaged)
 }
@@ -46,8 +46,8 @@ fn parse(text: &str, url: Url) -> (Handle, Option<&'static str>) {
     // With scripting off, <noscript> holds markup to be read.
     let builder =
         TreeBuilder::new(RcDom::default(), TreeBuilderOpts { scripting_enabled: false, ..Default::default() });
-    let sieve = Sieve { builder, base: RefCell::new(url), is_full: Cell::new(false), left_out: Cell::new(0) };
-    let (tokenizer, input, mut charset) = (Tokenizer::new(sieve, Default::default()), BufferQueue::default(), None);
+    let filter = TokenFilter { builder, base: RefCell::new(url), is_full: Cell::new(false), left_out: Cell::new(0) };
+    let (tokenizer, input, mut charset) = (Tokenizer::new(filter, Default::default()), BufferQueue::default(), None);
     input.push_back(text.into());
     loop {
         match tokenizer.feed(&input) {
@@ -65,7 +65,7 @@ fn parse(text: &str, url: Url) -> (Handle, Option<&'static str>) {
 }
 
 /// Stands between html5ever's tokenizer and its tree builder, to bound depth and make addresses absolute.
-struct Sieve {
+struct TokenFilter {
     builder: TreeBuilder<Handle, RcDom>,
     base: RefCell<Url>,
     is_full: Cell<bool>,
@@ -73,11 +73,11 @@ struct Sieve {
     left_out: Cell<usize>,
 }
 
-impl Sieve {
+impl TokenFilter {
     fn leaves_out(&self, tag: &Tag) -> bool {
-        let is_unread = UNREAD.contains(&&*tag.name) && !matches!(&*tag.name, "svg" | "template");
+        let is_skipped = SKIPPED.contains(&&*tag.name) && !matches!(&*tag.name, "svg" | "template");
         // These hold only text, so they add no depth, unless they stand in a drawing.
-        if is_unread && !self.builder.adjusted_current_node_present_but_not_in_html_namespace() {
+        if is_skipped && !self.builder.adjusted_current_node_present_but_not_in_html_namespace() {
             return false;
         }
         let left_out = match tag.kind {
@@ -107,7 +107,7 @@ impl Sieve {
     }
 }
 
-impl TokenSink for Sieve {
+impl TokenSink for TokenFilter {
     type Handle = Handle;
 
     fn process_token(&self, mut token: Token, line: u64) -> TokenSinkResult<Handle> {
@@ -122,7 +122,7 @@ impl TokenSink for Sieve {
         self.resolve_addresses(tag);
         let (result, open) = (self.builder.process_token(token, line), Count::default());
         self.builder.trace_handles(&open);
-        self.is_full.set(open.0.get() > MOST_DEPTH);
+        self.is_full.set(open.0.get() > MAX_DEPTH);
         result
     }
 

@@ -1,6 +1,6 @@
-//! Files as a model can take them in: text for documents, a bounded PNG or JPEG for pictures.
+//! Converts files for a model: documents to text, pictures to a PNG or JPEG of bounded size.
 //!
-//! All but plain text is parsed in a child process, so a file that explodes costs one call.
+//! All but plain text is parsed in a child process, so a file that crashes its parser fails only one call.
 
 mod cells;
 mod converter;
@@ -19,17 +19,17 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use converter::converter_main;
-pub use picture::{Picture, fit};
 
-use self::converter::Job;
+use self::converter::Conversion;
+use self::picture::ModelImage;
 use crate::sandbox::Sandbox;
 
 /// The largest file that is read.
-pub const MOST_BYTES: u64 = 32 << 20;
-/// About how much text one call gives when the model does not ask for a count: little enough to be shown whole.
-const PORTION: usize = 16_000;
-/// And when it does.
-const LARGEST_PORTION: usize = 500_000;
+pub const MAX_BYTES: u64 = 32 << 20;
+/// Roughly the text that one call returns without a `count`. It is small enough not to be clipped.
+const DEFAULT_READ_BYTES: usize = 16_000;
+/// The most text that one call returns.
+const MAX_READ_BYTES: usize = 500_000;
 
 /// Why a file cannot be read, in words for the model.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub struct Unreadable(pub String);
 
 /// Which part of a document to read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Part {
+pub struct Selection {
     /// PDF: the first page to read, from 1.
     pub page: Option<u32>,
     /// Spreadsheet: the sheet's name.
@@ -49,21 +49,21 @@ pub struct Part {
     pub count: Option<u32>,
 }
 
-impl Part {
+impl Selection {
     fn first_row(&self) -> u32 {
         self.row.unwrap_or(1).max(1)
     }
 
-    /// Whether `taken` pages or rows, of `bytes` in all, are all that this call should give.
+    /// Whether the call should stop after `taken` pages or rows that total `bytes`.
     fn is_full(&self, taken: usize, bytes: usize) -> bool {
         match self.count.filter(|&count| count > 0) {
-            Some(count) => taken >= count as usize || bytes >= LARGEST_PORTION,
-            None => bytes >= PORTION,
+            Some(count) => taken >= count as usize || bytes >= MAX_READ_BYTES,
+            None => bytes >= DEFAULT_READ_BYTES,
         }
     }
 }
 
-pub struct Document<'a> {
+pub struct SourceFile<'a> {
     pub bytes: Bytes,
     /// A path or the path of a URL.
     pub name: &'a str,
@@ -71,27 +71,27 @@ pub struct Document<'a> {
     pub media_type: Option<&'a Mime>,
 }
 
-enum Kind {
+enum FileKind {
     Pdf,
     Office,
     Picture,
     Other,
 }
 
-impl Document<'_> {
-    /// By content, since names and headers are often wrong.
-    fn kind(&self) -> Kind {
+impl SourceFile<'_> {
+    /// Decided by content, since names and headers are often wrong.
+    fn kind(&self) -> FileKind {
         let start = &self.bytes[..self.bytes.len().min(1024)];
         // A PDF may have other bytes before its header.
-        let late_header = || self.claim() == Some("pdf") && memchr::memmem::find(start, b"%PDF-").is_some();
+        let late_header = || self.declared_format() == Some("pdf") && memchr::memmem::find(start, b"%PDF-").is_some();
         if start.starts_with(b"%PDF-") || late_header() {
-            Kind::Pdf
+            FileKind::Pdf
         } else if start.starts_with(b"PK\x03\x04") || start.starts_with(b"\xD0\xCF\x11\xE0") {
-            Kind::Office
+            FileKind::Office
         } else if image::guess_format(start).is_ok_and(|format| format.reading_enabled()) {
-            Kind::Picture
+            FileKind::Picture
         } else {
-            Kind::Other
+            FileKind::Other
         }
     }
 
@@ -107,11 +107,11 @@ impl Document<'_> {
             Some(declared) => matches!(declared.essence_str(), "text/html" | "application/xhtml+xml"),
             None => starts_with(b"<!doctype html") || starts_with(b"<html"),
         };
-        is_html && matches!(self.kind(), Kind::Other)
+        is_html && matches!(self.kind(), FileKind::Other)
     }
 
     /// The binary format that the name or header says this is.
-    fn claim(&self) -> Option<&'static str> {
+    fn declared_format(&self) -> Option<&'static str> {
         let extension = self.name.rsplit_once('.').map_or("", |(_, extension)| extension);
         ["pdf", "xlsx", "xls", "ods", "docx", "pptx"].into_iter().find(|format| {
             let is_declared =
@@ -122,35 +122,35 @@ impl Document<'_> {
 }
 
 /// One part of a document as text, which says what else there is and how to ask for it.
-pub async fn read(sandbox: &Sandbox, document: Document<'_>, part: &Part) -> Result<String, Unreadable> {
+pub async fn read(sandbox: &Sandbox, document: SourceFile<'_>, selection: &Selection) -> Result<String, Unreadable> {
     match document.kind() {
-        Kind::Pdf => pdf::read(sandbox, document.bytes, part).await,
-        Kind::Office => {
-            let text = converter::run(sandbox, &Job::Office(part.clone()), document.bytes).await?;
+        FileKind::Pdf => pdf::read(sandbox, document.bytes, selection).await,
+        FileKind::Office => {
+            let text = converter::run(sandbox, &Conversion::Office(selection.clone()), document.bytes).await?;
             Ok(String::from_utf8_lossy(&text).into_owned())
         }
-        Kind::Picture => Err(Unreadable("This is a picture. Look at it with view_image.".into())),
-        Kind::Other => text::read(&document, part).await,
+        FileKind::Picture => Err(Unreadable("This is a picture. Look at it with view_image.".into())),
+        FileKind::Other => text::read(&document, selection).await,
     }
 }
 
 /// A web page as Markdown: the chosen part, and how many bytes the whole has.
 pub async fn read_page(
     sandbox: &Sandbox,
-    page: Document<'_>,
+    page: SourceFile<'_>,
     url: Url,
-    part: &Part,
+    selection: &Selection,
 ) -> Result<(String, usize), Unreadable> {
-    let markdown = converter::run(sandbox, &Job::Page { url, charset: page.charset() }, page.bytes).await?;
-    Ok((text::lines(&String::from_utf8_lossy(&markdown), part)?, markdown.len()))
+    let markdown = converter::run(sandbox, &Conversion::Page { url, charset: page.charset() }, page.bytes).await?;
+    Ok((text::lines(&String::from_utf8_lossy(&markdown), selection)?, markdown.len()))
 }
 
 /// A picture, or one page of a PDF, fit for a model.
-pub async fn view(sandbox: &Sandbox, document: Document<'_>, page: Option<u32>) -> Result<Picture, Unreadable> {
+pub async fn view(sandbox: &Sandbox, document: SourceFile<'_>, page: Option<u32>) -> Result<ModelImage, Unreadable> {
     match document.kind() {
-        Kind::Pdf => pdf::render(sandbox, document.bytes, page.unwrap_or(1).max(1)).await,
-        Kind::Picture => Picture::new(converter::run(sandbox, &Job::Picture, document.bytes).await?),
-        Kind::Office | Kind::Other => Err(Unreadable(
+        FileKind::Pdf => pdf::render(sandbox, document.bytes, page.unwrap_or(1).max(1)).await,
+        FileKind::Picture => ModelImage::new(converter::run(sandbox, &Conversion::Picture, document.bytes).await?),
+        FileKind::Office | FileKind::Other => Err(Unreadable(
             "This is not a PNG, JPEG, GIF, WebP or PDF file. Read a document with read_file or fetch_url; \
              see a web page or an SVG in the browser."
                 .into(),

@@ -4,19 +4,19 @@ use std::fmt::Write;
 
 use bytes::Bytes;
 
-use super::converter::{self, Job, damaged, encrypted};
-use super::{Part, Picture, Unreadable, picture};
+use super::converter::{self, Conversion, damaged, encrypted};
+use super::{ModelImage, Selection, Unreadable, picture};
 use crate::sandbox::{Exit, Output, Sandbox};
 
 /// The most pages converted for one call, without a count and with one.
-const USUAL_PAGES: u32 = 10;
-const MOST_PAGES: u32 = 200;
+const DEFAULT_PAGES: u32 = 10;
+const MAX_PAGES: u32 = 200;
 /// Small print stays legible at this many pixels on the longer side.
 const RENDERED_SIDE: &str = "1800";
 
-pub async fn read(sandbox: &Sandbox, bytes: Bytes, part: &Part) -> Result<String, Unreadable> {
-    let first = part.page.unwrap_or(1).max(1);
-    let wanted = part.count.filter(|&count| count > 0).unwrap_or(USUAL_PAGES).min(MOST_PAGES);
+pub async fn read(sandbox: &Sandbox, bytes: Bytes, selection: &Selection) -> Result<String, Unreadable> {
+    let first = selection.page.unwrap_or(1).max(1);
+    let wanted = selection.count.filter(|&count| count > 0).unwrap_or(DEFAULT_PAGES).min(MAX_PAGES);
     let (from, to) = (first.to_string(), first.saturating_add(wanted - 1).to_string());
     // `-layout` keeps a table's cells on their row.
     let args = ["-f", &from, "-l", &to, "-layout", "-enc", "UTF-8", "-", "-"];
@@ -32,7 +32,7 @@ pub async fn read(sandbox: &Sandbox, bytes: Bytes, part: &Part) -> Result<String
         };
         _ = write!(pages, "\n--- Page {number} ---\n{page}\n");
         last = number;
-        if part.is_full((number - first + 1) as usize, pages.len()) {
+        if selection.is_full((number - first + 1) as usize, pages.len()) {
             break;
         }
     }
@@ -46,21 +46,21 @@ pub async fn read(sandbox: &Sandbox, bytes: Bytes, part: &Part) -> Result<String
     Ok(text)
 }
 
-pub async fn render(sandbox: &Sandbox, bytes: Bytes, page: u32) -> Result<Picture, Unreadable> {
+pub async fn render(sandbox: &Sandbox, bytes: Bytes, page: u32) -> Result<ModelImage, Unreadable> {
     let number = page.to_string();
     let args = ["-f", &number, "-l", &number, "-singlefile", "-cropbox", "-png", "-scale-to", RENDERED_SIDE, "-"];
     let (total, output) = tokio::join!(count_pages(sandbox, &bytes, page), poppler(sandbox, "pdftoppm", &args, &bytes));
     let (total, mut png) = (total?, output?.stdout.bytes);
-    if png.len() > picture::MOST_BYTES {
-        png = converter::run(sandbox, &Job::Picture, png.into()).await?;
+    if png.len() > picture::MAX_BYTES {
+        png = converter::run(sandbox, &Conversion::Picture, png.into()).await?;
     }
-    Ok(Picture { page: Some((page, total)), ..Picture::new(png)? })
+    Ok(ModelImage { page: Some((page, total)), ..ModelImage::new(png)? })
 }
 
 /// The number of pages, if `page` is one of them.
 async fn count_pages(sandbox: &Sandbox, bytes: &Bytes, page: u32) -> Result<u32, Unreadable> {
     let info = poppler(sandbox, "pdfinfo", &["-"], bytes).await?.stdout.text();
-    // From the end, because the title comes first and may say anything.
+    // Searched from the end, because the title comes first and could itself contain "Pages:".
     let total = info.lines().rev().find_map(|line| line.strip_prefix("Pages:")?.trim().parse().ok());
     match total.ok_or_else(|| damaged("it has no pages"))? {
         total if page > total => Err(Unreadable(format!("There is no page {page}: the last is page {total}."))),
@@ -74,7 +74,7 @@ async fn poppler(sandbox: &Sandbox, tool: &str, args: &[&str], bytes: &Bytes) ->
     let output = converter::filter(sandbox, &program, args, bytes.clone()).await?;
     match (output.exit, output.stderr.text()) {
         (Exit::Code(0), _) => Ok(output),
-        (_, complaint) if complaint.contains("password") || complaint.contains("security handler") => Err(encrypted()),
-        (_, complaint) => Err(damaged(complaint.lines().next_back().unwrap_or("the reader crashed on it"))),
+        (_, stderr) if stderr.contains("password") || stderr.contains("security handler") => Err(encrypted()),
+        (_, stderr) => Err(damaged(stderr.lines().next_back().unwrap_or("the reader crashed on it"))),
     }
 }

@@ -4,7 +4,7 @@
 use htmd::element_handler::{Context, Element, HandlerResult, Handlers};
 use htmd::node::Node;
 
-const MOST_SPAN: usize = 100;
+const MAX_SPAN: usize = 100;
 
 /// What `table` hands to `layout`, and otherwise reads itself.
 pub const PARTS: [&str; 6] = ["thead", "tbody", "tfoot", "tr", "th", "td"];
@@ -40,7 +40,7 @@ pub fn table(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult
                     values.push(String::new());
                 }
                 let span = |name| cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1usize).max(1);
-                let (start, end) = (values.len(), values.len() + span("colspan").min(MOST_SPAN));
+                let (start, end) = (values.len(), values.len() + span("colspan").min(MAX_SPAN));
                 values.push(text(&cell));
                 values.resize(end, String::new());
                 covered.resize(covered.len().max(end), 0);

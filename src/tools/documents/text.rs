@@ -3,30 +3,30 @@
 use std::borrow::Cow;
 
 use super::converter::damaged;
-use super::{Document, LARGEST_PORTION, Part, Unreadable};
+use super::{MAX_READ_BYTES, Selection, SourceFile, Unreadable};
 use crate::session::text::decode;
 
-/// Past this size, guessing an encoding takes long enough to hold up other sessions.
-const QUICK: usize = 64 * 1024;
-
-pub async fn read(document: &Document<'_>, part: &Part) -> Result<String, Unreadable> {
+pub async fn read(document: &SourceFile<'_>, selection: &Selection) -> Result<String, Unreadable> {
     let charset = document.charset();
-    let (bytes, claim, part) = (document.bytes.clone(), document.claim(), part.clone());
-    let work = move || plain(&bytes, charset.as_deref(), claim, &part);
-    if document.bytes.len() <= QUICK {
-        return work();
-    }
+    let (bytes, declared, selection) = (document.bytes.clone(), document.declared_format(), selection.clone());
+    let work = move || plain(&bytes, charset.as_deref(), declared, &selection);
     tokio::task::spawn_blocking(work).await.map_err(|error| Unreadable(error.to_string()))?
 }
 
-fn plain(bytes: &[u8], charset: Option<&str>, claim: Option<&str>, part: &Part) -> Result<String, Unreadable> {
-    let Some(claim) = claim.map(str::to_uppercase) else { return lines(&decoded(bytes, charset)?, part) };
+fn plain(
+    bytes: &[u8],
+    charset: Option<&str>,
+    declared: Option<&str>,
+    selection: &Selection,
+) -> Result<String, Unreadable> {
+    let Some(declared) = declared.map(str::to_uppercase) else { return lines(&decoded(bytes, charset)?, selection) };
     match decoded(bytes, charset) {
-        _ if bytes.is_empty() => Err(Unreadable(format!("The {claim} file is empty: it has 0 bytes."))),
-        Ok(text) => {
-            Ok(format!("[This is plain text, not the {claim} file that it is said to be.]\n{}", lines(&text, part)?))
-        }
-        Err(_) => Err(damaged(format!("it does not start as a {claim} file does"))),
+        _ if bytes.is_empty() => Err(Unreadable(format!("The {declared} file is empty: it has 0 bytes."))),
+        Ok(text) => Ok(format!(
+            "[This is plain text, not the {declared} file that it is said to be.]\n{}",
+            lines(&text, selection)?
+        )),
+        Err(_) => Err(damaged(format!("it does not start as a {declared} file does"))),
     }
 }
 
@@ -45,9 +45,9 @@ pub fn decoded<'a>(bytes: &'a [u8], charset: Option<&str>) -> Result<Cow<'a, str
 }
 
 /// All of `text`, unless some lines were asked for or it is very long.
-pub fn lines(text: &str, part: &Part) -> Result<String, Unreadable> {
-    let first = part.first_row() as usize;
-    if first == 1 && part.count.is_none() && text.len() <= LARGEST_PORTION {
+pub fn lines(text: &str, selection: &Selection) -> Result<String, Unreadable> {
+    let first = selection.first_row() as usize;
+    if first == 1 && selection.count.is_none() && text.len() <= MAX_READ_BYTES {
         return Ok(text.into());
     }
     let (total, mut shown, mut taken) = (text.lines().count(), String::new(), 0);
@@ -57,7 +57,7 @@ pub fn lines(text: &str, part: &Part) -> Result<String, Unreadable> {
     for line in text.split_inclusive('\n').skip(first - 1) {
         shown.push_str(line);
         taken += 1;
-        if part.is_full(taken, shown.len()) {
+        if selection.is_full(taken, shown.len()) {
             break;
         }
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Map;
 
-use super::{Document, MOST_BYTES};
+use super::{MAX_BYTES, SourceFile};
 use crate::session::Image;
 use crate::session::text::excerpt;
 use crate::tools::fetch::download;
@@ -29,7 +29,7 @@ impl Builtin for ViewImage {
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let source = self.source.trim();
         let (bytes, kept_as) = load(&cx, source).await?;
-        let document = Document { bytes: bytes.clone(), name: source, media_type: None };
+        let document = SourceFile { bytes: bytes.clone(), name: source, media_type: None };
         let picture = super::view(&cx.toolbox.sandbox, document, self.page).await?;
 
         let page = picture.page.map(|(page, total)| format!(", page {page} of {total}")).unwrap_or_default();
@@ -50,7 +50,7 @@ impl Builtin for ViewImage {
 
 /// Keeps a picture from an untrusted source as evidence, in a form fit for the model.
 pub async fn keep(cx: &Context, title: &str, bytes: Bytes) -> Result<Image, ToolError> {
-    let picture = super::view(&cx.toolbox.sandbox, Document { bytes, name: title, media_type: None }, None).await?;
+    let picture = super::view(&cx.toolbox.sandbox, SourceFile { bytes, name: title, media_type: None }, None).await?;
     let bytes = Bytes::from(picture.bytes);
     Ok(cx.keep_evidence("image", title, picture.media_type, bytes.clone(), Map::new()).await?.image(bytes))
 }
@@ -73,5 +73,5 @@ async fn load(cx: &Context, source: &str) -> Result<(Bytes, Option<String>), Too
         return Err("That is no web address or evidence id, and this session has no workspace.".into());
     }
     let (workspace, path) = (cx.workspace(), source.to_owned());
-    Ok((cx.blocking(move || workspace.read(&path, MOST_BYTES)).await?.into(), None))
+    Ok((cx.blocking(move || workspace.read(&path, MAX_BYTES)).await?.into(), None))
 }

@@ -1,4 +1,4 @@
-//! XLSX, XLS and ODS workbooks, one stretch of one sheet at a time, as CSV.
+//! XLSX, XLS and ODS workbooks, some rows of one sheet at a time, as CSV.
 
 use std::fmt::Write;
 use std::io::Cursor;
@@ -6,46 +6,46 @@ use std::io::Cursor;
 use calamine::{Data, DataRef, Ods, Reader, Sheet, SheetType, SheetVisible, Sheets, Xls};
 
 use super::converter::{damaged, encrypted};
-use super::{Part, Unreadable, cells};
+use super::{Selection, Unreadable, cells};
 use crate::session::text::excerpt;
 
 type Book<'a> = Sheets<Cursor<&'a [u8]>>;
 
-pub fn read(bytes: &[u8], part: &Part) -> Result<String, Unreadable> {
+pub fn read(bytes: &[u8], selection: &Selection) -> Result<String, Unreadable> {
     let mut book = open(bytes)?;
     let sheets: Vec<Sheet> = book.sheets_metadata().iter().filter(|s| s.typ == SheetType::WorkSheet).cloned().collect();
     let label = |sheet: &Sheet| format!("{:?}{}", sheet.name, if is_visible(sheet) { "" } else { " (hidden)" });
     let all = sheets.iter().map(label).collect::<Vec<_>>().join(", ");
-    let sheet = choose(&sheets, part.sheet.as_deref()).ok_or_else(|| {
-        let wanted = excerpt(part.sheet.as_deref().unwrap_or_default(), 60);
+    let sheet = choose(&sheets, selection.sheet.as_deref()).ok_or_else(|| {
+        let wanted = excerpt(selection.sheet.as_deref().unwrap_or_default(), 60);
         Unreadable(format!("There is no sheet {wanted:?}. The sheets are: {all}."))
     })?;
 
-    let mut stretch = Stretch { part, rows: Vec::new(), bytes: 0, last_seen: 0, next: None };
-    let size = stretch.fill(&mut book, &sheet.name).map_err(damaged)?;
-    let mut text = match (stretch.rows.first(), stretch.rows.last()) {
+    let mut rows = SheetRows { selection, rows: Vec::new(), bytes: 0, last_seen: 0, next: None };
+    let size = rows.fill(&mut book, &sheet.name).map_err(damaged)?;
+    let mut text = match (rows.rows.first(), rows.rows.last()) {
         (Some((first, _)), Some((last, _))) => {
-            // A sheet's stated size is only its writer's word, so it is not trusted past what was seen.
-            let total = match stretch.next {
+            // The size that a file declares for a sheet can be wrong, so it is shown as an estimate.
+            let total = match rows.next {
                 None => format!(" of {last}"),
                 Some(next) if size >= next => format!(" of about {size}"),
                 Some(_) => String::new(),
             };
-            let (sheet, csv) = (label(sheet), stretch.csv().map_err(damaged)?);
+            let (sheet, csv) = (label(sheet), rows.csv().map_err(damaged)?);
             format!(
                 "Sheet {sheet}, rows {first} to {last}{total}, as CSV. Each line starts with its row's number.\n{csv}"
             )
         }
-        _ if stretch.last_seen == 0 => format!("Sheet {} is empty.\n", label(sheet)),
+        _ if rows.last_seen == 0 => format!("Sheet {} is empty.\n", label(sheet)),
         _ => {
-            let (first, last) = (part.first_row(), stretch.last_seen);
+            let (first, last) = (selection.first_row(), rows.last_seen);
             return Err(Unreadable(format!(
                 "There is no row {first} in sheet {}: the last is row {last}.",
                 label(sheet)
             )));
         }
     };
-    if let Some(next) = stretch.next {
+    if let Some(next) = rows.next {
         _ = writeln!(text, "[For more, call again with sheet={:?} and row={next}.]", sheet.name);
     }
     if sheets.len() > 1 {
@@ -55,7 +55,7 @@ pub fn read(bytes: &[u8], part: &Part) -> Result<String, Unreadable> {
 }
 
 fn open(bytes: &[u8]) -> Result<Book<'_>, Unreadable> {
-    // calamine's own detection keeps no cause, so the cause is asked for separately.
+    // calamine's format detection discards the error, so the file is opened again to find out if it is encrypted.
     calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(|_| {
         match (Xls::new(Cursor::new(bytes)), Ods::new(Cursor::new(bytes))) {
             (Err(calamine::XlsError::Password), _) | (_, Err(calamine::OdsError::Password)) => encrypted(),
@@ -83,8 +83,8 @@ fn choose<'a>(sheets: &'a [Sheet], wanted: Option<&str>) -> Option<&'a Sheet> {
 }
 
 /// The rows that one call shows. Rows are numbered from 1, and empty ones are left out.
-struct Stretch<'a> {
-    part: &'a Part,
+struct SheetRows<'a> {
+    selection: &'a Selection,
     rows: Vec<(u32, Vec<String>)>,
     bytes: usize,
     last_seen: u32,
@@ -92,8 +92,8 @@ struct Stretch<'a> {
     next: Option<u32>,
 }
 
-impl Stretch<'_> {
-    /// Gives the number of rows that the sheet is said to have.
+impl SheetRows<'_> {
+    /// Reads the selected rows, and returns the row count that the file declares.
     fn fill(&mut self, book: &mut Book, sheet: &str) -> Result<u32, calamine::Error> {
         // XLSX can be read as a stream, so the first rows of a long sheet come at once.
         if let Sheets::Xlsx(book) = book {
@@ -128,11 +128,11 @@ impl Stretch<'_> {
         }
         let (row, column) = (row.saturating_add(1), column as usize);
         self.last_seen = row;
-        if row < self.part.first_row() {
+        if row < self.selection.first_row() {
             return;
         }
         if self.rows.last().is_none_or(|(current, _)| *current != row) {
-            if self.part.is_full(self.rows.len(), self.bytes) {
+            if self.selection.is_full(self.rows.len(), self.bytes) {
                 self.next = Some(row);
                 return;
             }

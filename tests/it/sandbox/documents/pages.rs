@@ -1,13 +1,14 @@
-use errand::tools::documents::{self, Document, Part};
+use serde_json::json;
 
-use super::{Fixture, assert_refused};
+use super::{assert_refused, call};
+use crate::support::Site;
 
-async fn page(bytes: impl Into<Vec<u8>>, content_type: &str) -> Result<String, String> {
-    let (media_type, url) = (content_type.parse().unwrap(), "http://shop.test/a/b.html".parse().unwrap());
-    let page = Document { bytes: bytes.into().into(), name: "b.html", media_type: Some(&media_type) };
-    assert!(page.is_page());
-    let read = documents::read_page(&Fixture::new().sandbox, page, url, &Part::default()).await;
-    read.map(|(text, _)| text).map_err(|error| error.0)
+/// What `fetch_url` gives for a page at `http://shop.test/a/b.html`.
+async fn page(bytes: impl Into<Vec<u8>>, content_type: &'static str) -> Result<String, String> {
+    let bytes = bytes.into();
+    let site = Site::start(move |_| std::future::ready(([("content-type", content_type)], bytes.clone()))).await;
+    let (text, _) = call(&[], "fetch_url", json!({"url": format!("{}/a/b.html", site.url)})).await?;
+    Ok(text.replace(&site.url, "http://shop.test"))
 }
 
 #[tokio::test]

@@ -55,7 +55,7 @@ async fn a_page_is_rendered() {
     for (page, has_ink) in [(1, false), (2, true)] {
         let picture = view(&document, Some(page)).await.unwrap();
         assert_eq!((picture.media_type, picture.width, picture.height), ("image/png", 1350, 1800));
-        assert_eq!(picture.page, Some((page, 2)));
+        assert!(picture.caption.contains(&format!("page {page} of 2")), "{}", picture.caption);
         assert_eq!(image::load_from_memory(&picture.bytes).unwrap().as_bytes().contains(&0), has_ink);
     }
     assert_refused(view(&document, Some(3)).await, "the last is page 2");
