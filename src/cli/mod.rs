@@ -16,6 +16,7 @@ mod serve;
 mod sessions;
 mod settings;
 mod usage;
+mod vacuum;
 
 use std::process::ExitCode;
 
@@ -66,6 +67,9 @@ enum Command {
     /// Unpack a backup into an empty or missing data directory
     #[command(after_help = "Example:\n  errand restore errand.tar.gz --data /srv/errand")]
     Restore(backup::Arguments),
+    /// Shrink a stopped server's database, erasing fragments of deleted sessions
+    #[command(after_help = "Example:\n  errand vacuum --data /srv/errand")]
+    Vacuum(data::DataDir),
     /// Print one session as a file, without secrets
     Export(export::Arguments),
     /// See what a provider is sent for a schema
@@ -80,17 +84,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let cli = settings::parse();
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    // glibc would make eight heaps for each core, each with its own slack, for threads that mostly wait.
-    // SAFETY: it sets one number of the allocator's, and no other thread has started.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, cores as i32 + 1);
-    }
-    // Most work is on other threads: the writer's, the network's and the blocking pool's. An idle worker
-    // here would only be woken for nothing.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(cores.div_ceil(2)).enable_all().build();
-    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // A blocked read of the terminal must not hold the exit.
         runtime.shutdown_background();
@@ -119,6 +113,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Usage(arguments)) => usage::run(arguments).await,
         Some(Command::Backup(arguments)) => backup::backup(arguments).await,
         Some(Command::Restore(arguments)) => backup::restore(arguments).await,
+        Some(Command::Vacuum(data)) => vacuum::run(data),
         Some(Command::Export(arguments)) => export::run(arguments).await,
         Some(Command::Schema(command)) => schema::run(command),
         Some(Command::Doctor(settings)) => doctor::run(*settings).await,

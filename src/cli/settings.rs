@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::error::{ContextKind, ContextValue};
-use clap::{Args, CommandFactory, Parser, ValueEnum, value_parser};
+use clap::{Args, CommandFactory, FromArgMatches, ValueEnum, value_parser};
 use secrecy::SecretString;
 use url::Url;
 
@@ -122,19 +122,11 @@ pub enum LogFormat {
     Json,
 }
 
-/// Parses the command line, naming the variable in any complaint. Call it before any thread starts.
+/// Parses the command line, naming the variable in any complaint.
 pub(super) fn parse() -> Cli {
     let command = Cli::command();
-    for name in variables(&command) {
-        // SAFETY: no other thread exists yet to read the environment.
-        match variable(name) {
-            Some(value) => unsafe { std::env::set_var(name, value) },
-            None if std::env::var(name).is_ok() => unsafe { std::env::remove_var(name) },
-            None => {}
-        }
-    }
-    // Built again, since an argument reads its variable when it is made.
-    Cli::try_parse().unwrap_or_else(|mut error| {
+    let matches = trim_variables(command.clone()).try_get_matches();
+    matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|mut error| {
         if let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
             && let Some(argument) =
                 command.get_arguments().find(|known| known.get_long() == flag.trim_start_matches('-').split(' ').next())
@@ -143,6 +135,18 @@ pub(super) fn parse() -> Cli {
             error.insert(ContextKind::InvalidArg, ContextValue::String(format!("{flag} ({})", name.display())));
         }
         error.exit()
+    })
+}
+
+/// clap takes a variable as it stands. Where one is blank or padded, the argument gets its trimmed value as a default.
+fn trim_variables(command: clap::Command) -> clap::Command {
+    command.mut_subcommands(trim_variables).mut_args(|argument| {
+        let Some(Ok(value)) = argument.get_env().map(std::env::var) else { return argument };
+        match value.trim() {
+            "" => argument.env(None),
+            trimmed if trimmed == value => argument,
+            trimmed => argument.env(None).default_value(&*trimmed.to_owned().leak()).hide_default_value(true),
+        }
     })
 }
 

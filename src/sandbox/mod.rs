@@ -1,5 +1,7 @@
 //! Workspace files and bubblewrap.
 
+#![allow(unsafe_code, reason = "isolating a child takes system calls between fork and exec")]
+
 #[cfg(target_os = "linux")]
 mod bubblewrap;
 mod capture;

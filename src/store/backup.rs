@@ -1,4 +1,4 @@
-//! Copying a database that a server may be writing to. Nothing here changes or migrates it.
+//! Copying and rewriting a whole database. Nothing here migrates it.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -29,4 +29,14 @@ impl Original {
     pub fn sessions(&self) -> Result<HashSet<String>> {
         Ok(Db(&self.0).all("SELECT public_id FROM sessions", [], |row| row.get(0))?.into_iter().collect())
     }
+}
+
+/// Rebuilds the file from its live rows, which removes free pages and any fragments of deleted rows.
+pub fn vacuum(path: &Path) -> Result<()> {
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // The exclusive lock is refused while any other program has the database open. A checkpoint beside Litestream
+    // could damage its replica.
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    format::vet(&connection)?;
+    Ok(connection.execute_batch("PRAGMA synchronous = FULL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?)
 }

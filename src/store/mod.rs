@@ -1,7 +1,6 @@
 //! All SQL. The database is the queue and the journal: what is not committed here has not happened.
 
 mod backup;
-mod blanking;
 mod children;
 mod columns;
 mod deliveries;
@@ -44,7 +43,7 @@ use rusqlite::ErrorCode::{DatabaseBusy, DiskFull, SystemIoFailure};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use rusqlite_migration::{M, Migrations};
 
-pub use backup::Original;
+pub use backup::{Original, vacuum};
 pub use children::Child;
 pub use deliveries::{Attempt, Delivery, DeliveryState, DueDelivery, Parcel};
 pub use endings::End;
@@ -115,7 +114,6 @@ pub struct Store {
 impl Store {
     /// Opens the file, making or migrating it first where needed.
     pub fn open(path: &Path) -> Result<Self> {
-        blanking::install();
         let mut connection = Connection::open(path)?;
         tune(&mut connection)?;
         format::vet(&connection)?;

@@ -173,7 +173,8 @@ async fn a_newer_or_foreign_database_is_refused_untouched() {
     for (data, why) in [(app.data(), "newer version"), (foreign, "not an Errand"), (text, "not an Errand")] {
         let bytes = || ["errand.db", "errand.db-wal"].map(|name| fs::read(data.join(name)).ok());
         let before = bytes();
-        for command in [&["serve", "--listen", "127.0.0.1:0"][..], &["keys", "list"], &["backup", "saved"]] {
+        for command in [&["serve", "--listen", "127.0.0.1:0"][..], &["keys", "list"], &["backup", "saved"], &["vacuum"]]
+        {
             assert_has(refusal(&app, &[command, &["--data", data.to_str().unwrap()]].concat()).await, why);
             assert!(bytes() == before, "{command:?} changed {data:?}");
         }

@@ -1,7 +1,7 @@
-//! Delete leaves nothing of a session in any byte of the data directory.
+//! Delete overwrites a session, and `errand vacuum` removes the fragments that SQLite left between other rows.
 
 use errand::session::{Origin, SessionId};
-use errand::store::{NewSession, NewTurn, SessionKey, Store};
+use errand::store::{NewSession, NewTurn, Store};
 use futures_util::future::join_all;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{begin, database, done, files_in, model, with_files};
 use crate::standin::Reply;
-use crate::support::{App, Site, eventually};
+use crate::support::{App, Site, assert_has, errand, eventually};
 
 fn traces(app: &App, words: &[&str]) -> Vec<String> {
     traces_in(&app.data(), words)
@@ -68,7 +68,7 @@ async fn nothing_is_left_of_any_part_of_a_session() {
 
 /// Sessions share pages, and SQLite moves their rows about as pages split and merge.
 #[tokio::test]
-async fn nothing_is_left_between_the_rows_of_other_sessions() {
+async fn a_vacuum_leaves_nothing_between_the_rows_of_other_sessions() {
     let folder = tempfile::tempdir().unwrap();
     let (store, mut rng) = (Store::open(&folder.path().join("errand.db")).unwrap(), StdRng::seed_from_u64(1));
     let creates = (0..1500).map(|number| {
@@ -94,16 +94,36 @@ async fn nothing_is_left_between_the_rows_of_other_sessions() {
         store.write(move |tx| tx.delete_session(&tx.find_session(&id)?.unwrap()).and_then(|_| tx.finish_erasure(&id)))
     });
     join_all(deletes.collect::<Vec<_>>()).await.into_iter().for_each(Result::unwrap);
-    assert_eq!(traces_in(folder.path(), &["zqxsecret"]), [""; 0]);
+    let size = || folder.path().join("errand.db").metadata().unwrap().len();
+    let (fragments, before) = (traces_in(folder.path(), &["zqxsecret"]).len(), size());
+    assert!(fragments < 300, "{fragments} fragments are left of some 5,000 copies");
 
-    // Whatever is written next must not bring any back.
-    store
-        .write(|tx| (1..1500).step_by(3).try_for_each(|key| tx.cancel(&tx.session(SessionKey(key))?).map(drop)))
-        .await
-        .unwrap();
+    drop(store);
+    let output = errand().arg("vacuum").arg("--data").arg(folder.path()).output().await.unwrap();
+    assert_has(String::from_utf8_lossy(&output.stderr), "Rewrote");
     assert_eq!(traces_in(folder.path(), &["zqxsecret"]), [""; 0]);
+    assert!(size() < before / 2, "{} of {before} bytes", size());
     let database = rusqlite::Connection::open(folder.path().join("errand.db")).unwrap();
     assert_eq!(database.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    assert_eq!(database.query_row("SELECT count(*) FROM sessions", [], |row| row.get(0)), Ok(500));
+}
+
+#[tokio::test]
+async fn a_vacuum_is_refused_beside_a_server_or_reader_and_loses_nothing_after_a_crash() {
+    let model = model(|_| done()).await;
+    let mut app = App::start(&model).await;
+    let turn = begin(&app, "Find me.", json!({})).await;
+    let value = turn.value(&app).await;
+    assert_has(String::from_utf8_lossy(&app.try_cli(&["vacuum"]).await.stderr), "holds the lock");
+    let reader = database(&app);
+    reader.execute_batch("SELECT count(*) FROM sessions").unwrap();
+    app.signal(Signal::KILL).await;
+    assert_has(String::from_utf8_lossy(&app.try_cli(&["vacuum"]).await.stderr), "such as Litestream");
+    drop(reader);
+    app.cli(&["vacuum"]).await;
+    app.launch().await;
+    assert_eq!(turn.value(&app).await, value);
+    assert_eq!(app.get("/api/sessions?q=find").await["sessions"][0]["sessionId"], turn.session_id);
 }
 
 #[tokio::test]
