@@ -70,9 +70,9 @@ impl Run<'_> {
             violations: Vec::new(),
         };
         let judge = move || match reply.stop {
-            provider::Stop::CutOff => failed("the output was cut off at the model's token limit".into(), text),
-            provider::Stop::Refused(why) => failed(format!("the model refused: {why}"), text),
-            provider::Stop::Done => match format.schema.read(&format.plan, &text) {
+            provider::StopReason::CutOff => failed("the output was cut off at the model's token limit".into(), text),
+            provider::StopReason::Refused(why) => failed(format!("the model refused: {why}"), text),
+            provider::StopReason::Done => match format.schema.read(&format.plan, &text) {
                 Ok(value) => Verdict::Ready { value: value.into() },
                 Err(violations) => {
                     let violations: Vec<_> = violations.iter().map(ToString::to_string).collect();

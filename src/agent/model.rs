@@ -34,9 +34,9 @@ impl Run<'_> {
     pub async fn step(&mut self) -> Result<(), Stop> {
         let Reply { mut parts, mut replay, stop, .. } = self.ask(Ask::Step).await?;
         let incomplete = match stop {
-            provider::Stop::Done => None,
-            provider::Stop::CutOff => Some("The model's reply was cut off at its output limit.".into()),
-            provider::Stop::Refused(why) => {
+            provider::StopReason::Done => None,
+            provider::StopReason::CutOff => Some("The model's reply was cut off at its output limit.".into()),
+            provider::StopReason::Refused(why) => {
                 parts.retain(|part| matches!(part, Part::Text { .. }));
                 replay = None;
                 Some(format!("The model refused: {why}"))

@@ -5,7 +5,7 @@
 use super::dialect::Dialect;
 use super::price::{Rates, Surcharge};
 
-pub struct Known {
+pub struct KnownModel {
     pub id: &'static str,
     pub context_window: u32,
     pub rates: Rates,
@@ -14,7 +14,7 @@ pub struct Known {
 const HAIKU_LONG: Option<Surcharge> = Some(Surcharge { above: 100_000, input: 5.0, output: 5.0 });
 const GPT_LONG: Option<Surcharge> = Some(Surcharge { above: 272_000, input: 2.0, output: 1.5 });
 
-const ANTHROPIC: &[Known] = &[
+const ANTHROPIC: &[KnownModel] = &[
     known("claude-sonnet-5-6", 1_000_000, [2.0, 0.1, 10.0], None),
     known("claude-opus-5-6", 1_000_000, [4.0, 0.2, 20.0], None),
     known("claude-fable-5-2", 1_000_000, [8.0, 0.2, 40.0], None),
@@ -34,7 +34,7 @@ const ANTHROPIC: &[Known] = &[
     known("claude-haiku-4-5", 200_000, [1.0, 0.1, 5.0], None),
 ];
 
-const OPENAI: &[Known] = &[
+const OPENAI: &[KnownModel] = &[
     known("gpt-6.2-sol", 1_050_000, [2.0, 0.1, 10.0], GPT_LONG),
     known("gpt-6.3-astra", 1_050_000, [8.0, 0.4, 40.0], GPT_LONG),
     known("gpt-6.2-astra", 1_050_000, [8.0, 0.4, 40.0], GPT_LONG),
@@ -52,7 +52,7 @@ const OPENAI: &[Known] = &[
     known("gpt-5.4-nano", 400_000, [0.2, 0.02, 1.25], None),
 ];
 
-const GEMINI: &[Known] = &[
+const GEMINI: &[KnownModel] = &[
     known("gemini-3.8-flash", 1_000_000, [1.5, 0.15, 7.5], None),
     known("gemini-4-argon", 1_048_576, [4.0, 0.2, 20.0], None),
     known("gemini-4-carbon", 1_048_576, [4.0, 0.2, 20.0], None),
@@ -66,12 +66,12 @@ const GEMINI: &[Known] = &[
 ];
 
 /// `prices` are for input, cached input and output. Every model here that counts cache writes charges a quarter more.
-const fn known(id: &'static str, context_window: u32, prices: [f64; 3], surcharge: Option<Surcharge>) -> Known {
+const fn known(id: &'static str, context_window: u32, prices: [f64; 3], surcharge: Option<Surcharge>) -> KnownModel {
     let [input, cache_read, output] = prices;
-    Known { id, context_window, rates: Rates { input, cache_read, cache_write: input * 1.25, output, surcharge } }
+    KnownModel { id, context_window, rates: Rates { input, cache_read, cache_write: input * 1.25, output, surcharge } }
 }
 
-pub fn models(dialect: Dialect) -> &'static [Known] {
+pub fn models(dialect: Dialect) -> &'static [KnownModel] {
     match dialect {
         Dialect::Anthropic => ANTHROPIC,
         Dialect::Responses => OPENAI,
@@ -81,7 +81,7 @@ pub fn models(dialect: Dialect) -> &'static [Known] {
 }
 
 /// Finds a model by its id or by a dated snapshot's, such as `claude-haiku-4-5-20251001`.
-pub fn find(dialect: Dialect, id: &str) -> Option<&'static Known> {
+pub fn find(dialect: Dialect, id: &str) -> Option<&'static KnownModel> {
     let is_date = |suffix: &str| {
         suffix.starts_with("-20") && suffix.len() >= 9 && suffix.bytes().all(|b| b.is_ascii_digit() || b == b'-')
     };

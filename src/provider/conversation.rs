@@ -1,17 +1,17 @@
 //! The requests that make up one call. Nearly always there is one; there are more when the provider pauses its
-//! reply, or objects to something that the request can do without.
+//! reply, or refuses something that the request can do without.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::dialect::{Dialect, Prompt};
-use super::draft::{Asked, Draft, Ending};
-use super::exchange::Exchange;
-use super::failure::{Fault, Objection};
-use super::history::{self, AssistantTurn, Reader, Said, Turn, is_blank, texts};
-use super::model::Served;
+use super::failure::{ApiError, KnownError};
+use super::history::{self, AssistantPart, AssistantTurn, HistoryTurn, Recipient, is_blank, texts};
+use super::model::ModelInner;
 use super::price::Tokens;
-use super::replay::{self, Binding, Context, Mark};
-use super::{Call, Failure, FailureKind, Reply, Stop};
+use super::replay::{self, Binding, PlacedItem, ReplayContext};
+use super::reply::{CallContext, ReplyBuilder, StreamEnd};
+use super::response::ResponseReader;
+use super::{Call, Failure, FailureKind, Reply, StopReason};
 use crate::net::Timeouts;
 use crate::session::text::excerpt;
 use crate::session::{Part, Usage};
@@ -19,67 +19,66 @@ use crate::session::{Part, Usage};
 const MAX_REQUESTS: usize = 12;
 const MAX_QUOTED_CHARS: usize = 1000;
 
-struct Conversation<'a> {
-    model: &'a Served,
-    dialect: Dialect,
+struct CallState<'a> {
+    model: &'a ModelInner,
     call: Call<'a>,
     usage: Usage,
-    /// The objections that the request has been changed for.
-    conceded: Vec<Objection>,
+    /// The errors that the request has already been changed for.
+    workarounds: Vec<KnownError>,
     /// The reply so far, when the provider wants it back.
-    paused: Option<(Vec<Part>, Vec<Mark>)>,
+    paused: Option<(Vec<Part>, Vec<PlacedItem>)>,
     continuation: Option<String>,
 }
 
-pub async fn converse(model: &Served, call: Call<'_>, on_text: Box<dyn FnMut(&str) + Send>) -> Result<Reply, Failure> {
-    let (target, dialect) = (&model.target, model.target.dialect);
+pub async fn send(model: &ModelInner, call: Call<'_>, on_text: Box<dyn FnMut(&str) + Send>) -> Result<Reply, Failure> {
+    let (upstream, dialect) = (&model.upstream, model.upstream.dialect);
     let usage = Tokens::default().priced(model.rates);
-    let mut this = Conversation { model, dialect, call, usage, conceded: Vec::new(), paused: None, continuation: None };
-    let mut exchange = Exchange { dialect, had_format: call.format.is_some(), draft: Draft::default(), on_text };
+    let mut state = CallState { model, call, usage, workarounds: Vec::new(), paused: None, continuation: None };
+    let mut reader = ResponseReader { dialect, had_format: call.format.is_some(), reply: Default::default(), on_text };
     for _ in 0..MAX_REQUESTS {
         let mut binding = None;
         let request = || {
             let body;
-            (body, binding) = this.body();
-            target.request(&model.uri, body)
+            (body, binding) = state.body();
+            upstream.request(&model.uri, body)
         };
-        let timeouts = Timeouts { total: None, idle: dialect.patience() };
-        let sent = target.client().send_made(request, timeouts, move |response| {
-            let ending = exchange.read(response);
-            (exchange, ending)
+        let timeouts = Timeouts { total: None, idle: dialect.idle_timeout() };
+        let sent = upstream.client().send_made(request, timeouts, move |response| {
+            let ending = reader.read(response);
+            (reader, ending)
         });
         let ending;
-        (exchange, ending) = sent.await.map_err(|error| {
-            let words = format!("no answer from {}: {error}", target.origin());
-            this.failure(Fault::new(FailureKind::Transient, words))
+        (reader, ending) = sent.await.map_err(|error| {
+            let message = format!("no answer from {}: {error}", upstream.origin());
+            state.failure(ApiError::new(FailureKind::Transient, message))
         })?;
-        this.usage += std::mem::take(&mut exchange.draft.tokens).priced(model.rates);
-        if let Some(stop) = this.conclude(ending, &exchange.draft)? {
-            return Ok(this.reply(exchange.draft, stop, binding));
+        state.usage += std::mem::take(&mut reader.reply.tokens).priced(model.rates);
+        if let Some(stop) = state.conclude(ending, &reader.reply)? {
+            return Ok(state.reply(reader.reply, stop, binding));
         }
     }
-    Err(this.failure(Fault::new(FailureKind::Transient, "the reply kept pausing and never ended")))
+    Err(state.failure(ApiError::new(FailureKind::Transient, "the reply kept pausing and never ended")))
 }
 
-impl Conversation<'_> {
-    /// The next request, and what its reply's reasoning will be bound to. Without tools, none travels either way.
+impl CallState<'_> {
+    /// The next request, and what its reply's reasoning will be bound to. Without tools, reasoning is neither sent nor kept.
     fn body(&self) -> (Vec<u8>, Option<Binding>) {
-        let Self { model, dialect, call, .. } = *self;
-        let reader = Reader { dialect, tools: call.tools, sees_images: model.sees_images.load(Relaxed) };
+        let (model, call, dialect) = (self.model, self.call, self.model.upstream.dialect);
+        let reader = Recipient { dialect, tools: call.tools, sees_images: model.sees_images.load(Relaxed) };
         let mut turns = history::fit(call.history, call.closing, reader);
-        let context = Context {
+        let context = ReplayContext {
             model: &model.name,
             dialect,
             system: call.system,
             tools: call.tools,
-            // Claude does so behind a gateway too.
+            // Claude binds its reasoning behind a gateway too.
             binds: dialect == Dialect::Anthropic || model.id.contains("claude"),
-            withhold: self.conceded.contains(&Objection::Reasoning),
+            withhold: self.workarounds.contains(&KnownError::Reasoning),
         };
         let binding = (!call.tools.is_empty()).then(|| replay::restore(&mut turns, &context));
-        if let Some((parts, marks)) = &self.paused {
-            let parts = texts(parts).map(Said::Text).collect();
-            turns.push(Turn::Assistant(AssistantTurn { parts, replay: None, marks: marks.clone() }));
+        if let Some((parts, items)) = &self.paused {
+            let parts = texts(parts).map(AssistantPart::Text).collect();
+            turns.push(HistoryTurn::Assistant(AssistantTurn { parts, replay: None, items: items.clone() }));
         }
         let prompt = Prompt {
             model: &model.id,
@@ -96,77 +95,81 @@ impl Conversation<'_> {
     }
 
     /// How the reply stopped, or `None` if it takes another request.
-    fn conclude(&mut self, ending: Result<Ending, Fault>, draft: &Draft) -> Result<Option<Stop>, Failure> {
+    fn conclude(
+        &mut self,
+        ending: Result<StreamEnd, ApiError>,
+        builder: &ReplyBuilder,
+    ) -> Result<Option<StopReason>, Failure> {
         Ok(match ending {
-            Ok(Ending::Stop(Stop::Refused(why))) => Some(Stop::Refused(self.quote(&why))),
-            Ok(Ending::Stop(stop)) => Some(stop),
-            Ok(Ending::Continues(token)) => {
+            Ok(StreamEnd::Stop(StopReason::Refused(why))) => Some(StopReason::Refused(self.quote(&why))),
+            Ok(StreamEnd::Stop(stop)) => Some(stop),
+            Ok(StreamEnd::Continues(token)) => {
                 self.continuation = Some(token);
                 None
             }
-            Ok(Ending::Paused) => {
-                let (parts, marks) = draft.clone().assemble(&Stop::Done, &self.asked());
+            Ok(StreamEnd::Paused) => {
+                let (parts, items) = builder.clone().assemble(&StopReason::Done, &self.call_context());
                 // Calls must be answered before the model can go on.
                 let has_calls = texts(&parts).count() < parts.len();
-                self.paused = (!parts.is_empty()).then_some((parts, marks));
-                has_calls.then_some(Stop::Done)
+                self.paused = (!parts.is_empty()).then_some((parts, items));
+                has_calls.then_some(StopReason::Done)
             }
-            Err(fault) => match fault.objection {
-                Some(Objection::OutputLimit) => Some(Stop::CutOff),
-                Some(Objection::Policy) => Some(Stop::Refused(self.quote(&fault.words))),
-                Some(objection) if fault.status.is_some() && !self.conceded.contains(&objection) => {
-                    self.concede(objection, &fault);
+            Err(error) => match error.known {
+                Some(KnownError::OutputLimit) => Some(StopReason::CutOff),
+                Some(KnownError::Policy) => Some(StopReason::Refused(self.quote(&error.message))),
+                Some(known) if error.status.is_some() && !self.workarounds.contains(&known) => {
+                    self.work_around(known, &error);
                     None
                 }
-                _ => return Err(self.failure(fault)),
+                _ => return Err(self.failure(error)),
             },
         })
     }
 
-    fn concede(&mut self, objection: Objection, fault: &Fault) {
-        tracing::info!(model = self.model.name, objection = self.quote(&fault.words), "rewording a refused request");
-        self.conceded.push(objection);
-        match objection {
-            Objection::Images => self.model.sees_images.store(false, Relaxed),
-            Objection::MaxTokensField => self.model.like_openai.store(true, Relaxed),
+    fn work_around(&mut self, known: KnownError, error: &ApiError) {
+        tracing::info!(model = self.model.name, error = self.quote(&error.message), "changing a refused request");
+        self.workarounds.push(known);
+        match known {
+            KnownError::Images => self.model.sees_images.store(false, Relaxed),
+            KnownError::MaxTokensField => self.model.like_openai.store(true, Relaxed),
             _ => {}
         }
     }
 
-    fn reply(&self, draft: Draft, stop: Stop, binding: Option<Binding>) -> Reply {
-        let (mut parts, marks) = draft.assemble(&stop, &self.asked());
+    fn reply(&self, builder: ReplyBuilder, stop: StopReason, binding: Option<Binding>) -> Reply {
+        let (mut parts, items) = builder.assemble(&stop, &self.call_context());
         if self.call.format.is_some() {
             // Commentary may come before the value.
             parts = parts.into_iter().rfind(|part| matches!(part, Part::Text { .. })).into_iter().collect();
         }
-        let replay = binding.and_then(|binding| binding.seal(&self.model.name, &parts, &marks));
+        let replay = binding.and_then(|binding| binding.seal(&self.model.name, &parts, &items));
         Reply { parts, replay, stop, usage: self.usage }
     }
 
-    fn asked(&self) -> Asked<'_> {
-        Asked { dialect: self.dialect, history: self.call.history, tools: self.call.tools }
+    fn call_context(&self) -> CallContext<'_> {
+        CallContext { dialect: self.model.upstream.dialect, history: self.call.history, tools: self.call.tools }
     }
 
-    fn failure(&self, fault: Fault) -> Failure {
-        let what = match fault.kind {
+    fn failure(&self, error: ApiError) -> Failure {
+        let what = match error.kind {
             FailureKind::Transient => "failed".into(),
             FailureKind::RateLimited => "is rate-limited".into(),
             FailureKind::Quota => "is out of quota or credit".into(),
-            FailureKind::BadKey => format!("did not accept {}", self.dialect.key_variable()),
+            FailureKind::BadKey => format!("did not accept {}", self.model.upstream.dialect.key_variable()),
             FailureKind::Overflow => "was sent more than it can take".into(),
             FailureKind::SchemaRefused => "refused the output schema".into(),
-            FailureKind::Rejected if fault.status == Some(404) => {
-                format!("was not found; check the model's name and {}", self.dialect.base_variable())
+            FailureKind::Rejected if error.status == Some(404) => {
+                format!("was not found; check the model's name and {}", self.model.upstream.dialect.base_variable())
             }
             FailureKind::Rejected => "rejected the request".into(),
         };
-        let status = fault.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
-        let words = if is_blank(&fault.words) { "no reason was given".into() } else { self.quote(&fault.words) };
-        let message = format!("{} {what}{status}: {words}", self.model.name);
-        Failure { kind: fault.kind, message, retry_after: fault.retry_after, usage: self.usage }
+        let status = error.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
+        let message = if is_blank(&error.message) { "no reason was given".into() } else { self.quote(&error.message) };
+        let message = format!("{} {what}{status}: {message}", self.model.name);
+        Failure { kind: error.kind, message, retry_after: error.retry_after, usage: self.usage }
     }
 
-    fn quote(&self, words: &str) -> String {
-        excerpt(&self.model.target.redact(words), MAX_QUOTED_CHARS)
+    fn quote(&self, message: &str) -> String {
+        excerpt(&self.model.upstream.redact(message), MAX_QUOTED_CHARS)
     }
 }

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::draft::Decode;
-use super::history::Turn;
+use super::history::HistoryTurn;
+use super::reply::Decode;
+use super::wire::to_raw;
 use super::{ToolSpec, anthropic, chat, gemini, responses};
 use crate::schema::Rules;
 
@@ -23,7 +25,7 @@ pub struct Prompt<'a> {
     /// The provider's own id of the model.
     pub model: &'a str,
     pub system: Option<&'a str>,
-    pub turns: &'a [Turn<'a>],
+    pub turns: &'a [HistoryTurn<'a>],
     pub tools: &'a [Arc<ToolSpec>],
     pub format: Option<&'a RawValue>,
     pub max_tokens: Option<u32>,
@@ -32,13 +34,6 @@ pub struct Prompt<'a> {
     pub like_openai: bool,
     /// Where a Gemini reply left off.
     pub continuation: Option<&'a str>,
-}
-
-/// A tool as the model is told of it.
-pub struct Declaration<'a> {
-    pub name: &'a str,
-    pub description: &'a str,
-    pub parameters: &'a RawValue,
 }
 
 impl Dialect {
@@ -89,7 +84,7 @@ impl Dialect {
     }
 
     /// How long a stream may be silent. Only Anthropic sends pings while its model thinks.
-    pub fn patience(self) -> Duration {
+    pub fn idle_timeout(self) -> Duration {
         Duration::from_mins(match self {
             Self::Anthropic => 5,
             Self::Responses | Self::Chat => 10,
@@ -99,28 +94,32 @@ impl Dialect {
 
     pub fn body(self, prompt: &Prompt) -> Vec<u8> {
         match self {
-            Self::Anthropic => anthropic::body(prompt),
-            Self::Responses => responses::body(prompt),
-            Self::Gemini => gemini::body(prompt),
-            Self::Chat => chat::body(prompt),
+            Self::Anthropic => anthropic::request::body(prompt),
+            Self::Responses => responses::request::body(prompt),
+            Self::Gemini => gemini::request::body(prompt),
+            Self::Chat => chat::request::body(prompt),
         }
     }
 
-    pub fn declare(self, tool: &Declaration) -> Box<RawValue> {
-        match self {
-            Self::Anthropic => anthropic::declare(tool),
-            Self::Responses => responses::declare(tool),
-            Self::Gemini => gemini::declare(tool),
-            Self::Chat => chat::declare(tool),
-        }
+    pub fn declare(self, name: &str, description: &str, schema: &RawValue) -> Box<RawValue> {
+        let function = |key: &str| json!({ "name": name, "description": description, key: schema });
+        to_raw(&match self {
+            Self::Anthropic => function("input_schema"),
+            Self::Gemini => function("parametersJsonSchema"),
+            Self::Chat => json!({ "type": "function", "function": function("parameters") }),
+            // Left out, `strict` means true.
+            Self::Responses => json!({
+                "type": "function", "name": name, "description": description, "parameters": schema, "strict": false,
+            }),
+        })
     }
 
     pub fn decoder(self) -> Box<dyn Decode> {
         match self {
-            Self::Anthropic => Box::<anthropic::Decoder>::default(),
-            Self::Responses => Box::<responses::Decoder>::default(),
-            Self::Gemini => Box::<gemini::Decoder>::default(),
-            Self::Chat => Box::<chat::Decoder>::default(),
+            Self::Anthropic => Box::<anthropic::stream::Decoder>::default(),
+            Self::Responses => Box::<responses::stream::Decoder>::default(),
+            Self::Gemini => Box::<gemini::stream::Decoder>::default(),
+            Self::Chat => Box::<chat::stream::Decoder>::default(),
         }
     }
 }

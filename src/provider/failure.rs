@@ -1,4 +1,4 @@
-//! Sorts what providers say when they fail. Their wording drifts, so matching is by lower-case fragments.
+//! Classifies providers' errors. Their wording drifts, so matching is by lower-case fragments.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,14 +7,14 @@ use ureq::http::HeaderMap;
 
 use crate::session::Usage;
 
-/// A longer hint is taken as this.
-const MAX_HINT: Duration = Duration::from_mins(5);
+/// A longer `Retry-After` is cut to this.
+const MAX_RETRY_AFTER: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
-    /// The provider's words after our own context, without keys.
+    /// The model's name, what went wrong and the provider's message, with keys redacted.
     pub message: String,
     pub retry_after: Option<Duration>,
     /// What the provider had counted when the call failed.
@@ -36,15 +36,9 @@ pub enum FailureKind {
     Rejected,
 }
 
-impl FailureKind {
-    pub fn is_retryable(self) -> bool {
-        matches!(self, Self::Transient | Self::RateLimited)
-    }
-}
-
-/// A refusal that a differently worded request gets past.
+/// An error that is not a failure: it stands for a stop reason, or a changed request avoids it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Objection {
+pub enum KnownError {
     Reasoning,
     Images,
     MaxTokensField,
@@ -54,13 +48,13 @@ pub enum Objection {
     Policy,
 }
 
-/// A failure as the wire told it.
-pub struct Fault {
+/// An error as the provider reported it, before redaction.
+pub struct ApiError {
     pub kind: FailureKind,
     pub status: Option<u16>,
-    pub words: String,
+    pub message: String,
     pub retry_after: Option<Duration>,
-    pub objection: Option<Objection>,
+    pub known: Option<KnownError>,
 }
 
 const QUOTA: &[&str] = &[
@@ -99,16 +93,16 @@ const SCHEMA: &[&str] = &[
     "union types",
     "optional parameters",
     "too many states",
-    // All that Gemini may say.
+    // Gemini often gives no more detail than this.
     "invalid argument",
 ];
 /// llama.cpp can report these as a server error.
 const GRAMMAR: &[&str] = &["schema conversion failed", "failed to parse grammar"];
 const INVALID: &[&str] = &["invalid_request", "invalid_argument", "not_found", "permission_"];
 
-const OBJECTIONS: &[(Objection, &[&str])] = &[
+const KNOWN_ERRORS: &[(KnownError, &[&str])] = &[
     (
-        Objection::Reasoning,
+        KnownError::Reasoning,
         &[
             "bound to a different conversation",
             "invalid `signature`",
@@ -120,7 +114,7 @@ const OBJECTIONS: &[(Objection, &[&str])] = &[
         ],
     ),
     (
-        Objection::Images,
+        KnownError::Images,
         &[
             "image input is not supported",
             "output of tool call should be 'input text'",
@@ -130,14 +124,14 @@ const OBJECTIONS: &[(Objection, &[&str])] = &[
             "unknown variant `image_url`",
         ],
     ),
-    (Objection::MaxTokensField, &["use 'max_completion_tokens'"]),
-    (Objection::OutputLimit, &["max_tokens or model output limit was reached"]),
-    (Objection::Policy, &["invalid_prompt", "bio_policy", "policy_violation", "\"content_filter\""]),
+    (KnownError::MaxTokensField, &["use 'max_completion_tokens'"]),
+    (KnownError::OutputLimit, &["max_tokens or model output limit was reached"]),
+    (KnownError::Policy, &["invalid_prompt", "bio_policy", "policy_violation", "\"content_filter\""]),
 ];
 
-impl Fault {
-    pub fn new(kind: FailureKind, words: impl Into<String>) -> Self {
-        Self { kind, status: None, words: words.into(), retry_after: None, objection: None }
+impl ApiError {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, status: None, message: message.into(), retry_after: None, known: None }
     }
 
     /// An error body. `head` is `None` for one that came inside a stream.
@@ -151,7 +145,7 @@ impl Fault {
 
         let text = body.to_lowercase();
         let header = |name| head.and_then(|(_, headers)| headers.get(name)?.to_str().ok()).map(str::trim);
-        let kind = match (sort(status, &text, had_format), header("x-should-retry")) {
+        let kind = match (classify(status, &text, had_format), header("x-should-retry")) {
             (FailureKind::Rejected, Some("true")) => FailureKind::Transient,
             (FailureKind::Transient, Some("false")) => FailureKind::Rejected,
             (kind, _) => kind,
@@ -160,25 +154,25 @@ impl Fault {
             .and_then(|millis| seconds(millis).map(|wait| wait / 1000))
             .or_else(|| header("retry-after").and_then(|hint| seconds(hint).or_else(|| until(hint))))
             .or_else(|| error["details"].as_array()?.iter().find_map(|detail| seconds(detail["retryDelay"].as_str()?)));
-        let objection = OBJECTIONS.iter().find(|(_, fragments)| has_any(&text, fragments));
+        let known = KNOWN_ERRORS.iter().find(|(_, fragments)| has_any(&text, fragments));
         Self {
             kind,
             status: head.map(|(status, _)| status),
-            words: words(error).unwrap_or_else(|| body.into()),
-            retry_after: hint.map(|hint| hint.min(MAX_HINT)),
-            objection: objection.map(|(objection, _)| *objection),
+            message: message(error).unwrap_or_else(|| body.into()),
+            retry_after: hint.map(|hint| hint.min(MAX_RETRY_AFTER)),
+            known: known.map(|(known, _)| *known),
         }
     }
 }
 
-fn sort(status: Option<u16>, text: &str, had_format: bool) -> FailureKind {
+fn classify(status: Option<u16>, text: &str, had_format: bool) -> FailureKind {
     let has = |fragments| has_any(text, fragments);
     let out_of_gemini_quota = (text.contains("quotafailure") && text.contains("perday"))
         || (text.contains("failed_precondition") && text.contains("billing"));
     match status {
         Some(402) => FailureKind::Quota,
         _ if has(QUOTA) || out_of_gemini_quota => FailureKind::Quota,
-        // OpenAI's word for one request that is larger than a whole minute's allowance.
+        // OpenAI's error for one request that is larger than a whole minute's allowance.
         Some(429) if text.contains("request too large") => FailureKind::Overflow,
         Some(429) => FailureKind::RateLimited,
         Some(403) if has(&["moderation", "flagged"]) => FailureKind::Rejected,
@@ -199,7 +193,7 @@ fn has_any(text: &str, fragments: &[&str]) -> bool {
     fragments.iter().any(|fragment| text.contains(fragment))
 }
 
-fn words(error: &Value) -> Option<String> {
+fn message(error: &Value) -> Option<String> {
     let message = error.as_str().or(error["message"].as_str()).or(error["detail"].as_str())?;
     // OpenRouter keeps the upstream provider's own error here.
     Some(error["metadata"]["raw"].as_str().map_or(message.into(), |upstream| format!("{message}: {upstream}")))
@@ -212,4 +206,28 @@ fn seconds(text: &str) -> Option<Duration> {
 
 fn until(date: &str) -> Option<Duration> {
     Some(httpdate::parse_http_date(date).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FailureKind::*;
+    use super::*;
+
+    #[test]
+    fn the_body_outranks_the_status() {
+        let cases = [
+            (Some(429), "request too large for this model", Overflow),
+            (Some(403), "flagged by moderation", Rejected),
+            (Some(400), "api_key_invalid", BadKey),
+            (Some(400), "invalid schema", SchemaRefused),
+            (Some(500), "failed to parse grammar", SchemaRefused),
+            (Some(500), "schema service down", Transient),
+            (None, "invalid_request_error", Rejected),
+            (None, "something new", Transient),
+        ];
+        for (status, body, kind) in cases {
+            assert_eq!(classify(status, body, true), kind, "{body}");
+        }
+        assert_eq!(classify(Some(400), "invalid schema", false), Rejected, "a tool's schema is not the format");
+    }
 }

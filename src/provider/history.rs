@@ -11,12 +11,12 @@ use serde_json::{Map, Value};
 
 use super::ToolSpec;
 use super::dialect::Dialect;
-use super::replay::{Kept, Mark};
+use super::replay::{PlacedItem, ReplayItem};
 use super::wire::portable_name;
 use crate::session::{Image, Message, Part, Replay, Role, ToolCall, ToolResult, Verdict};
 
 const OPENING: &str = "(The conversation starts here.)";
-const GO_ON: &str = "Continue.";
+const CONTINUE: &str = "Continue.";
 const INTERRUPTED: &str = "This call was interrupted before it returned. Whether it took effect is unknown.";
 const NO_OUTPUT: &str = "(no output)";
 const IMAGES_LEFT_OUT: &str = "(This result has an image that cannot be shown to you here.)";
@@ -27,7 +27,7 @@ pub const MAX_IMAGE_BYTES: usize = 12 << 20;
 
 static NO_ARGUMENTS: LazyLock<Value> = LazyLock::new(|| Value::Object(Map::new()));
 
-pub enum Turn<'a> {
+pub enum HistoryTurn<'a> {
     User(UserTurn<'a>),
     Assistant(AssistantTurn<'a>),
 }
@@ -35,16 +35,16 @@ pub enum Turn<'a> {
 #[derive(Default)]
 pub struct UserTurn<'a> {
     /// One for each call of the turn before, in the calls' order. They precede `content`.
-    pub results: Vec<Answer<'a>>,
-    pub content: Vec<Content<'a>>,
+    pub results: Vec<CallResult<'a>>,
+    pub content: Vec<UserPart<'a>>,
 }
 
-pub enum Content<'a> {
+pub enum UserPart<'a> {
     Text(Cow<'a, str>),
     Image(&'a Image),
 }
 
-pub struct Answer<'a> {
+pub struct CallResult<'a> {
     pub call_id: &'a str,
     pub name: Cow<'a, str>,
     pub output: Cow<'a, str>,
@@ -53,62 +53,62 @@ pub struct Answer<'a> {
 }
 
 pub struct AssistantTurn<'a> {
-    pub parts: Vec<Said<'a>>,
+    pub parts: Vec<AssistantPart<'a>>,
     pub replay: Option<&'a Replay>,
     /// What `replay::restore` found fit to send back.
-    pub marks: Vec<Mark>,
+    pub items: Vec<PlacedItem>,
 }
 
-pub enum Said<'a> {
+pub enum AssistantPart<'a> {
     Text(&'a str),
     Call { id: &'a str, name: Cow<'a, str>, input: Cow<'a, Value> },
 }
 
-/// Who the history is for.
+/// What the model that will read the history can take.
 #[derive(Clone, Copy)]
-pub struct Reader<'a> {
+pub struct Recipient<'a> {
     pub dialect: Dialect,
-    /// With none, earlier tool use is told as text, since some servers refuse calls to tools that are not declared.
+    /// With none, earlier tool use is written as text, since some servers refuse calls to tools that are not declared.
     pub tools: &'a [Arc<ToolSpec>],
     pub sees_images: bool,
 }
 
-pub fn fit<'a>(history: &'a [Message], closing: &[(Role, &'a str)], reader: Reader<'a>) -> Vec<Turn<'a>> {
+pub fn fit<'a>(history: &'a [Message], closing: &[(Role, &'a str)], reader: Recipient<'a>) -> Vec<HistoryTurn<'a>> {
     let images_to_skip = if reader.sees_images { images_over_budget(history) } else { usize::MAX };
-    let mut fitter = Fitter { turns: Vec::with_capacity(history.len() + closing.len()), reader, images_to_skip };
+    let mut builder = HistoryBuilder { turns: Vec::new(), reader, images_to_skip };
     for (index, message) in history.iter().enumerate() {
         match message.role {
-            Role::User => texts(&message.parts).for_each(|text| fitter.tell(text.into())),
-            Role::Assistant => fitter.step(message, &history[index + 1..]),
+            Role::User => texts(&message.parts).for_each(|text| builder.user_text(text.into())),
+            Role::Assistant => builder.step(message, &history[index + 1..]),
             // Results go out with their calls, and one whose call is gone does not go out.
             Role::Tool => {}
         }
     }
     for &(role, text) in closing.iter().filter(|(_, text)| !is_blank(text)) {
         match role {
-            Role::Assistant => fitter.say(vec![Said::Text(text)], None),
-            Role::User | Role::Tool => fitter.tell(text.into()),
+            Role::Assistant => builder.assistant(vec![AssistantPart::Text(text)], None),
+            Role::User | Role::Tool => builder.user_text(text.into()),
         }
     }
-    fitter.end_on_user();
-    fitter.turns
+    builder.end_on_user();
+    builder.turns
 }
 
-struct Fitter<'a> {
-    turns: Vec<Turn<'a>>,
-    reader: Reader<'a>,
+struct HistoryBuilder<'a> {
+    turns: Vec<HistoryTurn<'a>>,
+    reader: Recipient<'a>,
     images_to_skip: usize,
 }
 
-impl<'a> Fitter<'a> {
+impl<'a> HistoryBuilder<'a> {
     fn step(&mut self, message: &'a Message, later: &'a [Message]) {
         let native = !self.reader.tools.is_empty();
         let parts = message.parts.iter().filter_map(|part| match part {
-            Part::Text { text } if !is_blank(text) => Some(Said::Text(text)),
+            Part::Text { text } if !is_blank(text) => Some(AssistantPart::Text(text)),
             Part::ToolCall(call) if native => Some(self.call(call)),
             _ => None,
         });
-        self.say(parts.collect(), message.replay.as_ref());
+        self.assistant(parts.collect(), message.replay.as_ref());
 
         for call in message.calls() {
             let mut results = later.iter().take_while(|next| next.role != Role::Assistant).filter_map(Message::result);
@@ -116,29 +116,29 @@ impl<'a> Fitter<'a> {
             if native {
                 self.user().results.push(answer);
             } else {
-                self.tell(record(call, &answer).into());
-                self.user().content.extend(answer.images.into_iter().map(Content::Image));
+                self.user_text(call_as_text(call, &answer).into());
+                self.user().content.extend(answer.images.into_iter().map(UserPart::Image));
             }
         }
         for part in &message.parts {
             if let Part::DataDeliverable { data } = part
                 && let Some(note) = deliverable_note(&data.verdict)
             {
-                self.tell(note.into());
+                self.user_text(note.into());
             }
         }
     }
 
-    fn call(&self, call: &'a ToolCall) -> Said<'a> {
+    fn call(&self, call: &'a ToolCall) -> AssistantPart<'a> {
         let input = match self.reader.tools.iter().find(|tool| tool.name() == call.name) {
             _ if !call.input.is_object() => Cow::Borrowed(&*NO_ARGUMENTS),
             Some(tool) => tool.unfold(self.reader.dialect, &call.input),
             None => Cow::Borrowed(&call.input),
         };
-        Said::Call { id: &call.call_id, name: portable_name(&call.name), input }
+        AssistantPart::Call { id: &call.call_id, name: portable_name(&call.name), input }
     }
 
-    fn answer(&mut self, call: &'a ToolCall, result: Option<&'a ToolResult>) -> Answer<'a> {
+    fn answer(&mut self, call: &'a ToolCall, result: Option<&'a ToolResult>) -> CallResult<'a> {
         let mut images: Vec<_> = result.into_iter().flat_map(loaded_images).collect();
         let skipped = self.images_to_skip.min(images.len());
         self.images_to_skip -= skipped;
@@ -151,35 +151,35 @@ impl<'a> Fitter<'a> {
             Some(result) => result.output.as_str().into(),
         };
         let is_error = result.is_none_or(|result| result.is_error);
-        Answer { call_id: &call.call_id, name: portable_name(&call.name), output, is_error, images }
+        CallResult { call_id: &call.call_id, name: portable_name(&call.name), output, is_error, images }
     }
 
-    /// Two assistant messages in a row are parted by the words that drew the second, not merged.
-    fn say(&mut self, parts: Vec<Said<'a>>, replay: Option<&'a Replay>) {
+    /// Two assistant messages in a row get a user message between them, since merging would change the first.
+    fn assistant(&mut self, parts: Vec<AssistantPart<'a>>, replay: Option<&'a Replay>) {
         if !parts.is_empty() {
             self.end_on_user();
-            self.turns.push(Turn::Assistant(AssistantTurn { parts, replay, marks: Vec::new() }));
+            self.turns.push(HistoryTurn::Assistant(AssistantTurn { parts, replay, items: Vec::new() }));
         }
     }
 
-    fn tell(&mut self, text: Cow<'a, str>) {
-        self.user().content.push(Content::Text(text));
+    fn user_text(&mut self, text: Cow<'a, str>) {
+        self.user().content.push(UserPart::Text(text));
     }
 
     fn end_on_user(&mut self) {
         match self.turns.last() {
-            None => self.tell(OPENING.into()),
-            Some(Turn::Assistant(_)) => self.tell(GO_ON.into()),
-            Some(Turn::User(_)) => {}
+            None => self.user_text(OPENING.into()),
+            Some(HistoryTurn::Assistant(_)) => self.user_text(CONTINUE.into()),
+            Some(HistoryTurn::User(_)) => {}
         }
     }
 
     fn user(&mut self) -> &mut UserTurn<'a> {
-        if !matches!(self.turns.last(), Some(Turn::User(_))) {
-            self.turns.push(Turn::User(UserTurn::default()));
+        if !matches!(self.turns.last(), Some(HistoryTurn::User(_))) {
+            self.turns.push(HistoryTurn::User(UserTurn::default()));
         }
         match self.turns.last_mut() {
-            Some(Turn::User(turn)) => turn,
+            Some(HistoryTurn::User(turn)) => turn,
             _ => unreachable!("a user turn was just added"),
         }
     }
@@ -217,8 +217,8 @@ fn images_over_budget(history: &[Message]) -> usize {
     first
 }
 
-/// A call and its result in words. They stand on the user's side, so that the model does not learn to type calls.
-fn record(call: &ToolCall, answer: &Answer) -> String {
+/// A call and its result as text. It goes on the user's side, so that the model does not learn to type calls.
+fn call_as_text(call: &ToolCall, answer: &CallResult) -> String {
     let (name, input) = (&answer.name, &call.input);
     let ending = if answer.is_error { "failed" } else { "returned" };
     let output = answer.output.replace("</tool_output", "<\\/tool_output");
@@ -236,42 +236,14 @@ fn deliverable_note(verdict: &Verdict) -> Option<String> {
     }
 }
 
-impl Turn<'_> {
-    /// Roughly the bytes that it takes in a request.
-    pub fn size(&self) -> usize {
-        const FRAME: usize = 128;
-        let image = |image: &Image| image.bytes.len() / 3 * 4;
-        match self {
-            Self::User(turn) => {
-                let results = turn
-                    .results
-                    .iter()
-                    .map(|answer| answer.output.len() + answer.images.iter().copied().map(image).sum::<usize>());
-                let content = turn.content.iter().map(|content| match content {
-                    Content::Text(text) => text.len(),
-                    Content::Image(shown) => image(shown),
-                });
-                results.chain(content).map(|size| size + FRAME).sum()
-            }
-            Self::Assistant(turn) => {
-                let parts = turn.parts.iter().map(|part| match part {
-                    Said::Text(text) => text.len() + FRAME,
-                    Said::Call { .. } => 8 * FRAME,
-                });
-                parts.sum::<usize>() + turn.replay.map_or(0, |replay| replay.blocks.get().len())
-            }
-        }
-    }
-}
-
 impl AssistantTurn<'_> {
     /// What the provider wants back with the part at this place.
-    pub fn kept(&self, place: usize) -> impl Iterator<Item = &Kept> {
-        self.marks.iter().filter(move |(at, _)| *at == place).map(|(_, kept)| kept)
+    pub fn items(&self, place: usize) -> impl Iterator<Item = &ReplayItem> {
+        self.items.iter().filter(move |(at, _)| *at == place).map(|(_, item)| item)
     }
 }
 
-impl Answer<'_> {
+impl CallResult<'_> {
     /// The output for a dialect that has no error flag.
     pub fn flagged_output(&self) -> Cow<'_, str> {
         if self.is_error { format!("Error: {}", self.output).into() } else { Cow::Borrowed(&self.output) }
@@ -283,7 +255,7 @@ impl Answer<'_> {
     }
 }
 
-impl Content<'_> {
+impl UserPart<'_> {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),

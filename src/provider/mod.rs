@@ -1,26 +1,26 @@
 //! Language models behind one interface, over four wire dialects.
 //!
 //! `conversation` takes a call through `history` (make the transcript fit to send), the dialect's `request`,
-//! `exchange` (HTTP), the dialect's `stream` and `draft` (assemble the reply). `docs/providers.md` has the behaviour.
+//! `response` (HTTP), the dialect's `stream` and `reply` (assemble the reply). `docs/providers.md` has the behaviour.
 
 mod anthropic;
 mod catalog;
 mod chat;
 mod conversation;
 mod dialect;
-mod draft;
-mod exchange;
 mod failure;
 mod gemini;
 mod history;
 mod model;
 mod price;
 mod replay;
+mod reply;
+mod response;
 mod responses;
 mod settings;
-mod target;
 mod throttle;
 mod tool;
+mod upstream;
 mod wire;
 
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub use history::MAX_IMAGE_BYTES;
 pub use model::Model;
 pub use price::Price;
 pub use settings::{Endpoint, Providers, Settings, SetupError, Unavailable};
-pub use throttle::Pass;
+pub use throttle::Permit;
 pub use tool::ToolSpec;
 
 use crate::schema::Plan;
@@ -58,12 +58,12 @@ pub struct Reply {
     /// Text and tool calls in the model's order. Store them as they are: `replay` refers to their places.
     pub parts: Vec<Part>,
     pub replay: Option<Replay>,
-    pub stop: Stop,
+    pub stop: StopReason,
     pub usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Stop {
+pub enum StopReason {
     /// The model finished, with or without calls.
     Done,
     /// It ran out of output tokens or of window.
@@ -73,7 +73,6 @@ pub enum Stop {
 }
 
 impl Reply {
-    /// The text parts, joined.
     pub fn text(&self) -> String {
         Part::join_text(&self.parts)
     }

@@ -8,11 +8,11 @@ use std::time::Instant;
 
 use ureq::http::Uri;
 
-use super::conversation::converse;
+use super::conversation::send;
 use super::dialect::Dialect;
 use super::price::Rates;
-use super::target::Target;
-use super::{Call, Failure, FailureKind, Pass, Reply};
+use super::upstream::Upstream;
+use super::{Call, Failure, FailureKind, Permit, Reply};
 use crate::metrics::METRICS;
 use crate::schema::{Plan, Rules};
 use crate::session::{Role, Usage};
@@ -21,15 +21,15 @@ const PROBE_TOKENS: u32 = 16;
 const PROBE_TEXT: &str = "Give any example.";
 
 #[derive(Clone)]
-pub struct Model(Arc<Served>);
+pub struct Model(Arc<ModelInner>);
 
 /// A model at its provider.
-pub struct Served {
+pub struct ModelInner {
     pub name: String,
     /// The name without the provider.
     pub id: String,
     pub uri: Uri,
-    pub target: Arc<Target>,
+    pub upstream: Arc<Upstream>,
     pub rates: Option<Rates>,
     context_window: Option<u32>,
     /// These two are learnt from the server's refusals.
@@ -44,14 +44,14 @@ impl fmt::Debug for Model {
 }
 
 impl Model {
-    pub(super) fn new(target: Arc<Target>, id: &str, context_window: Option<u32>, rates: Option<Rates>) -> Self {
-        Self(Arc::new(Served {
-            name: format!("{}/{id}", target.dialect.provider()),
+    pub(super) fn new(upstream: Arc<Upstream>, id: &str, context_window: Option<u32>, rates: Option<Rates>) -> Self {
+        Self(Arc::new(ModelInner {
+            name: format!("{}/{id}", upstream.dialect.provider()),
             id: id.into(),
-            uri: target.uri(id),
+            uri: upstream.uri(id),
             sees_images: true.into(),
-            like_openai: target.is_openai().into(),
-            target,
+            like_openai: upstream.is_openai().into(),
+            upstream,
             rates,
             context_window,
         }))
@@ -63,7 +63,7 @@ impl Model {
     }
 
     pub fn rules(&self) -> &'static Rules {
-        self.dialect().rules()
+        self.0.upstream.dialect.rules()
     }
 
     pub fn context_window(&self) -> Option<u32> {
@@ -76,38 +76,38 @@ impl Model {
 
     /// Tools past this many are not declared.
     pub fn max_tools(&self) -> usize {
-        self.dialect().max_tools()
+        self.0.upstream.dialect.max_tools()
     }
 
     /// Waits until the provider's rate limit leaves room for a call.
-    pub async fn admit(&self) -> Pass {
-        self.0.target.throttle.admit().await
+    pub async fn admit(&self) -> Permit {
+        self.0.upstream.throttle.admit().await
     }
 
     /// How many calls to this provider have succeeded, probes aside.
     pub fn served(&self) -> u64 {
-        self.0.target.throttle.served()
+        self.0.upstream.throttle.served()
     }
 
     /// Asks whether the provider takes the schema. Any reply will do, since thinking usually leaves it empty.
-    pub async fn probe(&self, pass: Pass, plan: &Plan) -> Result<Usage, Failure> {
+    pub async fn probe(&self, permit: Permit, plan: &Plan) -> Result<Usage, Failure> {
         let closing = &[(Role::User, PROBE_TEXT)];
         let call = Call { closing, format: Some(plan), max_tokens: Some(PROBE_TOKENS), ..Call::default() };
         let outcome = self.measured(call, |_| {}).await;
-        settle(pass, &outcome, false);
+        release(permit, &outcome, false);
         outcome.map(|reply| reply.usage)
     }
 
     /// Makes one call and does not retry it. `on_text` runs on a network thread. Dropping the future hangs up.
     pub async fn complete(
         &self,
-        pass: Pass,
+        permit: Permit,
         call: Call<'_>,
         on_text: impl FnMut(&str) + Send + 'static,
     ) -> Result<Reply, Failure> {
         let offered = if call.format.is_some() { 0 } else { call.tools.len().min(self.max_tools()) };
         // Servers such as llama.cpp and vLLM only mask tokens by the schema: their model never reads it.
-        let shown = call.format.filter(|_| self.dialect() == Dialect::Chat);
+        let shown = call.format.filter(|_| self.0.upstream.dialect == Dialect::Chat);
         let shown = shown.map(|plan| format!("Answer with JSON that matches this schema:\n{}", plan.wire()));
         let mut closing = Cow::Borrowed(call.closing);
         if let Some(schema) = &shown {
@@ -115,29 +115,25 @@ impl Model {
         }
         let call = Call { tools: &call.tools[..offered], closing: &closing, ..call };
         let outcome = self.measured(call, on_text).await;
-        settle(pass, &outcome, true);
+        release(permit, &outcome, true);
         outcome
     }
 
     async fn measured(&self, call: Call<'_>, on_text: impl FnMut(&str) + Send + 'static) -> Result<Reply, Failure> {
         let began = Instant::now();
-        let outcome = converse(&self.0, call, Box::new(on_text)).await;
+        let outcome = send(&self.0, call, Box::new(on_text)).await;
         match &outcome {
             Ok(reply) => METRICS.model_answered(self.name(), began.elapsed(), reply.usage),
             Err(failure) => METRICS.model_failed(self.name(), &format!("{:?}", failure.kind), failure.usage),
         }
         outcome
     }
-
-    fn dialect(&self) -> Dialect {
-        self.0.target.dialect
-    }
 }
 
-fn settle<T>(pass: Pass, outcome: &Result<T, Failure>, was_work: bool) {
+fn release<T>(permit: Permit, outcome: &Result<T, Failure>, was_work: bool) {
     match outcome {
-        Ok(_) => pass.succeeded(was_work),
-        Err(failure) if failure.kind == FailureKind::RateLimited => pass.limited(failure.retry_after),
+        Ok(_) => permit.succeeded(was_work),
+        Err(failure) if failure.kind == FailureKind::RateLimited => permit.limited(failure.retry_after),
         Err(_) => {}
     }
 }

@@ -122,3 +122,17 @@ impl FromStr for Price {
         Ok(Self { models, rates: Rates { input, cache_read, cache_write, output, surcharge: None } })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_token_has_its_rate_and_long_prompts_a_surcharge() {
+        let rates = "openai/*=2:0.5:10".parse::<Price>().unwrap().of("OpenAI/x").unwrap();
+        let tokens = Tokens { input: 4_000_000, cache_read: 2_000_000, cache_write: 1_000_000, output: 100_000 };
+        assert_eq!(tokens.cost(rates), 2.0 + 1.0 + 2.5 + 1.0);
+        let above = |above| Rates { surcharge: Some(Surcharge { above, input: 2.0, output: 1.5 }), ..rates };
+        assert_eq!([tokens.cost(above(4_000_000)), tokens.cost(above(3_999_999))], [6.5, 12.5]);
+    }
+}

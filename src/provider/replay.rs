@@ -13,19 +13,19 @@ use sha2::{Digest, Sha256};
 
 use super::ToolSpec;
 use super::dialect::Dialect;
-use super::history::{Content, Said, Turn};
+use super::history::{AssistantPart, HistoryTurn, UserPart};
 use super::wire::to_raw;
 use crate::session::{Image, Part, Replay};
 
 /// Starts the fingerprint of a reply that was made with all earlier reasoning withheld.
 const FRESH_START: char = '!';
 
-/// A part's place in its message, and something kept for it.
-pub type Mark = (usize, Kept);
+/// A part's index in its message, and an item that goes back with that part.
+pub type PlacedItem = (usize, ReplayItem);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kept {
+pub enum ReplayItem {
     /// A whole block that precedes the part: Anthropic's thinking, or a reasoning item of Responses.
     Block(Box<RawValue>),
     /// The part's own identity as an item of Responses.
@@ -40,7 +40,7 @@ pub enum Kept {
     Extra(Box<RawValue>),
 }
 
-impl Kept {
+impl ReplayItem {
     pub fn block(&self) -> Option<&RawValue> {
         match self {
             Self::Block(block) => Some(block),
@@ -50,7 +50,7 @@ impl Kept {
 }
 
 /// The conversation that reasoning is issued in and returned to.
-pub struct Context<'a> {
+pub struct ReplayContext<'a> {
     pub model: &'a str,
     pub dialect: Dialect,
     pub system: &'a str,
@@ -67,15 +67,16 @@ pub struct Binding {
     fresh_start: bool,
 }
 
-/// Gives each turn the marks that may go back.
-pub fn restore(turns: &mut [Turn], context: &Context) -> Binding {
+/// Gives each turn the stored items that are still valid.
+pub fn restore(turns: &mut [HistoryTurn], context: &ReplayContext) -> Binding {
     let mut prefix = Prefix::new(context);
     let mut first_valid = 0;
     for (index, turn) in turns.iter().enumerate() {
-        if let Turn::Assistant(said) = turn
+        if let HistoryTurn::Assistant(said) = turn
             && let Some(replay) = said.replay
         {
-            let expected = fingerprint(said.parts.iter().map(|part| matches!(part, Said::Call { .. })), &prefix.hex());
+            let expected =
+                fingerprint(said.parts.iter().map(|part| matches!(part, AssistantPart::Call { .. })), &prefix.hex());
             if replay.model != context.model || replay.fingerprint.trim_start_matches(FRESH_START) != expected {
                 first_valid = index + 1;
             } else if replay.fingerprint.starts_with(FRESH_START) {
@@ -86,10 +87,10 @@ pub fn restore(turns: &mut [Turn], context: &Context) -> Binding {
     }
     if !context.withhold {
         for turn in &mut turns[first_valid..] {
-            if let Turn::Assistant(said) = turn
+            if let HistoryTurn::Assistant(said) = turn
                 && let Some(replay) = said.replay
             {
-                said.marks = serde_json::from_str(replay.blocks.get()).unwrap_or_default();
+                said.items = serde_json::from_str(replay.blocks.get()).unwrap_or_default();
             }
         }
     }
@@ -97,27 +98,27 @@ pub fn restore(turns: &mut [Turn], context: &Context) -> Binding {
 }
 
 impl Binding {
-    pub fn seal(&self, model: &str, parts: &[Part], marks: &[Mark]) -> Option<Replay> {
-        (self.fresh_start || !marks.is_empty()).then(|| {
+    pub fn seal(&self, model: &str, parts: &[Part], items: &[PlacedItem]) -> Option<Replay> {
+        (self.fresh_start || !items.is_empty()).then(|| {
             let mut fingerprint = fingerprint(parts.iter().map(|part| matches!(part, Part::ToolCall(_))), &self.prefix);
             if self.fresh_start {
                 fingerprint.insert(0, FRESH_START);
             }
-            Replay { model: model.into(), fingerprint, blocks: to_raw(&marks) }
+            Replay { model: model.into(), fingerprint, blocks: to_raw(&items) }
         })
     }
 }
 
-/// The message's own shape counts too, since marks refer to places in it.
+/// The message's own shape counts too, since items refer to its parts by index.
 fn fingerprint(is_call: impl Iterator<Item = bool>, prefix: &str) -> String {
     is_call.map(|call| if call { 'c' } else { 't' }).chain([':']).chain(prefix.chars()).collect()
 }
 
-/// A running hash of all that a model has been shown, reasoning aside. It is idle for a model that binds nothing.
+/// A running hash of all that a model has been shown, reasoning aside. `None` for a model that binds nothing.
 struct Prefix(Option<Sha256>);
 
 impl Prefix {
-    fn new(context: &Context) -> Self {
+    fn new(context: &ReplayContext) -> Self {
         let mut prefix = Self(context.binds.then(Sha256::new));
         prefix.field(b's', context.system);
         for tool in context.tools {
@@ -126,28 +127,28 @@ impl Prefix {
         prefix
     }
 
-    fn add(&mut self, turn: &Turn) {
+    fn add(&mut self, turn: &HistoryTurn) {
         if self.0.is_none() {
             return;
         }
         match turn {
-            Turn::User(turn) => {
+            HistoryTurn::User(turn) => {
                 for answer in &turn.results {
                     self.field(if answer.is_error { b'e' } else { b'r' }, &answer.output);
                     answer.images.iter().for_each(|image| self.image(image));
                 }
                 for content in &turn.content {
                     match content {
-                        Content::Text(text) => self.field(b'u', text),
-                        Content::Image(image) => self.image(image),
+                        UserPart::Text(text) => self.field(b'u', text),
+                        UserPart::Image(image) => self.image(image),
                     }
                 }
             }
-            Turn::Assistant(turn) => {
+            HistoryTurn::Assistant(turn) => {
                 for part in &turn.parts {
                     match part {
-                        Said::Text(text) => self.field(b'a', text),
-                        Said::Call { id, name, input } => self.field(b'c', &format!("{id} {name} {input}")),
+                        AssistantPart::Text(text) => self.field(b'a', text),
+                        AssistantPart::Call { id, name, input } => self.field(b'c', &format!("{id} {name} {input}")),
                     }
                 }
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 use super::dialect::Dialect;
-use super::target::Target;
+use super::upstream::Upstream;
 use super::{Model, Price, catalog};
 use crate::session::policy;
 use crate::session::text::excerpt;
@@ -14,7 +14,7 @@ use crate::session::text::excerpt;
 const NAME_FORMS: &str = "anthropic/ID, openai/ID, gemini/ID or openai-compatible/ID";
 const MAX_ID_BYTES: usize = 256;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// `ERRAND_MODEL`.
     pub model: Option<String>,
@@ -31,21 +31,6 @@ pub struct Settings {
     /// Serves both `openai` and `openai-compatible`.
     pub openai: Endpoint,
     pub gemini: Endpoint,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            model: None,
-            allowed_models: Vec::new(),
-            context_window: None,
-            retry_base: Duration::from_secs(1),
-            prices: Vec::new(),
-            anthropic: Endpoint::default(),
-            openai: Endpoint::default(),
-            gemini: Endpoint::default(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +60,7 @@ pub enum Unavailable {
 
 pub struct Providers {
     /// By dialect; `None` for a provider with neither key nor address.
-    targets: Vec<Option<Arc<Target>>>,
+    upstreams: Vec<Option<Arc<Upstream>>>,
     default: Option<Model>,
     allowed: Vec<String>,
     context_window: Option<u32>,
@@ -84,16 +69,16 @@ pub struct Providers {
 
 impl Providers {
     pub fn new(settings: Settings) -> Result<Self, SetupError> {
-        let targets = Dialect::ALL.into_iter().map(|dialect| {
+        let upstreams = Dialect::ALL.into_iter().map(|dialect| {
             let endpoint = match dialect {
                 Dialect::Anthropic => &settings.anthropic,
                 Dialect::Responses | Dialect::Chat => &settings.openai,
                 Dialect::Gemini => &settings.gemini,
             };
-            Ok(Target::new(dialect, endpoint, settings.retry_base)?.map(Arc::new))
+            Ok(Upstream::new(dialect, endpoint, settings.retry_base)?.map(Arc::new))
         });
         let mut providers = Self {
-            targets: targets.collect::<Result<_, _>>()?,
+            upstreams: upstreams.collect::<Result<_, _>>()?,
             default: None,
             allowed: allowed_patterns(&settings.allowed_models)?,
             context_window: settings.context_window,
@@ -133,12 +118,12 @@ impl Providers {
     }
 
     fn has_key(&self, dialect: Dialect) -> bool {
-        self.targets[dialect as usize].as_ref().is_some_and(|target| target.has_key())
+        self.upstreams[dialect as usize].as_ref().is_some_and(|upstream| upstream.has_key())
     }
 
     fn build(&self, dialect: Dialect, id: &str, is_default: bool) -> Result<Model, String> {
         let name = format!("{}/{id}", dialect.provider());
-        let Some(target) = self.targets[dialect as usize].clone() else {
+        let Some(upstream) = self.upstreams[dialect as usize].clone() else {
             let missing = if dialect == Dialect::Chat { dialect.base_variable() } else { dialect.key_variable() };
             return Err(format!("{name} needs {missing}, which is not set"));
         };
@@ -147,7 +132,7 @@ impl Providers {
         let window =
             if is_default { self.context_window.or(known_window) } else { known_window.or(self.context_window) };
         let rates = self.prices.iter().find_map(|price| price.of(&name)).or(known.map(|known| known.rates));
-        Ok(Model::new(target, id, window, rates))
+        Ok(Model::new(upstream, id, window, rates))
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A 429 pauses all calls, then caps those in flight at the number that the provider was still serving. That number
 //! is the limit itself if the limit is on concurrency, and rate times latency if it is on rate. The cap then rises with
-//! the square of the time since: gently while the limit is likely still there, and soon out of sight if it is not.
+//! the square of the time since: slowly at first, in case the limit is still there, and then fast.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,52 +15,56 @@ const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// After this long one call tries again, whatever the provider asked for.
 const MAX_PAUSE: Duration = Duration::from_mins(5);
 /// Bounds on the time that the cap takes to rise by its first call.
-const MIN_STRIDE: Duration = Duration::from_millis(50);
-const MAX_STRIDE: Duration = Duration::from_secs(4);
+const MIN_RAMP: Duration = Duration::from_millis(50);
+const MAX_RAMP: Duration = Duration::from_secs(4);
 
 pub struct Throttle {
-    state: Mutex<State>,
+    state: Mutex<ThrottleState>,
     /// Held by the call that goes next; the others wait behind it in order.
     queue: tokio::sync::Mutex<()>,
     changed: Notify,
 }
 
-/// Leave to make one call.
-pub struct Pass {
+/// Permission to make one call. Dropping it frees its slot.
+pub struct Permit {
     throttle: Arc<Throttle>,
     admitted: Instant,
 }
 
-struct State {
+struct ThrottleState {
     first_pause: Duration,
     in_flight: u32,
     served: u64,
-    /// Pauses since a call last succeeded.
-    strikes: u32,
-    limit: Option<Limit>,
+    /// Rate limits since a call last succeeded. A burst of them counts once.
+    refusals: u32,
+    limit: Option<RateLimit>,
 }
 
 #[derive(Clone, Copy)]
-struct Limit {
-    met: Instant,
+struct RateLimit {
+    hit_at: Instant,
     resumes: Instant,
     cap: u32,
-    stride: Duration,
+    ramp: Duration,
 }
 
 impl Throttle {
     pub fn new(first_pause: Duration) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::new(State::new(first_pause)), queue: Default::default(), changed: Notify::new() })
+        Arc::new(Self {
+            state: Mutex::new(ThrottleState::new(first_pause)),
+            queue: Default::default(),
+            changed: Notify::new(),
+        })
     }
 
-    pub async fn admit(self: &Arc<Self>) -> Pass {
+    pub async fn admit(self: &Arc<Self>) -> Permit {
         let _turn = self.queue.lock().await;
         loop {
             let now = Instant::now();
             let entered = self.state.lock().enter(now);
             match entered {
-                Ok(()) => return Pass { throttle: self.clone(), admitted: now },
-                // Whether a call ends or the time comes, look again.
+                Ok(()) => return Permit { throttle: self.clone(), admitted: now },
+                // Try again when a call ends or the pause is over.
                 Err(opens) => _ = tokio::time::timeout_at(opens.into(), self.changed.notified()).await,
             }
         }
@@ -71,10 +75,10 @@ impl Throttle {
     }
 }
 
-impl Pass {
+impl Permit {
     pub(super) fn succeeded(self, was_work: bool) {
         let mut state = self.throttle.state.lock();
-        state.strikes = 0;
+        state.refusals = 0;
         state.served += u64::from(was_work);
     }
 
@@ -83,23 +87,23 @@ impl Pass {
     }
 }
 
-impl Drop for Pass {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.throttle.state.lock().in_flight -= 1;
         self.throttle.changed.notify_one();
     }
 }
 
-impl State {
+impl ThrottleState {
     fn new(first_pause: Duration) -> Self {
-        Self { first_pause, in_flight: 0, served: 0, strikes: 0, limit: None }
+        Self { first_pause, in_flight: 0, served: 0, refusals: 0, limit: None }
     }
 
     /// Lets a call in, or says when it could enter if no other ends first.
     fn enter(&mut self, now: Instant) -> Result<(), Instant> {
         if let Some(limit) = self.limit {
             let over = (self.in_flight + 1).saturating_sub(limit.cap);
-            let opens = limit.resumes + limit.stride.mul_f64(f64::from(over).sqrt());
+            let opens = limit.resumes + limit.ramp.mul_f64(f64::from(over).sqrt());
             if now < opens {
                 return Err(opens);
             }
@@ -109,17 +113,17 @@ impl State {
     }
 
     fn limited(&mut self, admitted: Instant, now: Instant, hint: Option<Duration>) {
-        // Calls that were already on their way at the last refusal belong to the same strike.
-        if self.limit.is_none_or(|limit| admitted >= limit.met) {
-            self.strikes += 1;
+        // Calls that were already on their way at the last refusal belong to the same burst.
+        if self.limit.is_none_or(|limit| admitted >= limit.hit_at) {
+            self.refusals += 1;
         }
-        let doubled = self.first_pause.saturating_mul(1 << self.strikes.saturating_sub(1).min(16));
+        let doubled = self.first_pause.saturating_mul(1 << self.refusals.saturating_sub(1).min(16));
         let pause = hint.unwrap_or(doubled.min(MAX_BACKOFF.max(self.first_pause))).min(MAX_PAUSE);
-        self.limit = Some(Limit {
-            met: now,
+        self.limit = Some(RateLimit {
+            hit_at: now,
             resumes: self.limit.map_or(now, |limit| limit.resumes).max(now + pause),
             cap: (self.in_flight - 1).max(1),
-            stride: (pause * 3).clamp(MIN_STRIDE, MAX_STRIDE),
+            ramp: (pause * 3).clamp(MIN_RAMP, MAX_RAMP),
         });
     }
 }
@@ -130,33 +134,61 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn enter_all(state: &mut State, now: Instant) -> usize {
+    fn enter_all(state: &mut ThrottleState, now: Instant) -> usize {
         (0..1000).take_while(|_| state.enter(now).is_ok()).count()
     }
 
-    fn refuse(state: &mut State, admitted: Instant, now: Instant, hint: Option<Duration>) {
+    fn refuse(state: &mut ThrottleState, admitted: Instant, now: Instant, hint: Option<Duration>) {
         state.limited(admitted, now, hint);
         state.in_flight -= 1;
     }
 
     #[test]
     fn a_burst_finds_the_limit_and_speed_returns() {
-        let (mut state, start) = (State::new(SECOND), Instant::now());
+        let (mut state, start) = (ThrottleState::new(SECOND), Instant::now());
         assert_eq!(enter_all(&mut state, start), 1000);
         let refused = start + SECOND;
         (0..992).for_each(|_| refuse(&mut state, start, refused, None));
         state.in_flight = 0;
 
-        assert_eq!(state.enter(refused), Err(refused + SECOND), "one burst is one strike");
+        assert_eq!(state.enter(refused), Err(refused + SECOND), "a burst counts once");
         assert_eq!(enter_all(&mut state, refused + SECOND), 8);
         assert_eq!(enter_all(&mut state, refused + 4 * SECOND), 1);
         assert_eq!(enter_all(&mut state, refused + 31 * SECOND), 99);
         assert_eq!(enter_all(&mut state, refused + 120 * SECOND), 1000);
     }
 
+    /// Runs 200 calls of 10 ms each on a simulated clock, and counts those that the provider refuses.
+    fn refusals_in_a_batch(accepts: impl Fn(&[Instant], Instant) -> bool) -> usize {
+        let (mut state, mut now) = (ThrottleState::new(SECOND / 100), Instant::now());
+        let (mut accepted, mut refused) = (Vec::new(), 0);
+        while accepted.len() < 200 {
+            state.in_flight = accepted.iter().filter(|&&began| now - began < SECOND / 100).count() as u32;
+            for _ in 0..(accepted.len()..200).take_while(|_| state.enter(now).is_ok()).count() {
+                if accepts(&accepted, now) {
+                    accepted.push(now);
+                } else {
+                    refuse(&mut state, now, now + Duration::from_micros(1), None);
+                    refused += 1;
+                }
+            }
+            now += Duration::from_millis(1);
+        }
+        refused
+    }
+
+    #[test]
+    fn a_batch_meets_few_refusals_under_a_limit_on_rate_or_on_concurrency() {
+        for (most, window) in [(20, SECOND / 20), (5, SECOND / 100)] {
+            let refused =
+                refusals_in_a_batch(|began, now| began.iter().filter(|&&at| now - at < window).count() < most);
+            assert!((200 - most..400).contains(&refused), "{refused}");
+        }
+    }
+
     #[test]
     fn pauses_double_up_to_a_minute_and_a_hint_overrides_them() {
-        let (mut state, mut now) = (State::new(SECOND), Instant::now());
+        let (mut state, mut now) = (ThrottleState::new(SECOND), Instant::now());
         let mut pause = |hint| {
             state.enter(now).unwrap();
             refuse(&mut state, now, now, hint);

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::dialect::{Declaration, Dialect};
+use super::dialect::Dialect;
 use super::wire::portable_name;
 use crate::schema::Plan;
 
@@ -73,8 +73,7 @@ impl ToolSpec {
     fn projected(&self, dialect: Dialect) -> &Projected {
         self.projected[dialect as usize].get_or_init(|| {
             let plan = Plan::for_tool(&self.parameters, dialect.rules());
-            let tool = Declaration { name: &self.wire_name, description: &self.description, parameters: plan.wire() };
-            Projected { declaration: dialect.declare(&tool), plan }
+            Projected { declaration: dialect.declare(&self.wire_name, &self.description, plan.wire()), plan }
         })
     }
 }

@@ -9,8 +9,6 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::dialect::Prompt;
-use super::history::Turn;
 use crate::session::Image;
 
 /// What OpenAI's two dialects call the response format.
@@ -31,11 +29,8 @@ impl Deref for Str<'_> {
     }
 }
 
-/// A list of a stream event that nearly always has one item, and so is not worth an allocation for each token.
-pub type Few<T> = smallvec::SmallVec<[T; 1]>;
-
 /// An absent, null or empty string all mean the same in a stream.
-pub fn given<'a>(text: &'a Option<Str>) -> Option<&'a str> {
+pub fn non_empty<'a>(text: &'a Option<Str>) -> Option<&'a str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
 
@@ -57,13 +52,8 @@ impl Serialize for DataUrl<'_> {
     }
 }
 
-/// The body's bytes, in a buffer that seldom has to grow.
-pub fn to_body(prompt: &Prompt, body: &impl Serialize) -> Vec<u8> {
-    let text = prompt.system.map_or(0, str::len) + prompt.turns.iter().map(Turn::size).sum::<usize>();
-    let schemas = prompt.tools.len() * 512 + prompt.format.map_or(0, |schema| schema.get().len());
-    let mut bytes = Vec::with_capacity(text + text / 8 + schemas + 512);
-    serde_json::to_writer(&mut bytes, body).expect("requests have only string keys");
-    bytes
+pub fn to_body(body: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(body).expect("requests have only string keys")
 }
 
 pub fn to_raw(value: &impl Serialize) -> Box<RawValue> {
@@ -93,9 +83,4 @@ fn respell(name: &str) -> String {
     let stem: String =
         name.chars().map(|c| if is_portable(c) { c } else { '_' }).take(MAX_NAME - hash.len() - 1).collect();
     format!("{stem}_{hash}")
-}
-
-/// Arguments as JSON text, which is how OpenAI's two dialects carry them.
-pub fn to_text(arguments: &serde_json::Value) -> String {
-    serde_json::to_string(arguments).expect("a value has only string keys")
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::check::{MAX_VIOLATIONS, Violation};
-use super::text::{Place, clip, punctuation};
+use super::text::{Pointer, clip, punctuation};
 
 /// Inside any reply of ours, a value this deep stays within the 128 levels that strict parsers take.
 const MAX_VALUE_DEPTH: usize = 120;
@@ -48,7 +48,7 @@ fn too_deep() -> Violation {
 /// Why `value`, which was read from `text`, cannot be handed on as the model wrote it.
 pub fn losses(value: &Value, text: &str) -> Vec<Violation> {
     let mut search = Search { text, rounded: None, found: Vec::new() };
-    match search.visit(value, &Place::Root, 0) {
+    match search.visit(value, &Pointer::Root, 0) {
         Some(()) => search.found,
         None => vec![too_deep()],
     }
@@ -63,17 +63,17 @@ struct Search<'t> {
 
 impl Search<'_> {
     /// `None` if the value is too deep.
-    fn visit(&mut self, value: &Value, at: &Place, depth: usize) -> Option<()> {
+    fn visit(&mut self, value: &Value, at: &Pointer, depth: usize) -> Option<()> {
         match value {
             Value::Array(_) | Value::Object(_) if depth == MAX_VALUE_DEPTH => return None,
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
-                    self.visit(item, &Place::Index(at, index), depth + 1)?;
+                    self.visit(item, &Pointer::Index(at, index), depth + 1)?;
                 }
             }
             Value::Object(members) => {
                 for (key, member) in members {
-                    self.visit(member, &Place::Key(at, key), depth + 1)?;
+                    self.visit(member, &Pointer::Key(at, key), depth + 1)?;
                 }
             }
             Value::Number(number) if number.is_f64() && self.found.len() < MAX_VIOLATIONS => {

@@ -75,10 +75,6 @@ impl Schema {
         Some((schema, plan))
     }
 
-    pub fn source(&self) -> &Value {
-        &self.source
-    }
-
     /// The projection for one provider, made on first use.
     pub fn plan(&self, rules: &'static Rules) -> Arc<Plan> {
         let mut plans = self.plans.lock();

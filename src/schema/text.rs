@@ -18,13 +18,13 @@ pub fn append(description: &mut String, sentence: &str) {
 
 /// A place in a value, kept on the stack until someone asks for its JSON Pointer.
 #[derive(Clone, Copy)]
-pub enum Place<'a> {
+pub enum Pointer<'a> {
     Root,
-    Key(&'a Place<'a>, &'a str),
-    Index(&'a Place<'a>, usize),
+    Key(&'a Pointer<'a>, &'a str),
+    Index(&'a Pointer<'a>, usize),
 }
 
-impl std::fmt::Display for Place<'_> {
+impl std::fmt::Display for Pointer<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Root => Ok(()),

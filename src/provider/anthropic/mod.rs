@@ -1,7 +1,4 @@
 //! Anthropic's Messages API.
 
-mod request;
-mod stream;
-
-pub use request::{body, declare};
-pub use stream::Decoder;
+pub mod request;
+pub mod stream;

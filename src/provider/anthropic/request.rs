@@ -5,10 +5,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::provider::catalog;
-use crate::provider::dialect::{Declaration, Dialect, Prompt};
-use crate::provider::history::{AssistantTurn, Content, Said, Turn, UserTurn};
-use crate::provider::replay::Kept;
-use crate::provider::wire::{Base64, portable_id, to_body, to_raw};
+use crate::provider::dialect::{Dialect, Prompt};
+use crate::provider::history::{AssistantPart, AssistantTurn, HistoryTurn, UserPart, UserTurn};
+use crate::provider::replay::ReplayItem;
+use crate::provider::wire::{Base64, portable_id, to_body};
 use crate::session::Image;
 
 /// `max_tokens` is required, and refused above the model's cap. Every known model allows the first figure.
@@ -16,7 +16,7 @@ const KNOWN_MAX_TOKENS: u32 = 64_000;
 const UNKNOWN_MAX_TOKENS: u32 = 32_000;
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct RequestBody<'a> {
     model: &'a str,
     stream: bool,
     max_tokens: u32,
@@ -29,7 +29,7 @@ struct Body<'a> {
     tools: Vec<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[System<'a>; 1]>,
-    messages: Vec<Message<'a>>,
+    messages: Vec<WireMessage<'a>>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -38,12 +38,12 @@ struct CacheControl {}
 
 #[derive(Serialize)]
 struct OutputConfig<'a> {
-    format: Format<'a>,
+    format: OutputFormat<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "json_schema")]
-struct Format<'a> {
+struct OutputFormat<'a> {
     schema: &'a RawValue,
 }
 
@@ -57,19 +57,19 @@ struct System<'a> {
 }
 
 #[derive(Serialize)]
-struct Message<'a> {
+struct WireMessage<'a> {
     role: &'static str,
-    content: Vec<Block<'a>>,
+    content: Vec<ContentBlock<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Block<'a> {
+enum ContentBlock<'a> {
     Text {
         text: &'a str,
     },
     Image {
-        source: Source<'a>,
+        source: ImageSource<'a>,
     },
     ToolUse {
         id: Cow<'a, str>,
@@ -79,7 +79,7 @@ enum Block<'a> {
     ToolResult {
         tool_use_id: Cow<'a, str>,
         is_error: bool,
-        content: Vec<Block<'a>>,
+        content: Vec<ContentBlock<'a>>,
     },
     #[serde(untagged)]
     Thinking(&'a RawValue),
@@ -87,7 +87,7 @@ enum Block<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "base64")]
-struct Source<'a> {
+struct ImageSource<'a> {
     media_type: &'a str,
     data: Base64<'a>,
 }
@@ -98,59 +98,49 @@ pub fn body(prompt: &Prompt) -> Vec<u8> {
     // Writing to the cache costs extra, and no later step shares the prefix of a request that has a format.
     let cache_control = prompt.format.is_none().then_some(CacheControl {});
     let messages = prompt.turns.iter().map(|turn| match turn {
-        Turn::User(turn) => user(turn),
-        Turn::Assistant(turn) => assistant(turn),
+        HistoryTurn::User(turn) => user(turn),
+        HistoryTurn::Assistant(turn) => assistant(turn),
     });
-    let body = Body {
+    let body = RequestBody {
         model: prompt.model,
         stream: true,
         max_tokens: prompt.max_tokens.map_or(most, |asked| asked.clamp(1, most)),
         cache_control,
-        output_config: prompt.format.map(|schema| OutputConfig { format: Format { schema } }),
+        output_config: prompt.format.map(|schema| OutputConfig { format: OutputFormat { schema } }),
         tools: prompt.declarations(Dialect::Anthropic),
         system: prompt.system.map(|text| [System { text, cache_control }]),
         messages: messages.collect(),
     };
-    to_body(prompt, &body)
+    to_body(&body)
 }
 
-pub fn declare(tool: &Declaration) -> Box<RawValue> {
-    #[derive(Serialize)]
-    struct Tool<'a> {
-        name: &'a str,
-        description: &'a str,
-        input_schema: &'a RawValue,
-    }
-    to_raw(&Tool { name: tool.name, description: tool.description, input_schema: tool.parameters })
-}
-
-fn user<'a>(turn: &'a UserTurn) -> Message<'a> {
+fn user<'a>(turn: &'a UserTurn) -> WireMessage<'a> {
     let results = turn.results.iter().map(|answer| {
-        let mut content = vec![Block::Text { text: &answer.output }];
+        let mut content = vec![ContentBlock::Text { text: &answer.output }];
         // A result that is an error may hold only text, so its images follow the results.
         content.extend(answer.images.iter().copied().filter(|_| !answer.is_error).map(image));
-        Block::ToolResult { tool_use_id: portable_id(answer.call_id), is_error: answer.is_error, content }
+        ContentBlock::ToolResult { tool_use_id: portable_id(answer.call_id), is_error: answer.is_error, content }
     });
     let of_errors = turn.results.iter().filter(|answer| answer.is_error).flat_map(|answer| &answer.images);
     let content = turn.content.iter().map(|content| match content {
-        Content::Text(text) => Block::Text { text },
-        Content::Image(shown) => image(shown),
+        UserPart::Text(text) => ContentBlock::Text { text },
+        UserPart::Image(shown) => image(shown),
     });
-    Message { role: "user", content: results.chain(of_errors.copied().map(image)).chain(content).collect() }
+    WireMessage { role: "user", content: results.chain(of_errors.copied().map(image)).chain(content).collect() }
 }
 
-fn assistant<'a>(turn: &'a AssistantTurn) -> Message<'a> {
-    let mut content = Vec::with_capacity(turn.parts.len() + turn.marks.len());
+fn assistant<'a>(turn: &'a AssistantTurn) -> WireMessage<'a> {
+    let mut content = Vec::with_capacity(turn.parts.len() + turn.items.len());
     for (place, part) in turn.parts.iter().enumerate() {
-        content.extend(turn.kept(place).filter_map(Kept::block).map(Block::Thinking));
+        content.extend(turn.items(place).filter_map(ReplayItem::block).map(ContentBlock::Thinking));
         content.push(match part {
-            Said::Text(text) => Block::Text { text },
-            Said::Call { id, name, input } => Block::ToolUse { id: portable_id(id), name, input },
+            AssistantPart::Text(text) => ContentBlock::Text { text },
+            AssistantPart::Call { id, name, input } => ContentBlock::ToolUse { id: portable_id(id), name, input },
         });
     }
-    Message { role: "assistant", content }
+    WireMessage { role: "assistant", content }
 }
 
-fn image(image: &Image) -> Block<'_> {
-    Block::Image { source: Source { media_type: &image.media_type, data: Base64(image) } }
+fn image(image: &Image) -> ContentBlock<'_> {
+    ContentBlock::Image { source: ImageSource { media_type: &image.media_type, data: Base64(image) } }
 }

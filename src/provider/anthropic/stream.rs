@@ -1,19 +1,19 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::provider::Stop;
-use crate::provider::draft::{Broken, Decode, Draft, Ending};
+use crate::provider::StopReason;
 use crate::provider::price::Tokens;
-use crate::provider::replay::Kept;
-use crate::provider::wire::{Str, given, to_raw};
+use crate::provider::replay::ReplayItem;
+use crate::provider::reply::{Decode, ReplyBuilder, StreamEnd, StreamError};
+use crate::provider::wire::{Str, non_empty, to_raw};
 
 #[derive(Default)]
 pub struct Decoder {
-    /// The open calls: each one's index in the stream, its place in the draft, and any input that its start gave.
+    /// The open calls: each one's index in the stream, its index in the reply, and any input that its start gave.
     calls: Vec<(u32, usize, Option<Box<RawValue>>)>,
     thinking: Thinking,
-    usage: Usage,
-    ending: Option<Ending>,
+    usage: TokenCounts,
+    ending: Option<StreamEnd>,
 }
 
 #[derive(Default, Serialize)]
@@ -24,25 +24,25 @@ struct Thinking {
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct StreamEvent<'a> {
     #[serde(borrow, default, rename = "type")]
     kind: Str<'a>,
     #[serde(default)]
     index: u32,
     message: Option<&'a RawValue>,
     content_block: Option<&'a RawValue>,
-    delta: Option<Fields<'a>>,
-    usage: Option<Usage>,
+    delta: Option<BlockFields<'a>>,
+    usage: Option<TokenCounts>,
 }
 
 #[derive(Deserialize)]
 struct Start {
-    usage: Option<Usage>,
+    usage: Option<TokenCounts>,
 }
 
 /// Those of a block's start and of every kind of delta.
 #[derive(Deserialize)]
-struct Fields<'a> {
+struct BlockFields<'a> {
     #[serde(borrow, default, rename = "type")]
     kind: Str<'a>,
     text: Option<Str<'a>>,
@@ -63,7 +63,7 @@ struct StopDetails {
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
-struct Usage {
+struct TokenCounts {
     input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
@@ -71,21 +71,21 @@ struct Usage {
 }
 
 impl Decode for Decoder {
-    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Broken> {
-        let event: Event = serde_json::from_str(data)?;
+    fn event(&mut self, data: &str, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
+        let event: StreamEvent = serde_json::from_str(data)?;
         match (&*event.kind, event.message, event.content_block, event.delta) {
-            ("content_block_delta", _, _, Some(delta)) => self.content(event.index, &delta, draft),
-            ("content_block_start", _, Some(block), _) => self.start(event.index, block, draft)?,
-            ("content_block_stop", ..) => self.stop(event.index, draft),
+            ("content_block_delta", _, _, Some(delta)) => self.content(event.index, &delta, reply),
+            ("content_block_start", _, Some(block), _) => self.start(event.index, block, reply)?,
+            ("content_block_stop", ..) => self.stop(event.index, reply),
             ("message_start", Some(message), ..) => {
-                self.tally(serde_json::from_str::<Start>(message.get())?.usage, draft);
+                self.add_usage(serde_json::from_str::<Start>(message.get())?.usage, reply);
             }
             ("message_delta", _, _, Some(delta)) => {
-                self.tally(event.usage, draft);
+                self.add_usage(event.usage, reply);
                 self.ending = ending(delta)?.or(self.ending.take());
             }
-            ("message_stop", ..) => draft.ending = self.ending.take().or(Some(Ending::Stop(Stop::Done))),
-            ("error", ..) => return Err(Broken::Reported(data.into())),
+            ("message_stop", ..) => reply.ending = self.ending.take().or(Some(StreamEnd::Stop(StopReason::Done))),
+            ("error", ..) => return Err(StreamError::Reported(data.into())),
             _ => {}
         }
         Ok(())
@@ -93,59 +93,59 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
-    fn start(&mut self, index: u32, raw: &RawValue, draft: &mut Draft) -> Result<(), Broken> {
-        let block: Fields = serde_json::from_str(raw.get())?;
+    fn start(&mut self, index: u32, raw: &RawValue, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
+        let block: BlockFields = serde_json::from_str(raw.get())?;
         match &*block.kind {
             "tool_use" => {
-                let place = draft.call(&block.id.unwrap_or_default(), &block.name.unwrap_or_default());
+                let place = reply.call(&block.id.unwrap_or_default(), &block.name.unwrap_or_default());
                 self.calls.push((index, place, block.input.filter(|input| input.get() != "{}").map(ToOwned::to_owned)));
             }
             "redacted_thinking" => {
-                draft.count(raw.get().len());
-                draft.lead(Kept::Block(raw.to_owned()));
+                reply.count(raw.get().len());
+                reply.keep_before_next(ReplayItem::Block(raw.to_owned()));
             }
-            "text" | "thinking" => self.content(index, &block, draft),
+            "text" | "thinking" => self.content(index, &block, reply),
             _ => {}
         }
         Ok(())
     }
 
-    fn content(&mut self, index: u32, fields: &Fields, draft: &mut Draft) {
-        if let Some(text) = given(&fields.text) {
-            draft.stream_text(text);
+    fn content(&mut self, index: u32, fields: &BlockFields, reply: &mut ReplyBuilder) {
+        if let Some(text) = non_empty(&fields.text) {
+            reply.stream_text(text);
         }
-        if let Some(fragment) = given(&fields.partial_json)
+        if let Some(fragment) = non_empty(&fields.partial_json)
             && let Some((_, place, whole)) = self.calls.iter_mut().find(|(at, ..)| *at == index)
         {
             *whole = None;
-            draft.extend(*place, fragment);
+            reply.extend(*place, fragment);
         }
         let Thinking { thinking, signature } = &mut self.thinking;
         for (fragment, whole) in [(&fields.thinking, thinking), (&fields.signature, signature)] {
-            if let Some(fragment) = given(fragment) {
-                draft.count(fragment.len());
+            if let Some(fragment) = non_empty(fragment) {
+                reply.count(fragment.len());
                 whole.push_str(fragment);
             }
         }
     }
 
-    fn stop(&mut self, index: u32, draft: &mut Draft) {
+    fn stop(&mut self, index: u32, reply: &mut ReplyBuilder) {
         if let Some(open) = self.calls.iter().position(|(at, ..)| *at == index)
             && let (_, place, Some(input)) = self.calls.swap_remove(open)
         {
-            draft.extend(place, input.get());
+            reply.extend(place, input.get());
         }
         // A block that was cut off before its signature cannot go back.
         let thinking = std::mem::take(&mut self.thinking);
         if !thinking.signature.is_empty() {
-            draft.lead(Kept::Block(to_raw(&thinking)));
+            reply.keep_before_next(ReplayItem::Block(to_raw(&thinking)));
         }
     }
 
     /// Later counts replace earlier ones. `input_tokens` leaves out what the cache read or wrote.
-    fn tally(&mut self, more: Option<Usage>, draft: &mut Draft) {
+    fn add_usage(&mut self, more: Option<TokenCounts>, reply: &mut ReplyBuilder) {
         let (old, new) = (self.usage, more.unwrap_or_default());
-        self.usage = Usage {
+        self.usage = TokenCounts {
             input_tokens: new.input_tokens.or(old.input_tokens),
             cache_read_input_tokens: new.cache_read_input_tokens.or(old.cache_read_input_tokens),
             cache_creation_input_tokens: new.cache_creation_input_tokens.or(old.cache_creation_input_tokens),
@@ -154,22 +154,22 @@ impl Decoder {
         let cache_read = self.usage.cache_read_input_tokens.unwrap_or(0);
         let cache_write = self.usage.cache_creation_input_tokens.unwrap_or(0);
         let input = self.usage.input_tokens.unwrap_or(0).saturating_add(cache_read).saturating_add(cache_write);
-        draft.tokens = Tokens { input, cache_read, cache_write, output: self.usage.output_tokens.unwrap_or(0) };
+        reply.tokens = Tokens { input, cache_read, cache_write, output: self.usage.output_tokens.unwrap_or(0) };
     }
 }
 
-fn ending(delta: Fields) -> Result<Option<Ending>, Broken> {
-    let Some(reason) = given(&delta.stop_reason) else { return Ok(None) };
+fn ending(delta: BlockFields) -> Result<Option<StreamEnd>, StreamError> {
+    let Some(reason) = non_empty(&delta.stop_reason) else { return Ok(None) };
     Ok(Some(match reason {
-        "max_tokens" | "model_context_window_exceeded" => Ending::Stop(Stop::CutOff),
-        "pause_turn" => Ending::Paused,
+        "max_tokens" | "model_context_window_exceeded" => StreamEnd::Stop(StopReason::CutOff),
+        "pause_turn" => StreamEnd::Paused,
         "refusal" => {
             let why = delta.stop_details.and_then(|details| details.explanation.or(details.category));
-            Ending::Stop(Stop::Refused(why.unwrap_or_else(|| "the model declined to answer".into())))
+            StreamEnd::Stop(StopReason::Refused(why.unwrap_or_else(|| "the model declined to answer".into())))
         }
         "schema_enforcement_failed" => {
-            return Err(Broken::Garbled("the provider could not keep the output to its schema".into()));
+            return Err(StreamError::Malformed("the provider could not keep the output to its schema".into()));
         }
-        _ => Ending::Stop(Stop::Done),
+        _ => StreamEnd::Stop(StopReason::Done),
     }))
 }

@@ -4,13 +4,13 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::provider::dialect::{Declaration, Dialect, Prompt};
-use crate::provider::history::{AssistantTurn, Content, Said, Turn, UserTurn};
-use crate::provider::replay::Kept;
-use crate::provider::wire::{DataUrl, FORMAT_NAME, portable_id, to_body, to_raw, to_text};
+use crate::provider::dialect::{Dialect, Prompt};
+use crate::provider::history::{AssistantPart, AssistantTurn, HistoryTurn, UserPart, UserTurn};
+use crate::provider::replay::ReplayItem;
+use crate::provider::wire::{DataUrl, FORMAT_NAME, portable_id, to_body};
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct RequestBody<'a> {
     model: &'a str,
     stream: bool,
     stream_options: StreamOptions,
@@ -21,10 +21,10 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    response_format: Option<Format<'a>>,
+    response_format: Option<OutputFormat<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<&'a RawValue>,
-    messages: Vec<Message<'a>>,
+    messages: Vec<WireMessage<'a>>,
 }
 
 #[derive(Serialize)]
@@ -34,13 +34,13 @@ struct StreamOptions {
 
 #[derive(Serialize)]
 #[serde(tag = "type", content = "json_schema", rename_all = "snake_case")]
-enum Format<'a> {
+enum OutputFormat<'a> {
     JsonSchema { name: &'static str, strict: bool, schema: &'a RawValue },
 }
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
-enum Message<'a> {
+enum WireMessage<'a> {
     System {
         content: &'a str,
     },
@@ -54,7 +54,7 @@ enum Message<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         reasoning_details: Option<&'a [Value]>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<ToolCall<'a>>,
+        tool_calls: Vec<FunctionCall<'a>>,
     },
     Tool {
         tool_call_id: &'a str,
@@ -67,12 +67,12 @@ enum Message<'a> {
 enum UserContent<'a> {
     /// The only form that every server takes.
     Text(Cow<'a, str>),
-    Mixed(Vec<UserPart<'a>>),
+    Mixed(Vec<ContentPart<'a>>),
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum UserPart<'a> {
+enum ContentPart<'a> {
     Text { text: Cow<'a, str> },
     ImageUrl { image_url: ImageUrl<'a> },
 }
@@ -84,7 +84,7 @@ struct ImageUrl<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct ToolCall<'a> {
+struct FunctionCall<'a> {
     id: &'a str,
     function: Function<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,79 +99,78 @@ struct Function<'a> {
 
 pub fn body(prompt: &Prompt) -> Vec<u8> {
     let mut messages = Vec::with_capacity(prompt.turns.len() + 1);
-    messages.extend(prompt.system.map(|content| Message::System { content }));
+    messages.extend(prompt.system.map(|content| WireMessage::System { content }));
     for turn in prompt.turns {
         match turn {
-            Turn::User(turn) => user(turn, &mut messages),
-            Turn::Assistant(turn) => messages.push(assistant(turn)),
+            HistoryTurn::User(turn) => user(turn, &mut messages),
+            HistoryTurn::Assistant(turn) => messages.push(assistant(turn)),
         }
     }
-    let body = Body {
+    let body = RequestBody {
         model: prompt.model,
         stream: true,
         stream_options: StreamOptions { include_usage: true },
         max_tokens: prompt.max_tokens.filter(|_| !prompt.like_openai),
         max_completion_tokens: prompt.max_tokens.filter(|_| prompt.like_openai),
         prompt_cache_key: prompt.cache_key.filter(|_| prompt.like_openai).map(portable_id),
-        response_format: prompt.format.map(|schema| Format::JsonSchema { name: FORMAT_NAME, strict: true, schema }),
+        response_format: prompt.format.map(|schema| OutputFormat::JsonSchema {
+            name: FORMAT_NAME,
+            strict: true,
+            schema,
+        }),
         tools: prompt.declarations(Dialect::Chat),
         messages,
     };
-    to_body(prompt, &body)
-}
-
-pub fn declare(tool: &Declaration) -> Box<RawValue> {
-    #[derive(Serialize)]
-    #[serde(tag = "type", content = "function", rename_all = "snake_case")]
-    enum Tool<'a> {
-        Function { name: &'a str, description: &'a str, parameters: &'a RawValue },
-    }
-    to_raw(&Tool::Function { name: tool.name, description: tool.description, parameters: tool.parameters })
+    to_body(&body)
 }
 
 /// A tool message holds only text, so the results' images follow them all in a user message.
-fn user<'a>(turn: &'a UserTurn, messages: &mut Vec<Message<'a>>) {
-    let image = |image| UserPart::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } };
+fn user<'a>(turn: &'a UserTurn, messages: &mut Vec<WireMessage<'a>>) {
+    let image = |image| ContentPart::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } };
     let mut parts = Vec::new();
     for answer in &turn.results {
-        messages.push(Message::Tool { tool_call_id: answer.call_id, content: answer.flagged_output() });
+        messages.push(WireMessage::Tool { tool_call_id: answer.call_id, content: answer.flagged_output() });
         if !answer.images.is_empty() {
-            parts.push(UserPart::Text { text: answer.caption().into() });
+            parts.push(ContentPart::Text { text: answer.caption().into() });
             parts.extend(answer.images.iter().copied().map(image));
         }
     }
     parts.extend(turn.content.iter().map(|content| match content {
-        Content::Text(text) => UserPart::Text { text: Cow::Borrowed(text) },
-        Content::Image(shown) => image(shown),
+        UserPart::Text(text) => ContentPart::Text { text: Cow::Borrowed(text) },
+        UserPart::Image(shown) => image(shown),
     }));
-    if parts.iter().any(|part| matches!(part, UserPart::ImageUrl { .. })) {
-        messages.push(Message::User { content: UserContent::Mixed(parts) });
-    } else if let Some(text) = joined(turn.content.iter().filter_map(Content::text)) {
-        messages.push(Message::User { content: UserContent::Text(text) });
+    if parts.iter().any(|part| matches!(part, ContentPart::ImageUrl { .. })) {
+        messages.push(WireMessage::User { content: UserContent::Mixed(parts) });
+    } else if let Some(text) = joined(turn.content.iter().filter_map(UserPart::text)) {
+        messages.push(WireMessage::User { content: UserContent::Text(text) });
     }
 }
 
-fn assistant<'a>(turn: &'a AssistantTurn) -> Message<'a> {
+fn assistant<'a>(turn: &'a AssistantTurn) -> WireMessage<'a> {
     let (mut texts, mut tool_calls) = (Vec::new(), Vec::new());
     let (mut reasoning_content, mut reasoning_details) = (None, None);
     for (place, part) in turn.parts.iter().enumerate() {
         let mut extra_content = None;
-        for kept in turn.kept(place) {
-            match kept {
-                Kept::Reasoning(text) => reasoning_content = Some(text.as_str()),
-                Kept::Details(details) => reasoning_details = Some(details.as_slice()),
-                Kept::Extra(extra) => extra_content = Some(&**extra),
+        for item in turn.items(place) {
+            match item {
+                ReplayItem::Reasoning(text) => reasoning_content = Some(text.as_str()),
+                ReplayItem::Details(details) => reasoning_details = Some(details.as_slice()),
+                ReplayItem::Extra(extra) => extra_content = Some(&**extra),
                 _ => {}
             }
         }
         match part {
-            Said::Text(text) => texts.push(*text),
-            Said::Call { id, name, input } => {
-                tool_calls.push(ToolCall { id, function: Function { name, arguments: to_text(input) }, extra_content });
+            AssistantPart::Text(text) => texts.push(*text),
+            AssistantPart::Call { id, name, input } => {
+                tool_calls.push(FunctionCall {
+                    id,
+                    function: Function { name, arguments: input.to_string() },
+                    extra_content,
+                });
             }
         }
     }
-    Message::Assistant { content: joined(texts.into_iter()), reasoning_content, reasoning_details, tool_calls }
+    WireMessage::Assistant { content: joined(texts.into_iter()), reasoning_content, reasoning_details, tool_calls }
 }
 
 fn joined<'a>(mut texts: impl Iterator<Item = &'a str>) -> Option<Cow<'a, str>> {

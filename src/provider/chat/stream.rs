@@ -3,11 +3,11 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::provider::Stop;
-use crate::provider::draft::{Broken, Decode, Draft};
+use crate::provider::StopReason;
 use crate::provider::price::OpenAiUsage;
-use crate::provider::replay::Kept;
-use crate::provider::wire::{Few, Str, given};
+use crate::provider::replay::ReplayItem;
+use crate::provider::reply::{Decode, ReplyBuilder, StreamError};
+use crate::provider::wire::{Str, non_empty};
 
 #[derive(Default)]
 pub struct Decoder {
@@ -26,7 +26,7 @@ struct OpenCall {
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Few<Choice<'a>>>,
+    choices: Option<Vec<Choice<'a>>>,
     usage: Option<OpenAiUsage>,
     error: Option<IgnoredAny>,
 }
@@ -69,70 +69,72 @@ struct Function<'a> {
 }
 
 impl Decode for Decoder {
-    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Broken> {
+    fn event(&mut self, data: &str, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
         if data.trim() == "[DONE]" {
             return Ok(());
         }
         let chunk: Chunk = serde_json::from_str(data)?;
         if let Some(usage) = chunk.usage {
-            draft.tokens = usage.into();
+            reply.tokens = usage.into();
         }
         if chunk.error.is_some() {
-            return Err(Broken::Reported(data.into()));
+            return Err(StreamError::Reported(data.into()));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(error) = choice.error {
-            return Err(Broken::Reported(error.get().into()));
+            return Err(StreamError::Reported(error.get().into()));
         }
         if let Some(delta) = choice.delta.or(choice.message) {
-            self.delta(delta, draft)?;
+            self.delta(delta, reply)?;
         }
-        match given(&choice.finish_reason) {
+        match non_empty(&choice.finish_reason) {
             None => {}
             Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
-                return Err(Broken::Garbled(format!("the reply ended with the reason `{reason}`")));
+                return Err(StreamError::Malformed(format!("the reply ended with the reason `{reason}`")));
             }
-            Some(_) if !self.refusal.is_empty() => draft.stop(Stop::Refused(self.refusal.clone())),
-            Some("content_filter") => draft.stop(Stop::Refused("the provider's content filter stopped it".into())),
-            Some("length" | "model_length") => draft.stop(Stop::CutOff),
-            Some(_) => draft.stop(Stop::Done),
+            Some(_) if !self.refusal.is_empty() => reply.stop(StopReason::Refused(self.refusal.clone())),
+            Some("content_filter") => {
+                reply.stop(StopReason::Refused("the provider's content filter stopped it".into()))
+            }
+            Some("length" | "model_length") => reply.stop(StopReason::CutOff),
+            Some(_) => reply.stop(StopReason::Done),
         }
         Ok(())
     }
 
     /// Servers want reasoning back only where it led to calls.
-    fn end(&mut self, draft: &mut Draft) {
+    fn end(&mut self, reply: &mut ReplyBuilder) {
         let Some(call) = self.calls.first() else { return };
         if !self.reasoning.is_empty() {
-            draft.keep(call.place, Kept::Reasoning(std::mem::take(&mut self.reasoning)));
+            reply.keep(call.place, ReplayItem::Reasoning(std::mem::take(&mut self.reasoning)));
         }
         if !self.details.is_empty() {
-            draft.keep(call.place, Kept::Details(std::mem::take(&mut self.details)));
+            reply.keep(call.place, ReplayItem::Details(std::mem::take(&mut self.details)));
         }
     }
 }
 
 impl Decoder {
-    fn delta(&mut self, delta: Delta, draft: &mut Draft) -> Result<(), Broken> {
-        if let Some(text) = given(&delta.content) {
-            draft.stream_text(text);
+    fn delta(&mut self, delta: Delta, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
+        if let Some(text) = non_empty(&delta.content) {
+            reply.stream_text(text);
         }
         for (fragment, whole) in [(&delta.refusal, &mut self.refusal), (&delta.reasoning_content, &mut self.reasoning)]
         {
-            if let Some(fragment) = given(fragment) {
-                draft.count(fragment.len());
+            if let Some(fragment) = non_empty(fragment) {
+                reply.count(fragment.len());
                 whole.push_str(fragment);
             }
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
-            self.detail(serde_json::from_str(detail.get())?, draft);
+            self.detail(serde_json::from_str(detail.get())?, reply);
         }
-        delta.tool_calls.into_iter().flatten().try_for_each(|call| self.call(call, draft))
+        delta.tool_calls.into_iter().flatten().try_for_each(|call| self.call(call, reply))
     }
 
-    fn call(&mut self, delta: CallDelta, draft: &mut Draft) -> Result<(), Broken> {
+    fn call(&mut self, delta: CallDelta, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
         let function = delta.function.unwrap_or_default();
-        let (id, name) = (given(&delta.id), given(&function.name));
+        let (id, name) = (non_empty(&delta.id), non_empty(&function.name));
         // A new id starts a new call whatever its index. With neither, a name does.
         let open = self.calls.iter().rfind(|call| delta.index.is_none() || call.index == delta.index);
         let open = open.filter(|call| match id {
@@ -141,27 +143,27 @@ impl Decoder {
         });
         let place = open.map(|call| call.place).unwrap_or_else(|| {
             let id = id.unwrap_or_default();
-            let place = draft.call(id, "");
+            let place = reply.call(id, "");
             self.calls.push(OpenCall { index: delta.index, id: id.into(), place });
             place
         });
         if let Some(name) = name {
-            draft.name_call(place, name);
+            reply.name_call(place, name);
         }
         match function.arguments.map(RawValue::get) {
-            Some(text) if text.starts_with('"') => draft.extend(place, &serde_json::from_str::<Str>(text)?),
-            Some(object) => draft.extend(place, object),
+            Some(text) if text.starts_with('"') => reply.extend(place, &serde_json::from_str::<Str>(text)?),
+            Some(object) => reply.extend(place, object),
             None => {}
         }
         if let Some(extra) = delta.extra_content {
-            draft.count(extra.get().len());
-            draft.keep(place, Kept::Extra(extra.to_owned()));
+            reply.count(extra.get().len());
+            reply.keep(place, ReplayItem::Extra(extra.to_owned()));
         }
         Ok(())
     }
 
     /// OpenRouter streams a block of reasoning as many details, with its signature on the last.
-    fn detail(&mut self, detail: Value, draft: &mut Draft) {
+    fn detail(&mut self, detail: Value, reply: &mut ReplyBuilder) {
         let field = if detail["type"] == "reasoning.summary" { "summary" } else { "text" };
         let open = self.details.last_mut().and_then(Value::as_object_mut).filter(|last| {
             let unsigned = last.get("signature").and_then(Value::as_str).is_none_or(str::is_empty);
@@ -170,7 +172,7 @@ impl Decoder {
         match (open, detail) {
             (Some(last), Value::Object(more)) if !more.contains_key("data") => {
                 for (key, value) in more {
-                    draft.count(value.as_str().filter(|_| key == field).map_or(0, str::len));
+                    reply.count(value.as_str().filter(|_| key == field).map_or(0, str::len));
                     match (last.get_mut(&key), value) {
                         (Some(Value::String(text)), Value::String(more)) if key == field => text.push_str(&more),
                         (_, Value::Null) => {}
@@ -179,7 +181,7 @@ impl Decoder {
                 }
             }
             (_, detail) => {
-                draft.count(detail.to_string().len());
+                reply.count(detail.to_string().len());
                 self.details.push(detail);
             }
         }

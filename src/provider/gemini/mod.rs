@@ -1,7 +1,4 @@
 //! Gemini's `streamGenerateContent`.
 
-mod request;
-mod stream;
-
-pub use request::{body, declare};
-pub use stream::Decoder;
+pub mod request;
+pub mod stream;

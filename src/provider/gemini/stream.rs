@@ -2,11 +2,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::provider::Stop;
-use crate::provider::draft::{Broken, Decode, Draft, Ending};
+use crate::provider::StopReason;
 use crate::provider::price::Tokens;
-use crate::provider::replay::Kept;
-use crate::provider::wire::{Few, Str, given};
+use crate::provider::replay::ReplayItem;
+use crate::provider::reply::{Decode, ReplyBuilder, StreamEnd, StreamError};
+use crate::provider::wire::{Str, non_empty};
 
 const FILTERED: &[&str] = &[
     "SAFETY",
@@ -31,8 +31,8 @@ pub struct Decoder {
 #[serde(rename_all = "camelCase")]
 struct Chunk<'a> {
     #[serde(borrow)]
-    candidates: Option<Few<Candidate<'a>>>,
-    usage_metadata: Option<Usage>,
+    candidates: Option<Vec<Candidate<'a>>>,
+    usage_metadata: Option<UsageMetadata>,
     prompt_feedback: Option<Feedback>,
     error: Option<IgnoredAny>,
 }
@@ -41,21 +41,21 @@ struct Chunk<'a> {
 #[serde(rename_all = "camelCase")]
 struct Candidate<'a> {
     #[serde(borrow)]
-    content: Option<Content<'a>>,
+    content: Option<CandidateContent<'a>>,
     finish_reason: Option<Str<'a>>,
     finish_message: Option<String>,
     continuation_token: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Content<'a> {
+struct CandidateContent<'a> {
     #[serde(borrow)]
-    parts: Option<Vec<Part<'a>>>,
+    parts: Option<Vec<StreamedPart<'a>>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Part<'a> {
+struct StreamedPart<'a> {
     #[serde(borrow)]
     text: Option<Str<'a>>,
     thought: Option<bool>,
@@ -73,7 +73,7 @@ struct FunctionCall<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Usage {
+struct UsageMetadata {
     prompt_token_count: u64,
     cached_content_token_count: u64,
     candidates_token_count: u64,
@@ -87,13 +87,13 @@ struct Feedback {
 }
 
 impl Decode for Decoder {
-    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Broken> {
+    fn event(&mut self, data: &str, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
         let chunk: Chunk = serde_json::from_str(data)?;
         if chunk.error.is_some() {
-            return Err(Broken::Reported(data.into()));
+            return Err(StreamError::Reported(data.into()));
         }
         if let Some(usage) = chunk.usage_metadata.filter(|usage| usage.prompt_token_count > 0) {
-            draft.tokens = Tokens {
+            reply.tokens = Tokens {
                 input: usage.prompt_token_count,
                 cache_read: usage.cached_content_token_count,
                 cache_write: 0,
@@ -101,38 +101,42 @@ impl Decode for Decoder {
             };
         }
         if let Some(reason) = chunk.prompt_feedback.and_then(|feedback| feedback.block_reason) {
-            draft.stop(Stop::Refused(format!("the prompt was blocked: {reason}")));
+            reply.stop(StopReason::Refused(format!("the prompt was blocked: {reason}")));
         }
         let Some(candidate) = chunk.candidates.into_iter().flatten().next() else { return Ok(()) };
         for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
-            self.part(part, draft);
+            self.part(part, reply);
         }
         self.continuation = candidate.continuation_token.or(self.continuation.take());
-        let Some(reason) = given(&candidate.finish_reason) else { return Ok(()) };
+        let Some(reason) = non_empty(&candidate.finish_reason) else { return Ok(()) };
         let told = || candidate.finish_message.map_or(reason.into(), |message| format!("{reason}: {message}"));
-        draft.ending = Some(match reason {
+        reply.ending = Some(match reason {
             "FINISH_REASON_UNSPECIFIED" => return Ok(()),
-            "STOP" => Ending::Stop(Stop::Done),
-            "MAX_TOKENS" => Ending::Stop(Stop::CutOff),
-            "CONTINUATION" => self.continuation.take().map_or(Ending::Stop(Stop::CutOff), Ending::Continues),
-            _ if FILTERED.contains(&reason) || reason.starts_with("IMAGE_") => Ending::Stop(Stop::Refused(told())),
-            _ => return Err(Broken::Garbled(format!("the reply ended with {}", told()))),
+            "STOP" => StreamEnd::Stop(StopReason::Done),
+            "MAX_TOKENS" => StreamEnd::Stop(StopReason::CutOff),
+            "CONTINUATION" => {
+                self.continuation.take().map_or(StreamEnd::Stop(StopReason::CutOff), StreamEnd::Continues)
+            }
+            _ if FILTERED.contains(&reason) || reason.starts_with("IMAGE_") => {
+                StreamEnd::Stop(StopReason::Refused(told()))
+            }
+            _ => return Err(StreamError::Malformed(format!("the reply ended with {}", told()))),
         });
         Ok(())
     }
 }
 
 impl Decoder {
-    fn part(&mut self, part: Part, draft: &mut Draft) {
+    fn part(&mut self, part: StreamedPart, reply: &mut ReplyBuilder) {
         let covered = if let Some(call) = part.function_call {
-            let place = draft.call(&call.id.unwrap_or_default(), &call.name.unwrap_or_default());
-            draft.extend(place, call.args.map_or("{}", RawValue::get));
+            let place = reply.call(&call.id.unwrap_or_default(), &call.name.unwrap_or_default());
+            reply.extend(place, call.args.map_or("{}", RawValue::get));
             self.unsigned = None;
             Some((place, 0, 0))
         } else if part.thought == Some(true) {
             None
-        } else if let Some(text) = given(&part.text) {
-            let (place, end) = draft.stream_text(text);
+        } else if let Some(text) = non_empty(&part.text) {
+            let (place, end) = reply.stream_text(text);
             let start = end - text.len();
             self.unsigned = Some((place, self.unsigned.map_or(start, |(_, first, _)| first), end));
             Some((place, start, end))
@@ -142,8 +146,8 @@ impl Decoder {
         };
         if let (Some(signature), Some((place, start, end))) = (part.thought_signature, covered) {
             self.unsigned = None;
-            draft.count(signature.len());
-            draft.keep(place, Kept::Signature { signature, start, end });
+            reply.count(signature.len());
+            reply.keep(place, ReplayItem::Signature { signature, start, end });
         }
     }
 }

@@ -3,16 +3,16 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::provider::dialect::{Declaration, Dialect, Prompt};
-use crate::provider::history::{AssistantTurn, Content, Said, Turn, UserTurn};
-use crate::provider::replay::Kept;
-use crate::provider::wire::{DataUrl, FORMAT_NAME, portable_id, to_body, to_raw, to_text};
+use crate::provider::dialect::{Dialect, Prompt};
+use crate::provider::history::{AssistantPart, AssistantTurn, HistoryTurn, UserPart, UserTurn};
+use crate::provider::replay::ReplayItem;
+use crate::provider::wire::{DataUrl, FORMAT_NAME, portable_id, to_body};
 use crate::session::Image;
 
 const MIN_OUTPUT_TOKENS: u32 = 16;
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct RequestBody<'a> {
     model: &'a str,
     stream: bool,
     store: bool,
@@ -27,17 +27,17 @@ struct Body<'a> {
     text: Option<TextConfig<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<&'a RawValue>,
-    input: Vec<Item<'a>>,
+    input: Vec<InputItem<'a>>,
 }
 
 #[derive(Serialize)]
 struct TextConfig<'a> {
-    format: Format<'a>,
+    format: OutputFormat<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "json_schema")]
-struct Format<'a> {
+struct OutputFormat<'a> {
     name: &'static str,
     strict: bool,
     schema: &'a RawValue,
@@ -45,7 +45,7 @@ struct Format<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Item<'a> {
+enum InputItem<'a> {
     Message {
         role: &'static str,
         content: Payload<'a>,
@@ -58,7 +58,7 @@ enum Item<'a> {
         id: &'a str,
         role: &'static str,
         status: &'static str,
-        content: [Piece<'a>; 1],
+        content: [InputContent<'a>; 1],
         #[serde(skip_serializing_if = "Option::is_none")]
         phase: Option<&'a str>,
     },
@@ -81,12 +81,12 @@ enum Item<'a> {
 #[serde(untagged)]
 enum Payload<'a> {
     Text(Cow<'a, str>),
-    Pieces(Vec<Piece<'a>>),
+    Pieces(Vec<InputContent<'a>>),
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Piece<'a> {
+enum InputContent<'a> {
     InputText { text: Cow<'a, str> },
     InputImage { image_url: DataUrl<'a>, detail: &'static str },
     OutputText { text: &'a str, annotations: [(); 0] },
@@ -95,86 +95,77 @@ enum Piece<'a> {
 pub fn body(prompt: &Prompt) -> Vec<u8> {
     let mut input = Vec::with_capacity(2 * prompt.turns.len());
     // Some models put `instructions` after the input, where it is never cached.
-    input.extend(prompt.system.map(|text| Item::Message {
+    input.extend(prompt.system.map(|text| InputItem::Message {
         role: "developer",
         content: Payload::Text(text.into()),
         phase: None,
     }));
     for turn in prompt.turns {
         match turn {
-            Turn::User(turn) => user(turn, &mut input),
-            Turn::Assistant(turn) => assistant(turn, &mut input),
+            HistoryTurn::User(turn) => user(turn, &mut input),
+            HistoryTurn::Assistant(turn) => assistant(turn, &mut input),
         }
     }
     let reasons = !prompt.model.starts_with("gpt-4");
-    let body = Body {
+    let body = RequestBody {
         model: prompt.model,
         stream: true,
         store: false,
         include: (reasons && !prompt.tools.is_empty()).then_some(["reasoning.encrypted_content"]),
         max_output_tokens: prompt.max_tokens.map(|most| most.max(MIN_OUTPUT_TOKENS)),
         prompt_cache_key: prompt.cache_key.map(portable_id),
-        text: prompt.format.map(|schema| TextConfig { format: Format { name: FORMAT_NAME, strict: true, schema } }),
+        text: prompt
+            .format
+            .map(|schema| TextConfig { format: OutputFormat { name: FORMAT_NAME, strict: true, schema } }),
         tools: prompt.declarations(Dialect::Responses),
         input,
     };
-    to_body(prompt, &body)
+    to_body(&body)
 }
 
-pub fn declare(tool: &Declaration) -> Box<RawValue> {
-    #[derive(Serialize)]
-    #[serde(tag = "type", rename = "function")]
-    struct Tool<'a> {
-        name: &'a str,
-        description: &'a str,
-        parameters: &'a RawValue,
-        /// Left out, it means true.
-        strict: bool,
-    }
-    to_raw(&Tool { name: tool.name, description: tool.description, parameters: tool.parameters, strict: false })
-}
-
-fn user<'a>(turn: &'a UserTurn, input: &mut Vec<Item<'a>>) {
+fn user<'a>(turn: &'a UserTurn, input: &mut Vec<InputItem<'a>>) {
     for answer in &turn.results {
         let text = answer.flagged_output();
         let output = if answer.images.is_empty() {
             Payload::Text(text)
         } else {
             let images = answer.images.iter().copied().map(image);
-            Payload::Pieces([Piece::InputText { text }].into_iter().chain(images).collect())
+            Payload::Pieces([InputContent::InputText { text }].into_iter().chain(images).collect())
         };
-        input.push(Item::FunctionCallOutput { call_id: portable_id(answer.call_id), output });
+        input.push(InputItem::FunctionCallOutput { call_id: portable_id(answer.call_id), output });
     }
     if !turn.content.is_empty() {
         let pieces = turn.content.iter().map(|content| match content {
-            Content::Text(text) => Piece::InputText { text: Cow::Borrowed(text) },
-            Content::Image(shown) => image(shown),
+            UserPart::Text(text) => InputContent::InputText { text: Cow::Borrowed(text) },
+            UserPart::Image(shown) => image(shown),
         });
-        input.push(Item::Message { role: "user", content: Payload::Pieces(pieces.collect()), phase: None });
+        input.push(InputItem::Message { role: "user", content: Payload::Pieces(pieces.collect()), phase: None });
     }
 }
 
-fn assistant<'a>(turn: &'a AssistantTurn, input: &mut Vec<Item<'a>>) {
+fn assistant<'a>(turn: &'a AssistantTurn, input: &mut Vec<InputItem<'a>>) {
     let role = "assistant";
     for (place, part) in turn.parts.iter().enumerate() {
-        input.extend(turn.kept(place).filter_map(Kept::block).map(Item::Reasoning));
-        let identity = turn.kept(place).find_map(|kept| match kept {
-            Kept::Item { id, phase } => Some((id.as_deref(), phase.as_deref())),
+        input.extend(turn.items(place).filter_map(ReplayItem::block).map(InputItem::Reasoning));
+        let identity = turn.items(place).find_map(|item| match item {
+            ReplayItem::Item { id, phase } => Some((id.as_deref(), phase.as_deref())),
             _ => None,
         });
         input.push(match (part, identity.unwrap_or_default()) {
-            (Said::Text(text), (Some(id), phase)) => {
-                let content = [Piece::OutputText { text, annotations: [] }];
-                Item::Output { id, role, status: "completed", content, phase }
+            (AssistantPart::Text(text), (Some(id), phase)) => {
+                let content = [InputContent::OutputText { text, annotations: [] }];
+                InputItem::Output { id, role, status: "completed", content, phase }
             }
-            (Said::Text(text), (None, phase)) => Item::Message { role, content: Payload::Text((*text).into()), phase },
-            (Said::Call { id: call_id, name, input }, (id, _)) => {
-                Item::FunctionCall { id, call_id: portable_id(call_id), name, arguments: to_text(input) }
+            (AssistantPart::Text(text), (None, phase)) => {
+                InputItem::Message { role, content: Payload::Text((*text).into()), phase }
+            }
+            (AssistantPart::Call { id: call_id, name, input }, (id, _)) => {
+                InputItem::FunctionCall { id, call_id: portable_id(call_id), name, arguments: input.to_string() }
             }
         });
     }
 }
 
-fn image(image: &Image) -> Piece<'_> {
-    Piece::InputImage { image_url: DataUrl(image), detail: "auto" }
+fn image(image: &Image) -> InputContent<'_> {
+    InputContent::InputImage { image_url: DataUrl(image), detail: "auto" }
 }

@@ -9,19 +9,19 @@ use serde_json::{Value, json};
 
 use super::meter::{Counted, Metered};
 
-pub struct Format {
+pub struct FormatCheck {
     name: Value,
     validator: Validator<Metered>,
 }
 
-impl Format {
+impl FormatCheck {
     pub fn new(name: &Value) -> Result<Self, ValidationError<'static>> {
         let options = jsonschema::options_for::<Metered>().should_validate_formats(true);
         Ok(Self { name: name.clone(), validator: options.build(&json!({ "format": name }))? })
     }
 }
 
-impl<'i> Keyword<'i, Metered> for Format {
+impl<'i> Keyword<'i, Metered> for FormatCheck {
     fn validate(&self, value: Counted<&'i Value>) -> Result<(), ValidationError<'i>> {
         if self.is_valid(value) { Ok(()) } else { Err(ValidationError::custom(format!("is not a {}", self.name))) }
     }

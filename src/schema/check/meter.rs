@@ -17,35 +17,35 @@ const MAX_STACK: usize = 1 << 20;
 /// Steps cannot see inside a regular expression, so the clock is the backstop for those.
 const MAX_TIME: Duration = Duration::from_secs(2);
 
-/// About one look at one value each. Enough for tens of megabytes of real data.
+/// A step is about one visit to one value. Enough for tens of megabytes of real data.
 const MAX_STEPS: usize = 50_000_000;
 /// An error may copy its part of the value, which costs memory as well as time.
 const STEPS_PER_COPY: usize = 100;
 
 /// What is unusually costly about one schema.
 #[derive(Clone, Copy, Debug)]
-pub struct Tariff {
+pub struct CostWeights {
     has_patterns: bool,
     /// An error also copies the keyword that was missed, if it is one of a few.
     steps_per_error: usize,
 }
 
-impl Tariff {
-    /// Names and data that look like keywords can only make this dearer, so position is ignored.
+impl CostWeights {
+    /// Names and data that look like keywords can only raise the estimate, so position is ignored.
     pub fn of(schema: &Value) -> Self {
-        let mut tariff = Self { has_patterns: false, steps_per_error: 1000 };
+        let mut weights = Self { has_patterns: false, steps_per_error: 1000 };
         let mut pending = vec![schema];
         while let Some(value) = pending.pop() {
             pending.extend(value.as_array().into_iter().flatten());
             for (keyword, value) in value.as_object().into_iter().flatten() {
-                tariff.has_patterns |= keyword.starts_with("pattern");
+                weights.has_patterns |= keyword.starts_with("pattern");
                 if matches!(keyword.as_str(), "not" | "pattern" | "required") {
-                    tariff.steps_per_error = tariff.steps_per_error.max(value.to_string().len() * 25);
+                    weights.steps_per_error = weights.steps_per_error.max(value.to_string().len() * 25);
                 }
                 pending.push(value);
             }
         }
-        tariff
+        weights
     }
 }
 
@@ -57,11 +57,11 @@ thread_local! {
 }
 
 /// The result of `work`, unless it cost too much.
-pub fn metered<T>(tariff: Tariff, work: impl FnOnce() -> T) -> Option<T> {
+pub fn metered<T>(weights: CostWeights, work: impl FnOnce() -> T) -> Option<T> {
     STEPS.set(MAX_STEPS);
-    STEPS_PER_ERROR.set(tariff.steps_per_error);
+    STEPS_PER_ERROR.set(weights.steps_per_error);
     STACK_START.set(stack_position());
-    DEADLINE.set(tariff.has_patterns.then(|| Instant::now() + MAX_TIME));
+    DEADLINE.set(weights.has_patterns.then(|| Instant::now() + MAX_TIME));
     let result = work();
     (STEPS.get() > 0).then_some(result)
 }
@@ -78,13 +78,13 @@ fn spend(steps: usize) -> bool {
     STEPS.get() > 0
 }
 
-/// Pays for text that a pattern may be about to search.
+/// Charges for text that a pattern may be about to search.
 fn spend_on_match(text: &str) -> bool {
     let late = DEADLINE.get().is_some_and(|deadline| Instant::now() > deadline);
     spend(if late { usize::MAX } else { 1 + text.len() / 32 })
 }
 
-/// Pays for going through all of `value`, at `rate` steps for each part.
+/// Charges for going through all of `value`, at `rate` steps for each part.
 fn spend_on(value: &Value, rate: usize) -> bool {
     let text = |text: &str| spend(rate * (1 + text.len() / 64));
     match value {

@@ -8,15 +8,15 @@ mod violation;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
-use self::format::Format;
-use self::meter::{Counted, Metered, Tariff, metered};
+use self::format::FormatCheck;
+use self::meter::{CostWeights, Counted, Metered, metered};
 pub use self::violation::{MAX_VIOLATIONS, Violation};
 use super::dialect::respelt;
 
 #[derive(Debug)]
 pub struct Checker {
     validator: Validator<Metered>,
-    tariff: Tariff,
+    weights: CostWeights,
 }
 
 /// A checker for a few keywords on one value, if they compile.
@@ -33,14 +33,14 @@ impl Checker {
             .offline()
             .with_draft(draft)
             .should_validate_formats(false)
-            .with_keyword("format", |_, name, _| Ok(Box::new(Format::new(name)?)))
+            .with_keyword("format", |_, name, _| Ok(Box::new(FormatCheck::new(name)?)))
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(200_000))
             .build(schema)
-            .map(|validator| Self { validator, tariff: Tariff::of(schema) })
+            .map(|validator| Self { validator, weights: CostWeights::of(schema) })
     }
 
     fn decide(&self, value: &Value) -> Option<bool> {
-        metered(self.tariff, || self.validator.is_valid(Counted(value)))
+        metered(self.weights, || self.validator.is_valid(Counted(value)))
     }
 
     pub fn accepts(&self, value: &Value) -> bool {
@@ -57,8 +57,8 @@ impl Checker {
         }
         let explain = |errors: Option<Vec<_>>| errors.map(|all| violation::explain(&all)).filter(|it| !it.is_empty());
         let first = || self.validator.validate(Counted(value)).err().into_iter().collect();
-        explain(metered(self.tariff, || self.validator.iter_errors(Counted(value)).collect()))
-            .or_else(|| explain(metered(self.tariff, first)))
+        explain(metered(self.weights, || self.validator.iter_errors(Counted(value)).collect()))
+            .or_else(|| explain(metered(self.weights, first)))
             .unwrap_or_else(|| whole("schema", "does not match the schema, in too many ways to list"))
     }
 }

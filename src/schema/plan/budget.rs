@@ -6,7 +6,7 @@
 use indexmap::IndexMap;
 
 use super::Notes;
-use super::wire::{Edge, Form, Graph, Id, Literals, Node, Presence};
+use super::wire::{Edge, Encoding, Graph, Literals, NodeId, Presence, WireNode};
 use crate::schema::kinds::Kinds;
 use crate::schema::rules::{Rules, UNLIMITED};
 
@@ -29,10 +29,10 @@ pub fn spend(graph: &mut Graph, rules: &Rules, notes: &mut Notes) {
     let (order, uses) = (graph.reachable(), uses(graph, &parents));
     let (mut unions, mut optional) = (Allowance(rules.budgets.unions), Allowance(rules.budgets.optional));
 
-    // A nullable value loses little as a list of one, so real unions choose first.
-    let mut contenders: Vec<_> = order.iter().filter_map(|&id| Some((id, members(graph, id)?.len() == 1))).collect();
-    contenders.sort_by_key(|&(_, only_nullable)| only_nullable);
-    for (id, _) in contenders {
+    // Real unions get the allowance first, since a nullable value loses little as a list of one.
+    let mut candidates: Vec<_> = order.iter().filter_map(|&id| Some((id, members(graph, id)?.len() == 1))).collect();
+    candidates.sort_by_key(|&(_, only_nullable)| only_nullable);
+    for (id, _) in candidates {
         // What was inside a union that became text is no longer sent, but stays charged.
         if !unions.take(uses[id]) {
             notes.at(&graph.nodes[id].path, "is past the provider's cap on unions, and travels in another form");
@@ -42,13 +42,14 @@ pub fn spend(graph: &mut Graph, rules: &Rules, notes: &mut Notes) {
 
     let mut fields = Vec::new();
     for &id in &order {
-        let Form::Record(record) = &graph.nodes[id].form else { continue };
+        let Encoding::Record(record) = &graph.nodes[id].form else { continue };
         let optional = record.fields.values().enumerate().filter(|(_, field)| field.presence == Presence::Optional);
         fields.extend(optional.map(|(index, field)| (id, index, field.value.to)));
     }
     // One more member costs a union nothing, and a list of lists reads badly.
-    let has_room =
-        |graph: &Graph, value: Id| matches!(graph.nodes[value].form, Form::Union(_)) && parents[value].len() == 1;
+    let has_room = |graph: &Graph, value: NodeId| {
+        matches!(graph.nodes[value].form, Encoding::Union(_)) && parents[value].len() == 1
+    };
     fields.sort_by_key(|&(.., value)| (has_room(graph, value), graph.wire_kinds(value) != Kinds::ARRAY));
     let mut marker = None;
     for (id, index, value) in fields {
@@ -62,19 +63,19 @@ pub fn spend(graph: &mut Graph, rules: &Rules, notes: &mut Notes) {
         } else {
             Presence::Null
         };
-        if let Form::Record(record) = &mut graph.nodes[id].form {
+        if let Encoding::Record(record) = &mut graph.nodes[id].form {
             record.fields[index].presence = presence;
         }
     }
     for node in &mut graph.nodes {
-        if let Form::Record(record) = &mut node.form {
+        if let Encoding::Record(record) = &mut node.form {
             record.needed = record.fields.values().filter(|field| field.presence != Presence::Optional).count();
         }
     }
 }
 
 /// How often each node would appear if every reference were written out. A cycle's nodes count as one.
-fn uses(graph: &Graph, parents: &[Vec<Id>]) -> Vec<usize> {
+fn uses(graph: &Graph, parents: &[Vec<NodeId>]) -> Vec<usize> {
     let mut uses = vec![0usize; graph.nodes.len()];
     let mut waiting: Vec<_> = parents.iter().map(Vec::len).collect();
     let mut ready = vec![graph.root.to];
@@ -90,12 +91,12 @@ fn uses(graph: &Graph, parents: &[Vec<Id>]) -> Vec<usize> {
 }
 
 /// A union's members other than null.
-fn members(graph: &Graph, id: Id) -> Option<Vec<Edge>> {
-    let Form::Union(members) = &graph.nodes[id].form else { return None };
+fn members(graph: &Graph, id: NodeId) -> Option<Vec<Edge>> {
+    let Encoding::Union(members) = &graph.nodes[id].form else { return None };
     Some(members.iter().filter(|member| graph.nodes[member.to].kinds != Kinds::NULL).cloned().collect())
 }
 
-fn replace_union(graph: &mut Graph, id: Id) {
+fn replace_union(graph: &mut Graph, id: NodeId) {
     const AS_TEXT: &str = "Any JSON value, written as JSON text inside this string.";
     let all = members(graph, id).unwrap_or_default().into_iter();
     let (free, mut members): (Vec<_>, Vec<_>) = all.partition(|member| graph.nodes[member.to].free);
@@ -103,13 +104,13 @@ fn replace_union(graph: &mut Graph, id: Id) {
     let only_free = members.is_empty();
     if !free.is_empty() {
         let kinds = free.iter().map(|member| graph.nodes[member.to].kinds).collect();
-        let to = graph.add(Node::new(Form::Text, kinds));
+        let to = graph.add(WireNode::new(Encoding::Text, kinds));
         members.push(Edge { to, description: AS_TEXT.into() });
     }
     let (form, how) = if only_free {
-        (Form::Text, AS_TEXT)
+        (Encoding::Text, AS_TEXT)
     } else if members.len() == 1 {
-        (Form::Maybe(members.remove(0)), "A list that holds the one value, or is empty for null.")
+        (Encoding::Maybe(members.remove(0)), "A list that holds the one value, or is empty for null.")
     } else {
         let mut options = IndexMap::new();
         for member in members {
@@ -124,15 +125,15 @@ fn replace_union(graph: &mut Graph, id: Id) {
         } else {
             "Put the one value in the list that suits it and leave the others empty."
         };
-        (Form::Choice(options), how)
+        (Encoding::Choice(options), how)
     };
     graph.nodes[id].form = form;
     append(&mut graph.nodes[id].description, how);
 }
 
 /// `{"omit": true}`.
-fn add_marker(graph: &mut Graph) -> Id {
-    let yes = graph.add(Node::new(Form::Scalar(Literals::new([&true.into()].into_iter())), Kinds::BOOLEAN));
+fn add_marker(graph: &mut Graph) -> NodeId {
+    let yes = graph.add(WireNode::new(Encoding::Scalar(Literals::new([&true.into()].into_iter())), Kinds::BOOLEAN));
     let marker = graph.boxed("omit", Edge::bare(yes)).to;
     graph.nodes[marker].name = "Omitted".into();
     graph.nodes[marker].description = "Leaves this optional field out, which is not the same as null.".into();

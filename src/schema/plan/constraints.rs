@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::prose::{self, Prose};
-use super::wire::{Form, Node};
+use super::wire::{Encoding, WireNode};
 use crate::schema::kinds::Kinds;
 use crate::schema::pattern;
 use crate::schema::rules::Rules;
@@ -11,7 +11,7 @@ use crate::schema::shape::Rule;
 use crate::schema::text::{append, clip};
 
 /// Gives `node` its keywords, and returns the names of the rules that only its description holds.
-pub fn apply<'a>(node: &mut Node, stated: &[Rule<'a>], rules: &Rules, prose: &Prose<'a, '_>) -> Vec<String> {
+pub fn apply<'a>(node: &mut WireNode, stated: &[Rule<'a>], rules: &Rules, prose: &Prose<'a, '_>) -> Vec<String> {
     let mut described = Vec::new();
     let mut sentences = Vec::new();
     let mut room = prose.limit;
@@ -74,10 +74,10 @@ fn tighten(bounds: &mut Map<String, Value>, keyword: &str, value: Value) -> Opti
 }
 
 /// The value to send for a bound, if the provider enforces it on this node.
-fn enforced(node: &Node, keyword: &str, value: &Value, rules: &Rules) -> Option<Value> {
+fn enforced(node: &WireNode, keyword: &str, value: &Value, rules: &Rules) -> Option<Value> {
     match &node.form {
-        Form::List { .. } => {}
-        Form::Scalar(literals) if literals.values.is_empty() => {}
+        Encoding::List { .. } => {}
+        Encoding::Scalar(literals) if literals.values.is_empty() => {}
         _ => return None,
     }
     let accepted = match keyword {

@@ -3,19 +3,19 @@
 use std::collections::HashSet;
 
 use crate::schema::rules::Recursion;
-use crate::schema::shape::{Id, Shape};
+use crate::schema::shape::{Shape, ShapeId};
 
 pub struct Cycles {
     /// Edges that close a cycle which the provider refuses. Crossing one starts another copy of the cycle.
-    pub cuts: HashSet<(Id, Id)>,
+    pub cuts: HashSet<(ShapeId, ShapeId)>,
     /// Shapes from which a cut can be reached. Only those differ from one copy to the next.
-    pub before_cut: HashSet<Id>,
+    pub before_cut: HashSet<ShapeId>,
     /// A shape on every cycle that is kept. These can never be written in place.
-    pub anchors: HashSet<Id>,
+    pub anchors: HashSet<ShapeId>,
 }
 
 impl Cycles {
-    pub fn find(shapes: &[Shape<'_>], root: Id, recursion: Recursion) -> Self {
+    pub fn find(shapes: &[Shape<'_>], root: ShapeId, recursion: Recursion) -> Self {
         let children: Vec<_> = shapes.iter().map(Shape::children).collect();
         let cuts = back_edges(&children, root, |_, optional| match recursion {
             Recursion::Never => true,
@@ -40,7 +40,11 @@ impl Cycles {
 }
 
 /// Edges without which those that are `followed` form no cycle.
-fn back_edges(children: &[Vec<(Id, bool)>], root: Id, followed: impl Fn((Id, Id), bool) -> bool) -> HashSet<(Id, Id)> {
+fn back_edges(
+    children: &[Vec<(ShapeId, bool)>],
+    root: ShapeId,
+    followed: impl Fn((ShapeId, ShapeId), bool) -> bool,
+) -> HashSet<(ShapeId, ShapeId)> {
     let mut found = HashSet::new();
     let (mut seen, mut open) = (vec![false; children.len()], vec![false; children.len()]);
     for start in [root].into_iter().chain(0..children.len()) {

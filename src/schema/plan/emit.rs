@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
-use super::wire::{Edge, Field, Form, Graph, Id, Literals, Presence, Record, Rest};
+use super::wire::{Edge, Encoding, Graph, Literals, NodeId, Presence, Rest, WireField, WireRecord};
 use super::{MAX_WIRE_BYTES, Notes};
 use crate::schema::kinds::Kinds;
 use crate::schema::rules::{Order, Rules, UNLIMITED};
@@ -16,18 +16,18 @@ use crate::schema::text::append;
 pub fn emit(graph: &Graph, rules: &Rules, notes: &mut Notes) -> Option<Box<RawValue>> {
     let uses: Vec<_> = graph.parents().iter().map(Vec::len).collect();
     let unlisted = unlisted_enums(graph, &uses, rules, notes);
-    let mut writer =
-        Writer { graph, rules, uses, unlisted, definitions: IndexMap::new(), properties: 0, characters: 0 };
-    let mut root = writer.written_out(graph.root.to, 0);
+    let mut emitter =
+        Emitter { graph, rules, uses, unlisted, definitions: IndexMap::new(), properties: 0, characters: 0 };
+    let mut root = emitter.written_out(graph.root.to, 0);
     describe(&mut root, &graph.root.description);
     let mut definitions = Map::new();
-    while let Some((&id, name)) = writer.definitions.get_index(definitions.len()) {
-        definitions.insert(name.clone(), writer.written_out(id, 0));
+    while let Some((&id, name)) = emitter.definitions.get_index(definitions.len()) {
+        definitions.insert(name.clone(), emitter.written_out(id, 0));
     }
     if !definitions.is_empty() {
         root["$defs"] = definitions.into();
     }
-    let Writer { properties, characters, .. } = writer;
+    let Emitter { properties, characters, .. } = emitter;
     if properties >= rules.budgets.crowded {
         let provider = rules.name;
         notes
@@ -40,11 +40,11 @@ pub fn emit(graph: &Graph, rules: &Rules, notes: &mut Notes) -> Option<Box<RawVa
 }
 
 /// Enums whose values go into the description: those that the provider refuses, and the longest if all are too many.
-fn unlisted_enums(graph: &Graph, uses: &[usize], rules: &Rules, notes: &mut Notes) -> HashSet<Id> {
+fn unlisted_enums(graph: &Graph, uses: &[usize], rules: &Rules, notes: &mut Notes) -> HashSet<NodeId> {
     let mut enums = Vec::new();
     for id in graph.reachable() {
         match &graph.nodes[id].form {
-            Form::Scalar(Literals { values, .. }) if !values.is_empty() => enums.push((id, values)),
+            Encoding::Scalar(Literals { values, .. }) if !values.is_empty() => enums.push((id, values)),
             _ => {}
         }
     }
@@ -69,11 +69,11 @@ fn unlisted_enums(graph: &Graph, uses: &[usize], rules: &Rules, notes: &mut Note
 }
 
 /// A node used in several places is written once, unless it is no longer than a reference to it.
-fn is_definition(graph: &Graph, uses: &[usize], id: Id) -> bool {
+fn is_definition(graph: &Graph, uses: &[usize], id: NodeId) -> bool {
     let node = &graph.nodes[id];
     let listed = match &node.form {
-        Form::Any => 0,
-        Form::Scalar(literals) => literals.values.keys().take(60).map(String::len).sum(),
+        Encoding::Any => 0,
+        Encoding::Scalar(literals) => literals.values.keys().take(60).map(String::len).sum(),
         _ => return uses[id] > 1,
     };
     let pattern = node.keywords.get("pattern").and_then(Value::as_str).map_or(0, str::len);
@@ -100,22 +100,22 @@ fn any_of(members: Vec<Value>) -> Value {
     Value::from_iter([("anyOf", members)])
 }
 
-struct Writer<'a> {
+struct Emitter<'a> {
     graph: &'a Graph,
     rules: &'a Rules,
     uses: Vec<usize>,
-    unlisted: HashSet<Id>,
-    definitions: IndexMap<Id, String>,
+    unlisted: HashSet<NodeId>,
+    definitions: IndexMap<NodeId, String>,
     properties: usize,
     characters: usize,
 }
 
-impl Writer<'_> {
+impl Emitter<'_> {
     /// A node in place, or a bare reference to it. `depth` counts the objects, arrays and unions around it.
-    fn schema(&mut self, id: Id, depth: usize) -> Value {
+    fn schema(&mut self, id: NodeId, depth: usize) -> Value {
         let node = &self.graph.nodes[id];
         // A union stays in place, so that a field can add its null to it. Up to five levels may follow before the next test.
-        let nests = !matches!(node.form, Form::Any | Form::Scalar(_) | Form::Text | Form::Union(_));
+        let nests = !matches!(node.form, Encoding::Any | Encoding::Scalar(_) | Encoding::Text | Encoding::Union(_));
         if !(is_definition(self.graph, &self.uses, id) || nests && depth + 6 > self.rules.budgets.depth) {
             return self.written_out(id, depth);
         }
@@ -151,30 +151,30 @@ impl Writer<'_> {
         schema
     }
 
-    fn written_out(&mut self, id: Id, depth: usize) -> Value {
+    fn written_out(&mut self, id: NodeId, depth: usize) -> Value {
         let node = &self.graph.nodes[id];
         let (mut description, depth) = (node.description.clone(), depth + 1);
         let said = &mut description;
         let mut schema = match &node.form {
-            Form::Any => json!({}),
-            Form::Text => json!({ "type": "string" }),
-            Form::Scalar(literals) => self.scalar(id, literals, said),
-            Form::List { prefix, rest } => self.list(prefix, rest.as_ref(), depth, said),
-            Form::Record(record) => self.record(record, id, depth, said),
-            Form::Entries { key, value, .. } => {
+            Encoding::Any => json!({}),
+            Encoding::Text => json!({ "type": "string" }),
+            Encoding::Scalar(literals) => self.scalar(id, literals, said),
+            Encoding::List { prefix, rest } => self.list(prefix, rest.as_ref(), depth, said),
+            Encoding::Record(record) => self.record(record, id, depth, said),
+            Encoding::Entries { key, value, .. } => {
                 let mut property = |name: &str, edge| (name.to_owned(), self.edge(edge, depth + 1, name, said), true);
                 let properties = vec![property("key", key), property("value", value)];
                 list_of(self.object(properties, Some(false.into())))
             }
-            Form::Union(members) => self.union(members, depth, said),
-            Form::Choice(options) => {
+            Encoding::Union(members) => self.union(members, depth, said),
+            Encoding::Choice(options) => {
                 let list =
                     |(key, edge): (&String, _)| (key.clone(), list_of(self.edge(edge, depth + 1, key, said)), true);
                 let properties = options.iter().map(list).collect();
                 self.object(properties, Some(false.into()))
             }
-            Form::Maybe(inner) => list_of(self.edge(inner, depth, "The value", said)),
-            Form::Boxed { key, inner } => {
+            Encoding::Maybe(inner) => list_of(self.edge(inner, depth, "The value", said)),
+            Encoding::Boxed { key, inner } => {
                 let properties = vec![(key.clone(), self.edge(inner, depth, key, said), true)];
                 self.object(properties, Some(false.into()))
             }
@@ -191,7 +191,7 @@ impl Writer<'_> {
         schema
     }
 
-    fn scalar(&mut self, id: Id, literals: &Literals, description: &mut String) -> Value {
+    fn scalar(&mut self, id: NodeId, literals: &Literals, description: &mut String) -> Value {
         let mut schema = json!({ "type": self.graph.nodes[id].kinds.name() });
         let values = Value::from_iter(literals.values.values().cloned());
         if self.unlisted.contains(&id) {
@@ -239,8 +239,8 @@ impl Writer<'_> {
         schema
     }
 
-    fn record(&mut self, record: &Record, id: Id, depth: usize, description: &mut String) -> Value {
-        let property = |field: &Field| {
+    fn record(&mut self, record: &WireRecord, id: NodeId, depth: usize, description: &mut String) -> Value {
+        let property = |field: &WireField| {
             (field.key.clone(), self.field(field, depth, description), field.presence != Presence::Optional)
         };
         let mut properties: Vec<_> = record.fields.values().map(property).collect();
@@ -260,7 +260,7 @@ impl Writer<'_> {
         self.object(properties, additional)
     }
 
-    fn field(&mut self, field: &Field, depth: usize, parent: &mut String) -> Value {
+    fn field(&mut self, field: &WireField, depth: usize, parent: &mut String) -> Value {
         let (absent, how) = match field.presence {
             Presence::Required | Presence::Optional => return self.edge(&field.value, depth, &field.key, parent),
             Presence::Listed => {
@@ -272,7 +272,7 @@ impl Writer<'_> {
             Presence::Null => (json!({ "type": "null" }), "Optional: null leaves it out."),
             Presence::Marker(marker) => (self.schema(marker, depth + 1), ""),
         };
-        let is_union = matches!(self.graph.nodes[field.value.to].form, Form::Union(_));
+        let is_union = matches!(self.graph.nodes[field.value.to].form, Encoding::Union(_));
         let mut schema = self.schema(field.value.to, depth + usize::from(!is_union));
         if let Some(Value::Array(members)) = schema.get_mut("anyOf") {
             members.push(absent);

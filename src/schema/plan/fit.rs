@@ -4,16 +4,16 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::wire::{Edge, Field, Form, Graph, Id, Presence, Record, Rest};
+use super::wire::{Edge, Encoding, Graph, NodeId, Presence, Rest, WireField, WireRecord};
 use crate::schema::document::address;
 use crate::schema::kinds::Kinds;
 
-pub struct Fit<'a> {
+pub struct Matcher<'a> {
     graph: &'a Graph,
     /// Whether a scalar must be one of its listed values.
     literal: bool,
     /// Without this, nested unions would try the same value over and over.
-    unions: HashMap<(Id, usize), bool>,
+    unions: HashMap<(NodeId, usize), bool>,
 }
 
 /// The only member of an object, if its key is `key`.
@@ -27,25 +27,25 @@ pub fn entry(value: &Value) -> Option<(&Value, &Value)> {
     Some((members.get("key").filter(|key| key.is_string())?, members.get("value")?))
 }
 
-impl<'a> Fit<'a> {
+impl<'a> Matcher<'a> {
     pub fn new(graph: &'a Graph, literal: bool) -> Self {
         Self { graph, literal, unions: HashMap::new() }
     }
 
-    pub fn fits(&mut self, id: Id, value: &Value) -> bool {
+    pub fn fits(&mut self, id: NodeId, value: &Value) -> bool {
         let node = &self.graph.nodes[id];
         match (&node.form, value) {
-            (Form::Any, _) | (Form::Text, Value::String(_)) => true,
-            (Form::Scalar(literals), _) => node.kinds.admits(value) && (!self.literal || literals.allows(value)),
-            (Form::List { prefix, rest }, Value::Array(items)) => items
+            (Encoding::Any, _) | (Encoding::Text, Value::String(_)) => true,
+            (Encoding::Scalar(literals), _) => node.kinds.admits(value) && (!self.literal || literals.allows(value)),
+            (Encoding::List { prefix, rest }, Value::Array(items)) => items
                 .iter()
                 .enumerate()
                 .all(|(index, item)| prefix.get(index).or(rest.as_ref()).is_some_and(|edge| self.fits(edge.to, item))),
-            (Form::Record(record), Value::Object(members)) => self.record(record, members),
-            (Form::Entries { value: inner, .. }, Value::Array(entries)) => {
+            (Encoding::Record(record), Value::Object(members)) => self.record(record, members),
+            (Encoding::Entries { value: inner, .. }, Value::Array(entries)) => {
                 entries.iter().all(|one| entry(one).is_some_and(|(_, value)| self.fits(inner.to, value)))
             }
-            (Form::Union(members), _) => {
+            (Encoding::Union(members), _) => {
                 if let Some(&known) = self.unions.get(&(id, address(value))) {
                     return known;
                 }
@@ -53,12 +53,12 @@ impl<'a> Fit<'a> {
                 self.unions.extend(Kinds::CONTAINER.admits(value).then_some(((id, address(value)), fits)));
                 fits
             }
-            (Form::Choice(options), Value::Object(lists)) => {
+            (Encoding::Choice(options), Value::Object(lists)) => {
                 lists.len() == options.len()
                     && lists.iter().all(|(key, list)| options.get(key).is_some_and(|option| self.list(option, list)))
             }
-            (Form::Maybe(inner), _) => self.list(inner, value),
-            (Form::Boxed { key, inner }, _) => unboxed(value, key).is_some_and(|value| self.fits(inner.to, value)),
+            (Encoding::Maybe(inner), _) => self.list(inner, value),
+            (Encoding::Boxed { key, inner }, _) => unboxed(value, key).is_some_and(|value| self.fits(inner.to, value)),
             _ => false,
         }
     }
@@ -67,7 +67,7 @@ impl<'a> Fit<'a> {
         value.as_array().is_some_and(|items| items.iter().all(|one| self.fits(item.to, one)))
     }
 
-    fn record(&mut self, record: &Record, members: &Map<String, Value>) -> bool {
+    fn record(&mut self, record: &WireRecord, members: &Map<String, Value>) -> bool {
         let mut missing = record.needed + usize::from(matches!(record.rest, Rest::Under(..)));
         let all_fit = members.len() >= missing
             && members.iter().all(|(key, value)| match (record.by_key(key), &record.rest) {
@@ -85,7 +85,7 @@ impl<'a> Fit<'a> {
         all_fit && missing == 0
     }
 
-    fn field(&mut self, field: &Field, value: &Value) -> bool {
+    fn field(&mut self, field: &WireField, value: &Value) -> bool {
         match field.presence {
             Presence::Listed => self.list(&field.value, value),
             Presence::Null if value.is_null() => true,
@@ -95,7 +95,7 @@ impl<'a> Fit<'a> {
     }
 
     /// The member of a union that `value` was written for, in either the wire's form or the caller's.
-    pub fn member(&mut self, members: impl Iterator<Item = Id> + Clone, value: &Value) -> Option<Id> {
+    pub fn member(&mut self, members: impl Iterator<Item = NodeId> + Clone, value: &Value) -> Option<NodeId> {
         let graph = self.graph;
         let candidates = members.filter(|&id| (graph.wire_kinds(id) | graph.nodes[id].kinds).admits(value));
         if candidates.clone().nth(1).is_none() {
@@ -106,21 +106,22 @@ impl<'a> Fit<'a> {
     }
 
     /// A shallow guess at how unlike a node a value is.
-    fn distance(&self, id: Id, value: &Value) -> usize {
+    fn distance(&self, id: NodeId, value: &Value) -> usize {
         const FAR: usize = 1000;
         match (&self.graph.nodes[id].form, value) {
-            (Form::Scalar(literals), _) if literals.allows(value) || literals.respelt(value).is_some() => 0,
-            (Form::Scalar(_), _) => FAR,
-            (Form::Boxed { key, .. }, _) if unboxed(value, key).is_some() => 0,
-            (Form::Boxed { inner, .. }, _) if self.graph.nodes[id].kinds.admits(value) => {
+            (Encoding::Scalar(literals), _) if literals.allows(value) || literals.respelt(value).is_some() => 0,
+            (Encoding::Scalar(_), _) => FAR,
+            (Encoding::Boxed { key, .. }, _) if unboxed(value, key).is_some() => 0,
+            (Encoding::Boxed { inner, .. }, _) if self.graph.nodes[id].kinds.admits(value) => {
                 self.distance(inner.to, value)
             }
-            (Form::Boxed { .. }, _) => usize::MAX,
-            (Form::Record(record), Value::Object(members)) => {
-                let absent = |field: &&Field| field.presence == Presence::Required && !members.contains_key(&field.key);
+            (Encoding::Boxed { .. }, _) => usize::MAX,
+            (Encoding::Record(record), Value::Object(members)) => {
+                let absent =
+                    |field: &&WireField| field.presence == Presence::Required && !members.contains_key(&field.key);
                 let misses = members.iter().map(|(key, value)| match record.by_key(key) {
                     Some((.., field)) if value.is_null() || field.presence == Presence::Listed => 0,
-                    Some((.., field)) if matches!(self.graph.nodes[field.value.to].form, Form::Scalar(_)) => {
+                    Some((.., field)) if matches!(self.graph.nodes[field.value.to].form, Encoding::Scalar(_)) => {
                         self.distance(field.value.to, value)
                     }
                     Some(_) => 0,

@@ -5,11 +5,11 @@
 
 use serde_json::{Map, Value};
 
-use super::fit::{Fit, entry, unboxed};
-use super::wire::{Edge, Field, Form, Graph, Id, Presence, Record, Rest};
+use super::fit::{Matcher, entry, unboxed};
+use super::wire::{Edge, Encoding, Graph, NodeId, Presence, Rest, WireField, WireRecord};
 use crate::schema::check::{MAX_VIOLATIONS, Violation};
 use crate::schema::kinds::Kinds;
-use crate::schema::text::{Place, clip};
+use crate::schema::text::{Pointer, clip};
 
 pub struct Folded {
     pub value: Value,
@@ -20,15 +20,15 @@ pub struct Folded {
 }
 
 pub fn fold(graph: &Graph, wire: &Value) -> Folded {
-    let loose = !Fit::new(graph, false).fits(graph.root.to, wire);
-    let mut folder = Folder { graph, fit: Fit::new(graph, true), faults: Vec::new(), loose, encoded: false };
-    let value = folder.fold(graph.root.to, wire, &Place::Root);
-    Folded { value, faults: folder.faults, maybe_unencoded: loose && !folder.encoded }
+    let loose = !Matcher::new(graph, false).fits(graph.root.to, wire);
+    let mut folding = Folding { graph, fit: Matcher::new(graph, true), faults: Vec::new(), loose, encoded: false };
+    let value = folding.fold(graph.root.to, wire, &Pointer::Root);
+    Folded { value, faults: folding.faults, maybe_unencoded: loose && !folding.encoded }
 }
 
-struct Folder<'a> {
+struct Folding<'a> {
     graph: &'a Graph,
-    fit: Fit<'a>,
+    fit: Matcher<'a>,
     faults: Vec<Violation>,
     /// The answer as a whole is not in the wire form.
     loose: bool,
@@ -36,38 +36,38 @@ struct Folder<'a> {
     encoded: bool,
 }
 
-impl Folder<'_> {
-    fn fault(&mut self, at: &Place, message: impl FnOnce() -> String) {
+impl Folding<'_> {
+    fn fault(&mut self, at: &Pointer, message: impl FnOnce() -> String) {
         if self.faults.len() < MAX_VIOLATIONS {
             self.faults.push(Violation::new(&at.to_string(), "encoding", &message()));
         }
     }
 
-    fn fold(&mut self, id: Id, wire: &Value, at: &Place) -> Value {
+    fn fold(&mut self, id: NodeId, wire: &Value, at: &Pointer) -> Value {
         let graph = self.graph;
         let node = &graph.nodes[id];
         match (&node.form, wire) {
             // Some models change the letter case of an enum value.
-            (Form::Scalar(literals), _) => literals.respelt(wire).unwrap_or(wire).clone(),
-            (Form::List { prefix, rest }, Value::Array(items)) => {
+            (Encoding::Scalar(literals), _) => literals.respelt(wire).unwrap_or(wire).clone(),
+            (Encoding::List { prefix, rest }, Value::Array(items)) => {
                 self.items(items, at, |index| prefix.get(index).or(rest.as_ref()))
             }
-            (Form::Record(record), Value::Object(members)) if node.kinds == Kinds::ARRAY => {
+            (Encoding::Record(record), Value::Object(members)) if node.kinds == Kinds::ARRAY => {
                 self.tuple(record, members, at).unwrap_or_else(|| wire.clone())
             }
-            (Form::Record(record), Value::Array(items)) if node.kinds == Kinds::ARRAY => {
+            (Encoding::Record(record), Value::Array(items)) if node.kinds == Kinds::ARRAY => {
                 self.items(items, at, |index| graph.item_of(record, index))
             }
-            (Form::Record(record), Value::Object(members)) => self.object(record, members, at),
-            (Form::Entries { key, value, .. }, Value::Array(entries)) => {
+            (Encoding::Record(record), Value::Object(members)) => self.object(record, members, at),
+            (Encoding::Entries { key, value, .. }, Value::Array(entries)) => {
                 let mut members = Map::new();
                 if self.entries((key, value), entries, &mut members, at) { members.into() } else { wire.clone() }
             }
-            (Form::Entries { value, .. }, Value::Object(members)) => {
-                members.iter().map(|(key, one)| (key, self.fold(value.to, one, &Place::Key(at, key)))).collect()
+            (Encoding::Entries { value, .. }, Value::Object(members)) => {
+                members.iter().map(|(key, one)| (key, self.fold(value.to, one, &Pointer::Key(at, key)))).collect()
             }
-            (Form::Union(members), _) => self.member(members.iter(), wire, at),
-            (Form::Choice(options), Value::Object(lists))
+            (Encoding::Union(members), _) => self.member(members.iter(), wire, at),
+            (Encoding::Choice(options), Value::Object(lists))
                 if !lists.is_empty()
                     && lists.iter().all(|(key, list)| options.contains_key(key) && list.is_array()) =>
             {
@@ -79,34 +79,34 @@ impl Folder<'_> {
                 self.at_most_one(given.len(), at);
                 given.first().map_or(Value::Null, |(key, one)| self.fold(options[*key].to, one, at))
             }
-            (Form::Choice(options), _) => self.member(options.values(), wire, at),
-            (Form::Maybe(inner), _) => self.listed(inner.to, wire, at).unwrap_or(Value::Null),
-            (Form::Boxed { key, inner }, _) => {
+            (Encoding::Choice(options), _) => self.member(options.values(), wire, at),
+            (Encoding::Maybe(inner), _) => self.listed(inner.to, wire, at).unwrap_or(Value::Null),
+            (Encoding::Boxed { key, inner }, _) => {
                 let held = unboxed(wire, key).filter(|held| !self.loose || graph.wire_kinds(inner.to).admits(held));
                 self.encoded |= held.is_some();
                 self.fold(inner.to, held.unwrap_or(wire), at)
             }
-            (Form::Text, Value::String(text)) => self.text(node.kinds, text, at),
+            (Encoding::Text, Value::String(text)) => self.text(node.kinds, text, at),
             _ => wire.clone(),
         }
     }
 
-    fn member<'e>(&mut self, members: impl Iterator<Item = &'e Edge> + Clone, wire: &Value, at: &Place) -> Value {
+    fn member<'e>(&mut self, members: impl Iterator<Item = &'e Edge> + Clone, wire: &Value, at: &Pointer) -> Value {
         match self.fit.member(members.map(|member| member.to), wire) {
             Some(member) => self.fold(member, wire, at),
             None => wire.clone(),
         }
     }
 
-    fn items<'e>(&mut self, items: &[Value], at: &Place, edge: impl Fn(usize) -> Option<&'e Edge>) -> Value {
+    fn items<'e>(&mut self, items: &[Value], at: &Pointer, edge: impl Fn(usize) -> Option<&'e Edge>) -> Value {
         let item = |(index, item): (usize, &Value)| match edge(index) {
-            Some(edge) => self.fold(edge.to, item, &Place::Index(at, index)),
+            Some(edge) => self.fold(edge.to, item, &Pointer::Index(at, index)),
             None => item.clone(),
         };
         items.iter().enumerate().map(item).collect()
     }
 
-    fn text(&mut self, kinds: Kinds, text: &str, at: &Place) -> Value {
+    fn text(&mut self, kinds: Kinds, text: &str, at: &Pointer) -> Value {
         let plain = kinds.has(Kinds::STRING);
         match serde_json::from_str::<Value>(text) {
             Ok(parsed) if !(plain && self.loose) || Kinds::CONTAINER.admits(&parsed) => return parsed,
@@ -118,14 +118,14 @@ impl Folder<'_> {
         text.into()
     }
 
-    fn at_most_one(&mut self, count: usize, at: &Place) {
+    fn at_most_one(&mut self, count: usize, at: &Pointer) {
         if count > 1 {
             self.fault(at, || format!("takes one value at most, but was given {count}"));
         }
     }
 
     /// The value in a list of at most one.
-    fn listed(&mut self, id: Id, wire: &Value, at: &Place) -> Option<Value> {
+    fn listed(&mut self, id: NodeId, wire: &Value, at: &Pointer) -> Option<Value> {
         let its_own = self.loose && self.graph.nodes[id].kinds.has(Kinds::ARRAY);
         match wire {
             Value::Array(items)
@@ -139,7 +139,7 @@ impl Folder<'_> {
     }
 
     /// Nothing if the field says that it is absent.
-    fn field(&mut self, field: &Field, wire: &Value, at: &Place) -> Option<Value> {
+    fn field(&mut self, field: &WireField, wire: &Value, at: &Pointer) -> Option<Value> {
         match field.presence {
             Presence::Listed => self.listed(field.value.to, wire, at),
             // Where null is a value but travels as something else, only a loose answer can mean it.
@@ -156,23 +156,23 @@ impl Folder<'_> {
         }
     }
 
-    fn object(&mut self, record: &Record, members: &Map<String, Value>, at: &Place) -> Value {
+    fn object(&mut self, record: &WireRecord, members: &Map<String, Value>, at: &Pointer) -> Value {
         let graph = self.graph;
         let mut folded = Vec::with_capacity(members.len());
         let mut entries = None;
         for (key, wire) in members {
             if let Some((index, name, field)) = record.by_key(key) {
                 self.encoded |= name != key;
-                folded.extend(self.field(field, wire, &Place::Key(at, name)).map(|value| (index, name, value)));
+                folded.extend(self.field(field, wire, &Pointer::Key(at, name)).map(|value| (index, name, value)));
             } else if let (Rest::Under(ours, rest), Value::Array(listed)) = (&record.rest, wire)
-                && let Form::Entries { key: keys, value: values, .. } = &graph.nodes[rest.to].form
+                && let Encoding::Entries { key: keys, value: values, .. } = &graph.nodes[rest.to].form
                 && ours == key
                 && listed.iter().all(|one| entry(one).is_some())
             {
                 self.encoded = true;
                 entries = Some(((keys, values), listed));
             } else {
-                let value = graph.rest_of(record).map(|rest| self.fold(rest.to, wire, &Place::Key(at, key)));
+                let value = graph.rest_of(record).map(|rest| self.fold(rest.to, wire, &Pointer::Key(at, key)));
                 folded.push((usize::MAX, key, value.unwrap_or_else(|| wire.clone())));
             }
         }
@@ -185,11 +185,17 @@ impl Folder<'_> {
     }
 
     /// Adds entries to an object, unless something else is among them.
-    fn entries(&mut self, edges: (&Edge, &Edge), entries: &[Value], into: &mut Map<String, Value>, at: &Place) -> bool {
+    fn entries(
+        &mut self,
+        edges: (&Edge, &Edge),
+        entries: &[Value],
+        into: &mut Map<String, Value>,
+        at: &Pointer,
+    ) -> bool {
         let Some(entries) = entries.iter().map(entry).collect::<Option<Vec<_>>>() else { return false };
         for (key, wire) in entries {
             let Value::String(key) = self.fold(edges.0.to, key, at) else { continue };
-            let at = Place::Key(at, &key);
+            let at = Pointer::Key(at, &key);
             let value = self.fold(edges.1.to, wire, &at);
             if into.get(&key).is_some_and(|earlier| *earlier != value) {
                 self.fault(&at, || "this key is given twice, with different values".into());
@@ -199,24 +205,24 @@ impl Folder<'_> {
         true
     }
 
-    fn tuple(&mut self, record: &Record, members: &Map<String, Value>, at: &Place) -> Option<Value> {
+    fn tuple(&mut self, record: &WireRecord, members: &Map<String, Value>, at: &Pointer) -> Option<Value> {
         let (mut items, mut more) = (Vec::new(), &[][..]);
         for (key, wire) in members {
             match (record.by_key(key), &record.rest) {
                 (Some((index, _, field)), _) => {
-                    items.extend(self.field(field, wire, &Place::Index(at, index)).map(|item| (index, item)));
+                    items.extend(self.field(field, wire, &Pointer::Index(at, index)).map(|item| (index, item)));
                 }
                 (None, Rest::Under(ours, _)) if ours == key => more = wire.as_array()?,
                 _ => return None,
             }
         }
         for (index, wire) in (record.fields.len()..).zip(more) {
-            items.push((index, self.fold(self.graph.rest_of(record)?.to, wire, &Place::Index(at, index))));
+            items.push((index, self.fold(self.graph.rest_of(record)?.to, wire, &Pointer::Index(at, index))));
         }
         self.encoded |= !members.is_empty();
         items.sort_by_key(|(index, _)| *index);
         if let Some(gap) = items.iter().enumerate().position(|(expected, (index, _))| expected != *index) {
-            self.fault(&Place::Index(at, gap), || "is left out, although a later item is given".into());
+            self.fault(&Pointer::Index(at, gap), || "is left out, although a later item is given".into());
         }
         Some(items.into_iter().map(|(_, item)| item).collect())
     }

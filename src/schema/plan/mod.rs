@@ -22,8 +22,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub(super) use self::fold::Folded;
-use self::lower::Effort;
-use self::wire::{Form, Graph};
+use self::lower::Detail;
+use self::wire::{Encoding, Graph};
 use super::document::Document;
 use super::rules::Rules;
 use super::shape;
@@ -32,16 +32,16 @@ use super::shape;
 const MAX_WIRE_BYTES: usize = 256 * 1024;
 
 /// Tried in turn until one fits. Writing everything in place reads best, so it comes first.
-const EFFORTS: [Effort; 7] = [
+const DETAILS: [Detail; 7] = [
     // Providers also have an unpublished ceiling on grammar size, so a larger cycle is repeated less.
-    Effort { share: false, nodes: 100, prose: 80_000, copies: 3 },
-    Effort { share: false, nodes: 200, prose: 80_000, copies: 2 },
-    Effort { share: false, nodes: 400, prose: 80_000, copies: 1 },
-    Effort { share: true, nodes: 4500, prose: 80_000, copies: 1 },
-    Effort { share: true, nodes: 2500, prose: 1000, copies: 1 },
-    Effort { share: true, nodes: 600, prose: 200, copies: 1 },
+    Detail { share: false, nodes: 100, prose: 80_000, copies: 3 },
+    Detail { share: false, nodes: 200, prose: 80_000, copies: 2 },
+    Detail { share: false, nodes: 400, prose: 80_000, copies: 1 },
+    Detail { share: true, nodes: 4500, prose: 80_000, copies: 1 },
+    Detail { share: true, nodes: 2500, prose: 1000, copies: 1 },
+    Detail { share: true, nodes: 600, prose: 200, copies: 1 },
     // The whole value as JSON text, which every provider takes.
-    Effort { share: true, nodes: 0, prose: 1000, copies: 1 },
+    Detail { share: true, nodes: 0, prose: 1000, copies: 1 },
 ];
 
 /// How values of one schema travel to and from one provider.
@@ -65,16 +65,16 @@ impl Plan {
     pub(super) fn new(document: &Document<'_>, rules: &Rules) -> Self {
         let (shapes, root) = shape::build(document, rules);
         let cycles = cycles::Cycles::find(&shapes, root.to, rules.recursion);
-        let attempt = |effort| {
-            let (mut graph, mut notes) = lower::lower(document, &shapes, &root, &cycles, rules, effort)?;
+        let attempt = |detail| {
+            let (mut graph, mut notes) = lower::lower(document, &shapes, &root, &cycles, rules, detail)?;
             budget::spend(&mut graph, rules, &mut notes);
             separate::separate(&mut graph);
             let wire = emit::emit(&graph, rules, &mut notes)?;
             let identity = graph.unchanged()[graph.root.to];
             Some(Self { graph, wire, notes: notes.finish(), identity })
         };
-        let mut efforts = EFFORTS.into_iter().filter(|effort| effort.copies == 1 || !cycles.cuts.is_empty());
-        efforts.find_map(attempt).expect("the last effort is one clipped string, which always fits")
+        let mut details = DETAILS.into_iter().filter(|detail| detail.copies == 1 || !cycles.cuts.is_empty());
+        details.find_map(attempt).expect("the last attempt is one clipped string, which always fits")
     }
 
     /// Makes any tool's parameter schema acceptable to the provider as a non-strict tool schema.
@@ -114,7 +114,7 @@ impl Plan {
 
     /// Some value may have to travel as JSON inside a string, where the provider enforces nothing.
     pub fn needs_json_text(&self) -> bool {
-        self.graph.reachable().into_iter().any(|id| matches!(self.graph.nodes[id].form, Form::Text))
+        self.graph.reachable().into_iter().any(|id| matches!(self.graph.nodes[id].form, Encoding::Text))
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use super::wire::{Edge, Field, Form, Graph, Id, Presence, Record, Rest};
+use super::wire::{Edge, Encoding, Graph, NodeId, Presence, Rest, WireField, WireRecord};
 use crate::schema::kinds::Kinds;
 
 /// Comparing is given up past these, and the member boxed, which is always safe.
@@ -13,50 +13,50 @@ const MAX_DEPTH: usize = 4;
 const MAX_COMPARISONS: usize = 300_000;
 
 pub fn separate(graph: &mut Graph) {
-    let comparison = Comparison { graph, unchanged: graph.unchanged(), steps: Cell::new(0) };
+    let comparison = OverlapCheck { graph, unchanged: graph.unchanged(), steps: Cell::new(0) };
     let boxes: Vec<_> = graph.reachable().into_iter().map(|id| (id, comparison.members_to_box(id))).collect();
     for (id, positions) in boxes.into_iter().filter(|(_, positions)| !positions.is_empty()) {
-        let Form::Union(mut members) = std::mem::take(&mut graph.nodes[id].form) else { continue };
+        let Encoding::Union(mut members) = std::mem::take(&mut graph.nodes[id].form) else { continue };
         let mut plain_keys = vec!["entries", "json"];
         for position in positions {
             let plain = match graph.nodes[members[position].to].form {
-                Form::Entries { .. } => "entries",
-                Form::Text => "json",
+                Encoding::Entries { .. } => "entries",
+                Encoding::Text => "json",
                 _ => "",
             };
             let unused = plain_keys.extract_if(.., |key| *key == plain).next();
             let key = unused.map_or_else(|| format!("option{}", position + 1), str::to_owned);
             members[position] = graph.boxed(&key, members[position].clone());
         }
-        graph.nodes[id].form = Form::Union(members);
+        graph.nodes[id].form = Encoding::Union(members);
     }
 }
 
-struct Comparison<'a> {
+struct OverlapCheck<'a> {
     graph: &'a Graph,
     unchanged: Vec<bool>,
     steps: Cell<usize>,
 }
 
-impl Comparison<'_> {
-    fn form(&self, id: Id) -> &Form {
+impl OverlapCheck<'_> {
+    fn form(&self, id: NodeId) -> &Encoding {
         &self.graph.nodes[id].form
     }
 
-    fn members_to_box(&self, id: Id) -> Vec<usize> {
-        let Form::Union(members) = self.form(id) else { return Vec::new() };
+    fn members_to_box(&self, id: NodeId) -> Vec<usize> {
+        let Encoding::Union(members) = self.form(id) else { return Vec::new() };
         if self.unchanged[id] {
             return Vec::new();
         }
-        // Members in their natural form have first claim to it.
+        // Members that need no encoding come first, so that it is the others that get boxed.
         let mut order: Vec<_> = members.iter().map(|member| member.to).enumerate().collect();
-        order.retain(|&(_, member)| !matches!(self.form(member), Form::Scalar(_)));
+        order.retain(|&(_, member)| !matches!(self.form(member), Encoding::Scalar(_)));
         order.sort_by_key(|&(_, member)| self.graph.wire_kinds(member) != self.graph.nodes[member].kinds);
-        let (mut kept, mut boxed) = (Vec::<(usize, Id)>::new(), Vec::new());
+        let (mut kept, mut boxed) = (Vec::<(usize, NodeId)>::new(), Vec::new());
         for (position, member) in order {
             // A server that ignores the format would send another member's own values in this one's wire type.
             let disguise = self.graph.wire_kinds(member) & !self.graph.nodes[member].kinds;
-            if matches!(self.form(member), Form::Text)
+            if matches!(self.form(member), Encoding::Text)
                 || disguise.meets(self.graph.nodes[id].kinds)
                 || kept.iter().any(|&(_, other)| self.clash(member, other, 0))
             {
@@ -67,7 +67,7 @@ impl Comparison<'_> {
         }
         if !boxed.is_empty() {
             // A box would pass for an object that takes any key.
-            let open = |member: Id| matches!(self.form(member), Form::Record(record) if !record.is_closed());
+            let open = |member: NodeId| matches!(self.form(member), Encoding::Record(record) if !record.is_closed());
             boxed.extend(kept.into_iter().filter(|&(_, member)| open(member)).map(|(position, _)| position));
         }
         boxed
@@ -79,7 +79,7 @@ impl Comparison<'_> {
     }
 
     /// Whether some wire value might fit both nodes and fold differently.
-    fn clash(&self, a: Id, b: Id, depth: usize) -> bool {
+    fn clash(&self, a: NodeId, b: NodeId, depth: usize) -> bool {
         if self.gives_up(depth) {
             return true;
         }
@@ -88,11 +88,13 @@ impl Comparison<'_> {
         }
         let inner = |a: &Edge, b: &Edge| self.clash(a.to, b.to, depth + 1);
         match (self.form(a), self.form(b)) {
-            (Form::List { prefix: ours, rest: Some(a) }, Form::List { prefix: theirs, rest: Some(b) }) => {
+            (Encoding::List { prefix: ours, rest: Some(a) }, Encoding::List { prefix: theirs, rest: Some(b) }) => {
                 !ours.is_empty() || !theirs.is_empty() || inner(a, b)
             }
-            (Form::Entries { value: a, .. }, Form::Entries { value: b, .. }) => inner(a, b),
-            (Form::Record(ours), Form::Record(theirs)) if self.graph.nodes[a].kinds == self.graph.nodes[b].kinds => {
+            (Encoding::Entries { value: a, .. }, Encoding::Entries { value: b, .. }) => inner(a, b),
+            (Encoding::Record(ours), Encoding::Record(theirs))
+                if self.graph.nodes[a].kinds == self.graph.nodes[b].kinds =>
+            {
                 let rests = match (&ours.rest, &theirs.rest) {
                     (Rest::Nowhere, Rest::Nowhere) | (Rest::Unstated, Rest::Unstated) => false,
                     (Rest::Under(_, a), Rest::Under(_, b)) => inner(a, b),
@@ -106,7 +108,7 @@ impl Comparison<'_> {
                         let direct = |presence| matches!(presence, Presence::Required | Presence::Optional);
                         let alike = a.presence == b.presence || direct(a.presence) && direct(b.presence);
                         // A null or marker for "absent" that the other cannot take tells them apart too.
-                        let apart = |marks, other: &Field| {
+                        let apart = |marks, other: &WireField| {
                             direct(other.presence)
                                 && (matches!(marks, Presence::Marker(_))
                                     || marks == Presence::Null && !self.kinds(other.value.to).has(Kinds::NULL))
@@ -119,22 +121,22 @@ impl Comparison<'_> {
     }
 
     /// The wire types that a node may have once its own members are boxed.
-    fn kinds(&self, id: Id) -> Kinds {
-        let may_box = matches!(self.form(id), Form::Union(_)) && !self.unchanged[id];
+    fn kinds(&self, id: NodeId) -> Kinds {
+        let may_box = matches!(self.form(id), Encoding::Union(_)) && !self.unchanged[id];
         self.graph.wire_kinds(id) | if may_box { Kinds::OBJECT } else { Kinds::NONE }
     }
 
     /// Whether no wire value fits both nodes.
-    fn disjoint(&self, a: Id, b: Id, depth: usize) -> bool {
+    fn disjoint(&self, a: NodeId, b: NodeId, depth: usize) -> bool {
         if self.gives_up(depth) {
             return false;
         }
         match (self.form(a), self.form(b)) {
             _ if !self.kinds(a).meets(self.kinds(b)) => true,
-            (Form::Scalar(ours), Form::Scalar(theirs)) => {
+            (Encoding::Scalar(ours), Encoding::Scalar(theirs)) => {
                 !ours.values.is_empty() && !ours.values.values().any(|value| theirs.allows(value))
             }
-            (Form::Record(ours), Form::Record(theirs)) => {
+            (Encoding::Record(ours), Encoding::Record(theirs)) => {
                 self.excludes(ours, theirs, depth) || self.excludes(theirs, ours, depth)
             }
             _ => false,
@@ -142,7 +144,7 @@ impl Comparison<'_> {
     }
 
     /// Whether `ours` must have a key that `theirs` cannot have, or cannot have with the same value.
-    fn excludes(&self, ours: &Record, theirs: &Record, depth: usize) -> bool {
+    fn excludes(&self, ours: &WireRecord, theirs: &WireRecord, depth: usize) -> bool {
         let lacks_rest = |key| theirs.is_closed() && !matches!(&theirs.rest, Rest::Under(other, _) if other == key);
         let mut needed = ours.fields.values().filter(|field| field.presence != Presence::Optional);
         matches!(&ours.rest, Rest::Under(key, _) if lacks_rest(key))
@@ -150,7 +152,7 @@ impl Comparison<'_> {
                 None => theirs.is_closed(),
                 Some((.., other)) => {
                     let comparable = |one, other| one == Presence::Required && other != Presence::Listed;
-                    let nulls = |one: &Field, other: &Field| {
+                    let nulls = |one: &WireField, other: &WireField| {
                         one.presence == Presence::Null && self.kinds(other.value.to).has(Kinds::NULL)
                     };
                     (comparable(field.presence, other.presence) || comparable(other.presence, field.presence))

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::Unfolded;
-use super::wire::{Edge, Field, Form, Graph, Id, Node, Presence, Record, Rest};
+use super::wire::{Edge, Encoding, Graph, NodeId, Presence, Rest, WireField, WireNode, WireRecord};
 use crate::schema::check;
 use crate::schema::document::address;
 use crate::schema::kinds::Kinds;
-use crate::schema::text::Place;
+use crate::schema::text::Pointer;
 
 /// What it costs to send a value through a node. Each dropped key is 1, and anything is better than a miss.
 type Loss = u64;
@@ -18,13 +18,13 @@ const MISS: Loss = 1 << 32;
 
 pub fn unfold(graph: &Graph, value: &Value) -> Unfolded {
     let mut unfolder = Unfolder { graph, losses: HashMap::new(), dropped: Vec::new() };
-    let example = unfolder.unfold(graph.root.to, value, &Place::Root);
+    let example = unfolder.unfold(graph.root.to, value, &Pointer::Root);
     Unfolded { example, dropped: unfolder.dropped }
 }
 
 /// Where one member of an object goes.
-enum Seat<'a> {
-    Field(&'a Field),
+enum Slot<'a> {
+    Field(&'a WireField),
     Rest(&'a Edge),
     AsItIs,
     Dropped,
@@ -32,27 +32,27 @@ enum Seat<'a> {
 
 struct Unfolder<'a> {
     graph: &'a Graph,
-    losses: HashMap<(Id, usize), Loss>,
+    losses: HashMap<(NodeId, usize), Loss>,
     dropped: Vec<String>,
 }
 
 impl<'a> Unfolder<'a> {
-    fn unfold(&mut self, id: Id, value: &Value, at: &Place) -> Value {
+    fn unfold(&mut self, id: NodeId, value: &Value, at: &Pointer) -> Value {
         let node = &self.graph.nodes[id];
         match (&node.form, value) {
-            (Form::Boxed { key, inner }, _) => Value::from_iter([(key, self.unfold(inner.to, value, at))]),
-            (Form::Text, _) => value.to_string().into(),
+            (Encoding::Boxed { key, inner }, _) => Value::from_iter([(key, self.unfold(inner.to, value, at))]),
+            (Encoding::Text, _) => value.to_string().into(),
             _ if !node.kinds.admits(value) => value.clone(),
-            (Form::List { prefix, rest }, Value::Array(items)) => {
+            (Encoding::List { prefix, rest }, Value::Array(items)) => {
                 let edge = |index| prefix.get(index).or(rest.as_ref());
                 (0..items.len()).map(|index| self.item(edge(index), items, index, at)).collect()
             }
-            (Form::Record(record), Value::Array(items)) => self.tuple(record, items, at),
-            (Form::Record(record), Value::Object(members)) => self.object(record, members, at),
-            (Form::Entries { value: inner, open, .. }, Value::Object(members)) => {
+            (Encoding::Record(record), Value::Array(items)) => self.tuple(record, items, at),
+            (Encoding::Record(record), Value::Object(members)) => self.object(record, members, at),
+            (Encoding::Entries { value: inner, open, .. }, Value::Object(members)) => {
                 let mut entries = Vec::new();
                 for (key, value) in members {
-                    let at = Place::Key(at, key);
+                    let at = Pointer::Key(at, key);
                     if *open && self.loss(inner.to, value) >= MISS {
                         self.dropped.push(at.to_string());
                     } else {
@@ -61,39 +61,44 @@ impl<'a> Unfolder<'a> {
                 }
                 entries.into()
             }
-            (Form::Union(members), _) => match self.best(members.iter(), value) {
+            (Encoding::Union(members), _) => match self.best(members.iter(), value) {
                 Some((_, member)) => self.unfold(member, value, at),
                 None => value.clone(),
             },
-            (Form::Choice(options), _) => {
+            (Encoding::Choice(options), _) => {
                 let chosen = self.best(options.values(), value).filter(|_| !value.is_null()).map(|(_, member)| member);
                 let list = |(key, option): (&'a String, &Edge)| {
                     (key, Value::from_iter(chosen.filter(|id| *id == option.to).map(|id| self.unfold(id, value, at))))
                 };
                 options.iter().map(list).collect()
             }
-            (Form::Maybe(inner), _) => Value::from_iter((!value.is_null()).then(|| self.unfold(inner.to, value, at))),
+            (Encoding::Maybe(inner), _) => {
+                Value::from_iter((!value.is_null()).then(|| self.unfold(inner.to, value, at)))
+            }
             _ => value.clone(),
         }
     }
 
-    fn item(&mut self, edge: Option<&Edge>, items: &[Value], index: usize, at: &Place) -> Value {
-        edge.map_or_else(|| items[index].clone(), |edge| self.unfold(edge.to, &items[index], &Place::Index(at, index)))
+    fn item(&mut self, edge: Option<&Edge>, items: &[Value], index: usize, at: &Pointer) -> Value {
+        edge.map_or_else(
+            || items[index].clone(),
+            |edge| self.unfold(edge.to, &items[index], &Pointer::Index(at, index)),
+        )
     }
 
     /// What to write for a field, given its value on the wire if it has one.
-    fn field(&mut self, field: &Field, wire: Option<Value>) -> Option<(String, Value)> {
+    fn field(&mut self, field: &WireField, wire: Option<Value>) -> Option<(String, Value)> {
         let written = match (field.presence, wire) {
             (Presence::Listed, wire) => Value::from_iter(wire),
             (_, Some(wire)) => wire,
             (Presence::Null, None) => Value::Null,
-            (Presence::Marker(marker), None) => self.unfold(marker, &json!(true), &Place::Root),
+            (Presence::Marker(marker), None) => self.unfold(marker, &json!(true), &Pointer::Root),
             (Presence::Required | Presence::Optional, None) => return None,
         };
         Some((field.key.clone(), written))
     }
 
-    fn tuple(&mut self, record: &'a Record, items: &[Value], at: &Place) -> Value {
+    fn tuple(&mut self, record: &'a WireRecord, items: &[Value], at: &Pointer) -> Value {
         let graph = self.graph;
         let wire: Vec<_> =
             (0..items.len()).map(|index| self.item(graph.item_of(record, index), items, index, at)).collect();
@@ -108,15 +113,15 @@ impl<'a> Unfolder<'a> {
         object.into()
     }
 
-    fn object(&mut self, record: &'a Record, members: &Map<String, Value>, at: &Place) -> Value {
+    fn object(&mut self, record: &'a WireRecord, members: &Map<String, Value>, at: &Pointer) -> Value {
         let (mut named, mut others) = (HashMap::new(), Vec::new());
         for (name, value) in members {
-            let at = Place::Key(at, name);
-            match self.seat(record, name, value) {
-                Seat::Field(field) => named.extend([(name, self.unfold(field.value.to, value, &at))]),
-                Seat::Rest(rest) => others.push((name.clone(), self.unfold(rest.to, value, &at))),
-                Seat::AsItIs => others.push((name.clone(), value.clone())),
-                Seat::Dropped => self.dropped.push(at.to_string()),
+            let at = Pointer::Key(at, name);
+            match self.slot(record, name, value) {
+                Slot::Field(field) => named.extend([(name, self.unfold(field.value.to, value, &at))]),
+                Slot::Rest(rest) => others.push((name.clone(), self.unfold(rest.to, value, &at))),
+                Slot::AsItIs => others.push((name.clone(), value.clone())),
+                Slot::Dropped => self.dropped.push(at.to_string()),
             }
         }
         let fields = record.fields.iter().filter_map(|(name, field)| self.field(field, named.remove(name)));
@@ -130,24 +135,24 @@ impl<'a> Unfolder<'a> {
         object.into()
     }
 
-    fn seat(&mut self, record: &'a Record, name: &str, value: &Value) -> Seat<'a> {
+    fn slot(&mut self, record: &'a WireRecord, name: &str, value: &Value) -> Slot<'a> {
         let field = record.fields.get(name);
         let droppable = record.open && !matches!(record.rest, Rest::Unstated);
         let elsewhere = droppable || matches!(record.rest, Rest::Under(..));
         if let Some(field) = field.filter(|it| !(it.conditional && elsewhere) || self.loss(it.value.to, value) < MISS) {
-            return Seat::Field(field);
+            return Slot::Field(field);
         }
         // Beside the fields, a key that is also a field's name would be held to that field's schema.
         match self.graph.rest_of(record).filter(|_| field.is_none() || record.is_closed()) {
-            Some(rest) if !record.open || self.loss(rest.to, value) < MISS => Seat::Rest(rest),
-            None if matches!(record.rest, Rest::Unstated) => Seat::AsItIs,
-            _ => Seat::Dropped,
+            Some(rest) if !record.open || self.loss(rest.to, value) < MISS => Slot::Rest(rest),
+            None if matches!(record.rest, Rest::Unstated) => Slot::AsItIs,
+            _ => Slot::Dropped,
         }
     }
 
     /// The member that loses least, the earliest if several do.
-    fn best(&mut self, members: impl Iterator<Item = &'a Edge>, value: &Value) -> Option<(Loss, Id)> {
-        let mut best: Option<(Loss, Id)> = None;
+    fn best(&mut self, members: impl Iterator<Item = &'a Edge>, value: &Value) -> Option<(Loss, NodeId)> {
+        let mut best: Option<(Loss, NodeId)> = None;
         for member in members.filter(|member| self.graph.nodes[member.to].kinds.admits(value)) {
             let loss = self.loss(member.to, value);
             if loss == 0 {
@@ -158,7 +163,7 @@ impl<'a> Unfolder<'a> {
         best
     }
 
-    fn loss(&mut self, id: Id, value: &Value) -> Loss {
+    fn loss(&mut self, id: NodeId, value: &Value) -> Loss {
         if let Some(&known) = self.losses.get(&(id, address(value))) {
             return known;
         }
@@ -169,43 +174,43 @@ impl<'a> Unfolder<'a> {
         loss
     }
 
-    fn loss_within(&mut self, node: &'a Node, value: &Value) -> Loss {
+    fn loss_within(&mut self, node: &'a WireNode, value: &Value) -> Loss {
         let graph = self.graph;
         let mut items = |items: &[Value], edge: &dyn Fn(usize) -> Option<&'a Edge>| {
             total(items.iter().enumerate().map(|(index, item)| edge(index).map_or(MISS, |it| self.loss(it.to, item))))
         };
         match (&node.form, value) {
-            (Form::Scalar(literals), _) if !literals.allows(value) => MISS,
-            (Form::List { prefix, rest }, Value::Array(all)) => {
+            (Encoding::Scalar(literals), _) if !literals.allows(value) => MISS,
+            (Encoding::List { prefix, rest }, Value::Array(all)) => {
                 items(all, &|index| prefix.get(index).or(rest.as_ref()))
             }
-            (Form::Record(record), Value::Array(all)) => {
+            (Encoding::Record(record), Value::Array(all)) => {
                 let short = record.fields.get_index(all.len()).is_some_and(|(_, it)| it.presence == Presence::Required);
                 if short { MISS } else { items(all, &|index| graph.item_of(record, index)) }
             }
-            (Form::Record(record), Value::Object(members)) => {
+            (Encoding::Record(record), Value::Object(members)) => {
                 let absent = record
                     .fields
                     .iter()
                     .filter(|(name, it)| it.presence == Presence::Required && !members.contains_key(*name));
-                let seated = members.iter().map(|(name, value)| match self.seat(record, name, value) {
-                    Seat::Field(Field { value: edge, .. }) | Seat::Rest(edge) => self.loss(edge.to, value),
-                    Seat::Dropped if !record.open => MISS,
-                    Seat::AsItIs | Seat::Dropped => 1,
+                let slotted = members.iter().map(|(name, value)| match self.slot(record, name, value) {
+                    Slot::Field(WireField { value: edge, .. }) | Slot::Rest(edge) => self.loss(edge.to, value),
+                    Slot::Dropped if !record.open => MISS,
+                    Slot::AsItIs | Slot::Dropped => 1,
                 });
-                total(absent.map(|_| MISS).chain(seated))
+                total(absent.map(|_| MISS).chain(slotted))
             }
-            (Form::Entries { key: keys, value: values, open }, Value::Object(members)) => {
+            (Encoding::Entries { key: keys, value: values, open }, Value::Object(members)) => {
                 total(members.iter().map(|(key, value)| {
                     let loss = self.loss(values.to, value);
                     let loss = if *open && loss >= MISS { 1 } else { loss };
                     loss.saturating_add(self.loss(keys.to, &key.as_str().into()))
                 }))
             }
-            (Form::Choice(_) | Form::Maybe(_), Value::Null) => 0,
-            (Form::Union(members), _) => self.best(members.iter(), value).map_or(MISS, |(loss, _)| loss),
-            (Form::Choice(options), _) => self.best(options.values(), value).map_or(MISS, |(loss, _)| loss),
-            (Form::Maybe(inner) | Form::Boxed { inner, .. }, _) => self.loss(inner.to, value),
+            (Encoding::Choice(_) | Encoding::Maybe(_), Value::Null) => 0,
+            (Encoding::Union(members), _) => self.best(members.iter(), value).map_or(MISS, |(loss, _)| loss),
+            (Encoding::Choice(options), _) => self.best(options.values(), value).map_or(MISS, |(loss, _)| loss),
+            (Encoding::Maybe(inner) | Encoding::Boxed { inner, .. }, _) => self.loss(inner.to, value),
             _ => 0,
         }
     }
@@ -219,7 +224,7 @@ fn entry(key: &str, value: Value) -> Value {
     Value::from_iter([("key", key.into()), ("value", value)])
 }
 
-fn within_bounds(node: &Node, value: &Value) -> bool {
+fn within_bounds(node: &WireNode, value: &Value) -> bool {
     let compile = || check::leaf(node.bounds.clone().into()).map(Arc::new);
     node.bounds.is_empty() || node.bounds_checker.get_or_init(compile).as_ref().is_none_or(|it| it.accepts(value))
 }

@@ -9,11 +9,11 @@ use serde_json::{Map, Value};
 use crate::schema::check::Checker;
 use crate::schema::kinds::{Kinds, identity};
 
-pub type Id = usize;
+pub type NodeId = usize;
 
 #[derive(Debug)]
 pub struct Graph {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<WireNode>,
     pub root: Edge,
     /// Every property name in the caller's schema, so that the keys we add can differ from them all.
     pub names: HashSet<String>,
@@ -22,19 +22,19 @@ pub struct Graph {
 /// One use of a node, with the description written at that use.
 #[derive(Clone, Debug)]
 pub struct Edge {
-    pub to: Id,
+    pub to: NodeId,
     pub description: String,
 }
 
 impl Edge {
-    pub fn bare(to: Id) -> Self {
+    pub fn bare(to: NodeId) -> Self {
         Self { to, description: String::new() }
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Node {
-    pub form: Form,
+pub struct WireNode {
+    pub form: Encoding,
     /// The types of the caller's values, which need not be the types on the wire.
     pub kinds: Kinds,
     /// The caller's schema says nothing more of these values.
@@ -52,7 +52,7 @@ pub struct Node {
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Form {
+pub enum Encoding {
     /// An untyped node.
     #[default]
     Any,
@@ -62,7 +62,7 @@ pub enum Form {
         prefix: Vec<Edge>,
         rest: Option<Edge>,
     },
-    Record(Record),
+    Record(WireRecord),
     /// An object as `[{"key": …, "value": …}]`.
     Entries {
         key: Edge,
@@ -86,9 +86,9 @@ pub enum Form {
 
 /// An object with named properties, which stands for an object or for a tuple.
 #[derive(Clone, Debug, Default)]
-pub struct Record {
+pub struct WireRecord {
     /// By the caller's name, in the caller's order.
-    pub fields: IndexMap<String, Field>,
+    pub fields: IndexMap<String, WireField>,
     /// From wire key to position, for the fields whose names the provider refuses.
     pub renamed: HashMap<String, usize>,
     pub rest: Rest,
@@ -99,7 +99,7 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug)]
-pub struct Field {
+pub struct WireField {
     pub key: String,
     pub value: Edge,
     pub presence: Presence,
@@ -116,7 +116,7 @@ pub enum Presence {
     /// By null.
     Null,
     /// By the marker object at this node, since null is one of its values.
-    Marker(Id),
+    Marker(NodeId),
     /// By an empty list; a value comes as a list of one.
     Listed,
 }
@@ -134,9 +134,9 @@ pub enum Rest {
     Under(String, Edge),
 }
 
-impl Record {
+impl WireRecord {
     /// The position, name and field for a key on the wire.
-    pub fn by_key(&self, key: &str) -> Option<(usize, &String, &Field)> {
+    pub fn by_key(&self, key: &str) -> Option<(usize, &String, &WireField)> {
         let index = self.renamed.get(key).copied().or_else(|| self.fields.get_index_of(key))?;
         self.fields.get_index(index).map(|(name, field)| (index, name, field))
     }
@@ -175,20 +175,20 @@ impl Literals {
     }
 }
 
-impl Node {
-    pub fn new(form: Form, kinds: Kinds) -> Self {
+impl WireNode {
+    pub fn new(form: Encoding, kinds: Kinds) -> Self {
         Self { form, kinds, ..Self::default() }
     }
 
-    pub fn children(&self) -> Vec<Id> {
+    pub fn children(&self) -> Vec<NodeId> {
         match &self.form {
-            Form::Any | Form::Scalar(_) | Form::Text => Vec::new(),
-            Form::List { prefix, rest } => prefix.iter().chain(rest).map(|item| item.to).collect(),
-            Form::Entries { key, value, .. } => vec![key.to, value.to],
-            Form::Union(members) => members.iter().map(|member| member.to).collect(),
-            Form::Choice(options) => options.values().map(|option| option.to).collect(),
-            Form::Maybe(inner) | Form::Boxed { inner, .. } => vec![inner.to],
-            Form::Record(record) => {
+            Encoding::Any | Encoding::Scalar(_) | Encoding::Text => Vec::new(),
+            Encoding::List { prefix, rest } => prefix.iter().chain(rest).map(|item| item.to).collect(),
+            Encoding::Entries { key, value, .. } => vec![key.to, value.to],
+            Encoding::Union(members) => members.iter().map(|member| member.to).collect(),
+            Encoding::Choice(options) => options.values().map(|option| option.to).collect(),
+            Encoding::Maybe(inner) | Encoding::Boxed { inner, .. } => vec![inner.to],
+            Encoding::Record(record) => {
                 let mut children = Vec::new();
                 for field in record.fields.values() {
                     children.push(field.value.to);
@@ -207,9 +207,9 @@ impl Node {
     /// Whether this node, its children aside, leaves a value as it is.
     fn is_plain(&self) -> bool {
         match &self.form {
-            Form::Any | Form::Scalar(_) | Form::List { .. } | Form::Union(_) => true,
-            Form::Record(record) => {
-                let plain = |field: &Field| matches!(field.presence, Presence::Required | Presence::Optional);
+            Encoding::Any | Encoding::Scalar(_) | Encoding::List { .. } | Encoding::Union(_) => true,
+            Encoding::Record(record) => {
+                let plain = |field: &WireField| matches!(field.presence, Presence::Required | Presence::Optional);
                 self.kinds == Kinds::OBJECT
                     && record.renamed.is_empty()
                     && !matches!(record.rest, Rest::Under(..))
@@ -221,7 +221,7 @@ impl Node {
 }
 
 impl Graph {
-    pub fn add(&mut self, node: Node) -> Id {
+    pub fn add(&mut self, node: WireNode) -> NodeId {
         self.nodes.push(node);
         self.nodes.len() - 1
     }
@@ -236,40 +236,40 @@ impl Graph {
     /// Puts what `inner` leads to into an object of one property.
     pub fn boxed(&mut self, key: &str, inner: Edge) -> Edge {
         let kinds = self.nodes[inner.to].kinds;
-        Edge::bare(self.add(Node::new(Form::Boxed { key: self.fresh(key), inner }, kinds)))
+        Edge::bare(self.add(WireNode::new(Encoding::Boxed { key: self.fresh(key), inner }, kinds)))
     }
 
     /// The node of each member or item beyond a record's fields.
-    pub fn rest_of<'a>(&'a self, record: &'a Record) -> Option<&'a Edge> {
+    pub fn rest_of<'a>(&'a self, record: &'a WireRecord) -> Option<&'a Edge> {
         match &record.rest {
             Rest::Nowhere | Rest::Unstated => None,
             Rest::Beside(value) => Some(value),
             Rest::Under(_, holder) => match &self.nodes[holder.to].form {
-                Form::Entries { value, .. } => Some(value),
-                Form::List { rest, .. } => rest.as_ref(),
+                Encoding::Entries { value, .. } => Some(value),
+                Encoding::List { rest, .. } => rest.as_ref(),
                 _ => None,
             },
         }
     }
 
     /// The node of one item of a tuple.
-    pub fn item_of<'a>(&'a self, tuple: &'a Record, index: usize) -> Option<&'a Edge> {
+    pub fn item_of<'a>(&'a self, tuple: &'a WireRecord, index: usize) -> Option<&'a Edge> {
         tuple.fields.get_index(index).map(|(_, field)| &field.value).or_else(|| self.rest_of(tuple))
     }
 
     /// The JSON types that a node has on the wire.
-    pub fn wire_kinds(&self, id: Id) -> Kinds {
+    pub fn wire_kinds(&self, id: NodeId) -> Kinds {
         match &self.nodes[id].form {
-            Form::Any | Form::Scalar(_) => self.nodes[id].kinds,
-            Form::List { .. } | Form::Entries { .. } | Form::Maybe(_) => Kinds::ARRAY,
-            Form::Record(_) | Form::Choice(_) | Form::Boxed { .. } => Kinds::OBJECT,
-            Form::Text => Kinds::STRING,
-            Form::Union(members) => members.iter().map(|member| self.wire_kinds(member.to)).collect(),
+            Encoding::Any | Encoding::Scalar(_) => self.nodes[id].kinds,
+            Encoding::List { .. } | Encoding::Entries { .. } | Encoding::Maybe(_) => Kinds::ARRAY,
+            Encoding::Record(_) | Encoding::Choice(_) | Encoding::Boxed { .. } => Kinds::OBJECT,
+            Encoding::Text => Kinds::STRING,
+            Encoding::Union(members) => members.iter().map(|member| self.wire_kinds(member.to)).collect(),
         }
     }
 
     /// The nodes in use, shallowest first.
-    pub fn reachable(&self) -> IndexSet<Id> {
+    pub fn reachable(&self) -> IndexSet<NodeId> {
         let mut found = IndexSet::from([self.root.to]);
         let mut next = 0;
         while let Some(&id) = found.get_index(next) {
@@ -280,7 +280,7 @@ impl Graph {
     }
 
     /// For each node, the nodes that lead to it, once for each edge.
-    pub fn parents(&self) -> Vec<Vec<Id>> {
+    pub fn parents(&self) -> Vec<Vec<NodeId>> {
         let mut parents = vec![Vec::new(); self.nodes.len()];
         for id in self.reachable() {
             self.nodes[id].children().into_iter().for_each(|child| parents[child].push(id));

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::conjunction::{Conjunction, Hint, Role, count, listed};
-use super::{Builder, Form, NEVER};
+use super::conjunction::{Conjunction, Hint, HintRole, count, listed};
+use super::{NEVER, ShapeBuilder, ShapeForm};
 use crate::schema::document::Keywords;
 
 /// What one schema says of items, in either the old or the 2020-12 spelling.
@@ -18,14 +18,14 @@ impl<'a> Items<'a> {
     }
 }
 
-impl<'a> Builder<'a, '_> {
-    pub(super) fn array(&mut self, from: &Conjunction<'a>) -> Option<Form<'a>> {
+impl<'a> ShapeBuilder<'a, '_> {
+    pub(super) fn array(&mut self, from: &Conjunction<'a>) -> Option<ShapeForm<'a>> {
         let possible = self.possibilities(from);
         let mut certain: Vec<_> = from.parts.iter().map(|part| self.items(part)).collect();
         let mut hinted: Vec<_> = possible.iter().map(|(schema, role)| (self.items(schema), *role)).collect();
         let contained = from.parts.iter().chain(possible.iter().map(|(schema, _)| schema));
         let contained = contained.filter_map(|schema| self.document.get(schema, "contains"));
-        hinted.extend(contained.map(|schema| (Items { prefix: &[], rest: Some(schema) }, Role::Condition)));
+        hinted.extend(contained.map(|schema| (Items { prefix: &[], rest: Some(schema) }, HintRole::Condition)));
         hinted.retain(|(items, _)| items.at(0).is_some());
 
         let length = certain.iter().map(|items| items.prefix.len()).max().unwrap_or(0);
@@ -62,7 +62,7 @@ impl<'a> Builder<'a, '_> {
             prefix.push(item);
         }
         let rest = if prefix.len() > length { prefix.pop() } else { None };
-        Some(Form::Array { required: fewest.min(prefix.len()), prefix, rest })
+        Some(ShapeForm::Array { required: fewest.min(prefix.len()), prefix, rest })
     }
 
     fn items(&self, schema: &'a Keywords) -> Items<'a> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Builder, Rule};
+use super::{Rule, ShapeBuilder};
 use crate::schema::document::{Applies, Keywords, REFERENCES, address, constrains, subschemas};
 use crate::schema::kinds::Kinds;
 
@@ -15,11 +15,11 @@ pub const MAX_DEPTH: usize = 64;
 #[derive(Clone, Copy)]
 pub struct Hint<'a> {
     pub schema: &'a Value,
-    pub role: Role,
+    pub role: HintRole,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
+pub enum HintRole {
     /// When it applies, the value meets it.
     Branch,
     /// The value is tested against it, and may fail.
@@ -73,7 +73,7 @@ impl Conjunction<'_> {
     }
 }
 
-impl<'a> Builder<'a, '_> {
+impl<'a> ShapeBuilder<'a, '_> {
     pub(super) fn conjoin(&mut self, all: &[&'a Value], hints: &[Hint<'a>]) -> Conjunction<'a> {
         let mut conjunction = Conjunction { hints: hints.to_vec(), ..Conjunction::default() };
         self.steps += hints.len();
@@ -127,8 +127,8 @@ impl<'a> Builder<'a, '_> {
 
     /// Every subschema that might apply to the value beside the parts: the hints, the parts' conditions, and all that
     /// those lead to.
-    pub(super) fn possibilities(&mut self, from: &Conjunction<'a>) -> Vec<(&'a Keywords, Role)> {
-        let conditions = from.parts.iter().flat_map(|part| self.in_place(part, Role::Branch, false));
+    pub(super) fn possibilities(&mut self, from: &Conjunction<'a>) -> Vec<(&'a Keywords, HintRole)> {
+        let conditions = from.parts.iter().flat_map(|part| self.in_place(part, HintRole::Branch, false));
         let mut pending: Vec<Hint> = from.hints.iter().copied().chain(conditions).collect();
         pending.reverse();
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
@@ -142,14 +142,14 @@ impl<'a> Builder<'a, '_> {
         found
     }
 
-    fn in_place(&self, schema: &'a Keywords, outer: Role, combinators: bool) -> Vec<Hint<'a>> {
+    fn in_place(&self, schema: &'a Keywords, outer: HintRole, combinators: bool) -> Vec<Hint<'a>> {
         let mut hints = Vec::new();
         for (keyword, value) in self.document.keywords(schema) {
             let role = match keyword {
                 "allOf" | "anyOf" | "oneOf" if !combinators => continue,
-                "not" if outer == Role::Negation => Role::Condition,
-                "not" => Role::Negation,
-                "if" => outer.max(Role::Condition),
+                "not" if outer == HintRole::Negation => HintRole::Condition,
+                "not" => HintRole::Negation,
+                "if" => outer.max(HintRole::Condition),
                 _ => outer,
             };
             if let Some((Applies::InPlace, schemas)) = subschemas(keyword, value) {

@@ -25,10 +25,10 @@ use super::rules::Rules;
 const MAX_SHAPES: usize = 12_000;
 const MAX_STEPS: usize = 400_000;
 
-pub type Id = usize;
+pub type ShapeId = usize;
 
 pub struct Shape<'a> {
-    pub form: Form<'a>,
+    pub form: ShapeForm<'a>,
     pub kinds: Kinds,
     /// The subschemas that it was made from, whose annotations describe it.
     pub sources: Vec<&'a Keywords>,
@@ -39,7 +39,7 @@ pub struct Shape<'a> {
     pub free: bool,
 }
 
-pub enum Form<'a> {
+pub enum ShapeForm<'a> {
     /// No value is valid.
     Never,
     /// Any value at all, for a provider that takes an untyped node.
@@ -49,14 +49,14 @@ pub enum Form<'a> {
     /// With the allowed values, if they are listed.
     Scalar(Vec<Literal<'a>>),
     Array {
-        prefix: Vec<Link<'a>>,
+        prefix: Vec<ShapeRef<'a>>,
         required: usize,
-        rest: Option<Link<'a>>,
+        rest: Option<ShapeRef<'a>>,
     },
     Object(Object<'a>),
     /// Two or more shapes, none of them a union.
     Union {
-        members: Vec<Link<'a>>,
+        members: Vec<ShapeRef<'a>>,
         exclusive: bool,
     },
 }
@@ -70,16 +70,16 @@ pub struct Literal<'a> {
 
 #[derive(Default)]
 pub struct Object<'a> {
-    pub fields: Vec<Field<'a>>,
+    pub fields: Vec<ShapeField<'a>>,
     /// The keys and values of members that are not fields, where they have to travel.
-    pub extra: Option<(Link<'a>, Link<'a>)>,
+    pub extra: Option<(ShapeRef<'a>, ShapeRef<'a>)>,
     /// The schema allows keys that it says nothing about.
     pub open: bool,
 }
 
-pub struct Field<'a> {
+pub struct ShapeField<'a> {
     pub name: &'a str,
-    pub value: Link<'a>,
+    pub value: ShapeRef<'a>,
     pub required: bool,
     /// Only some branch or condition declares it.
     pub conditional: bool,
@@ -87,13 +87,13 @@ pub struct Field<'a> {
 
 /// One use of a shape, with the annotations written at that use.
 #[derive(Clone)]
-pub struct Link<'a> {
-    pub to: Id,
+pub struct ShapeRef<'a> {
+    pub to: ShapeId,
     pub annotations: Vec<&'a Keywords>,
 }
 
-impl Link<'_> {
-    fn bare(to: Id) -> Self {
+impl ShapeRef<'_> {
+    fn bare(to: ShapeId) -> Self {
         Self { to, annotations: Vec::new() }
     }
 }
@@ -106,34 +106,34 @@ pub struct Rule<'a> {
 }
 
 impl<'a> Shape<'a> {
-    fn new(form: Form<'a>, kinds: Kinds) -> Self {
+    fn new(form: ShapeForm<'a>, kinds: Kinds) -> Self {
         Self { form, kinds, sources: Vec::new(), rules: Vec::new(), name: None, free: false }
     }
 
-    fn free(form: Form<'a>, kinds: Kinds) -> Self {
+    fn free(form: ShapeForm<'a>, kinds: Kinds) -> Self {
         Self { free: true, ..Self::new(form, kinds) }
     }
 
     /// The shapes directly inside this one, each with whether it is an optional property.
-    pub fn children(&self) -> Vec<(Id, bool)> {
+    pub fn children(&self) -> Vec<(ShapeId, bool)> {
         match &self.form {
-            Form::Array { prefix, rest, .. } => prefix.iter().chain(rest).map(|item| (item.to, false)).collect(),
-            Form::Object(object) => {
+            ShapeForm::Array { prefix, rest, .. } => prefix.iter().chain(rest).map(|item| (item.to, false)).collect(),
+            ShapeForm::Object(object) => {
                 let extra = object.extra.iter().flat_map(|(key, value)| [(key.to, false), (value.to, false)]);
                 object.fields.iter().map(|field| (field.value.to, !field.required)).chain(extra).collect()
             }
-            Form::Union { members, .. } => members.iter().map(|member| (member.to, false)).collect(),
+            ShapeForm::Union { members, .. } => members.iter().map(|member| (member.to, false)).collect(),
             _ => Vec::new(),
         }
     }
 }
 
 /// Every shape in the document, and the link to its root.
-pub fn build<'a>(document: &Document<'a>, rules: &Rules) -> (Vec<Shape<'a>>, Link<'a>) {
-    let mut builder = Builder {
+pub fn build<'a>(document: &Document<'a>, rules: &Rules) -> (Vec<Shape<'a>>, ShapeRef<'a>) {
+    let mut builder = ShapeBuilder {
         document,
         rules,
-        shapes: vec![Shape::new(Form::Never, Kinds::NONE)],
+        shapes: vec![Shape::new(ShapeForm::Never, Kinds::NONE)],
         known: HashMap::new(),
         free: HashMap::new(),
         unfilled: VecDeque::new(),
@@ -146,7 +146,7 @@ pub fn build<'a>(document: &Document<'a>, rules: &Rules) -> (Vec<Shape<'a>>, Lin
     root.single = rules.lenient;
     let mut root = builder.link_either(root, &[]);
     if root.to == NEVER {
-        root.to = builder.add(Shape::new(Form::Object(Object::default()), Kinds::OBJECT));
+        root.to = builder.add(Shape::new(ShapeForm::Object(Object::default()), Kinds::OBJECT));
     }
     while let Some((id, content)) = builder.unfilled.pop_front() {
         builder.fill(id, content);
@@ -154,29 +154,29 @@ pub fn build<'a>(document: &Document<'a>, rules: &Rules) -> (Vec<Shape<'a>>, Lin
     (builder.shapes, root)
 }
 
-const NEVER: Id = 0;
+const NEVER: ShapeId = 0;
 
 /// What an array or object is made from. It waits in a queue, so that a long chain of references needs no deep stack.
-enum Content<'a> {
+enum Container<'a> {
     Schemas(Box<Conjunction<'a>>),
     Literal(&'a Value),
 }
 
-struct Builder<'a, 'b> {
+struct ShapeBuilder<'a, 'b> {
     document: &'b Document<'a>,
     rules: &'b Rules,
     shapes: Vec<Shape<'a>>,
-    /// Shapes by what they were made from. Meeting the same makings again is what closes a cycle.
-    known: HashMap<(Kinds, Vec<usize>), Id>,
+    /// Shapes by what they were made from. Finding a shape here again is what closes a cycle.
+    known: HashMap<(Kinds, Vec<usize>), ShapeId>,
     /// Shapes that only have a type.
-    free: HashMap<Kinds, Id>,
-    unfilled: VecDeque<(Id, Content<'a>)>,
+    free: HashMap<Kinds, ShapeId>,
+    unfilled: VecDeque<(ShapeId, Container<'a>)>,
     patterns: HashMap<&'a str, Option<Checker>>,
     steps: usize,
 }
 
-impl<'a> Builder<'a, '_> {
-    fn add(&mut self, shape: Shape<'a>) -> Id {
+impl<'a> ShapeBuilder<'a, '_> {
+    fn add(&mut self, shape: Shape<'a>) -> ShapeId {
         self.steps += 1 + shape.sources.len();
         self.shapes.push(shape);
         self.shapes.len() - 1
@@ -187,21 +187,21 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// Links to the shape of a value that meets every schema in `all`.
-    fn link(&mut self, all: &[&'a Value], hints: &[Hint<'a>]) -> Link<'a> {
+    fn link(&mut self, all: &[&'a Value], hints: &[Hint<'a>]) -> ShapeRef<'a> {
         let conjunction = self.conjoin(all, hints);
         self.link_either(conjunction, &[])
     }
 
     /// Gives an array or object its form. It stays opaque if that takes more steps than are left.
-    fn fill(&mut self, id: Id, content: Content<'a>) {
+    fn fill(&mut self, id: ShapeId, content: Container<'a>) {
         if self.exhausted() {
             return;
         }
         let form = match content {
-            Content::Literal(value) => Some(self.literal_form(value)),
-            Content::Schemas(from) if self.shapes[id].kinds == Kinds::ARRAY => self.array(&from),
-            Content::Schemas(from) => self.object(&from).map(Form::Object),
+            Container::Literal(value) => Some(self.literal_form(value)),
+            Container::Schemas(from) if self.shapes[id].kinds == Kinds::ARRAY => self.array(&from),
+            Container::Schemas(from) => self.object(&from).map(ShapeForm::Object),
         };
-        self.shapes[id].form = form.unwrap_or(Form::Opaque);
+        self.shapes[id].form = form.unwrap_or(ShapeForm::Opaque);
     }
 }

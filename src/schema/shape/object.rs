@@ -5,17 +5,17 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use super::conjunction::{Conjunction, Hint, Role, count, listed};
-use super::{Builder, Field, Link, NEVER, Object};
+use super::conjunction::{Conjunction, Hint, HintRole, count, listed};
+use super::{NEVER, Object, ShapeBuilder, ShapeField, ShapeRef};
 use crate::schema::document::Keywords;
 use crate::schema::kinds::Kinds;
 use crate::schema::{check, pattern};
 
 static ANYTHING: Value = Value::Bool(true);
 
-type Possibilities<'a> = [(&'a Keywords, Role)];
+type Possibilities<'a> = [(&'a Keywords, HintRole)];
 
-impl<'a> Builder<'a, '_> {
+impl<'a> ShapeBuilder<'a, '_> {
     pub(super) fn object(&mut self, from: &Conjunction<'a>) -> Option<Object<'a>> {
         let possible = self.possibilities(from);
         let required: IndexSet<&str> = self.stated(from, "required").into_iter().flat_map(strings).collect();
@@ -26,7 +26,7 @@ impl<'a> Builder<'a, '_> {
         names.extend(from.overridden.iter().flat_map(|properties| properties.keys().map(String::as_str)));
         names.extend(possible.iter().flat_map(|(schema, _)| self.keys(schema, "properties")));
         // A key that a rule merely asks for has to be able to travel too.
-        let positive = possible.iter().filter(|(_, role)| *role != Role::Negation).map(|(schema, _)| schema);
+        let positive = possible.iter().filter(|(_, role)| *role != HintRole::Negation).map(|(schema, _)| schema);
         for schema in from.parts.iter().chain(positive) {
             names.extend(self.document.get(schema, "required").into_iter().flat_map(strings));
             for keyword in ["dependencies", "dependentRequired", "dependentSchemas"] {
@@ -42,7 +42,7 @@ impl<'a> Builder<'a, '_> {
             }
             let (value, required) = (self.property(from, &possible, name), required.contains(name));
             if value.to != NEVER || required {
-                fields.push(Field { name, value, required, conditional: index >= certain });
+                fields.push(ShapeField { name, value, required, conditional: index >= certain });
             }
         }
 
@@ -54,15 +54,15 @@ impl<'a> Builder<'a, '_> {
         Some(Object { fields, extra: self.extra(from, &possible, needed), open })
     }
 
-    fn property(&mut self, from: &Conjunction<'a>, possible: &Possibilities<'a>, name: &str) -> Link<'a> {
+    fn property(&mut self, from: &Conjunction<'a>, possible: &Possibilities<'a>, name: &str) -> ShapeRef<'a> {
         let all: Vec<_> = from.parts.iter().flat_map(|part| self.applied_to(part, name)).collect();
         let overridden = from.overridden.iter().filter_map(|properties| properties.get(name));
-        let mut hints: Vec<_> = overridden.map(|schema| Hint { schema, role: Role::Branch }).collect();
+        let mut hints: Vec<_> = overridden.map(|schema| Hint { schema, role: HintRole::Branch }).collect();
         for &(schema, role) in possible {
             let applied = self.applied_to(schema, name).into_iter().filter(|schema| schema.is_object());
             hints.extend(applied.map(|schema| Hint { schema, role }));
         }
-        if all.is_empty() && !hints.is_empty() && hints.iter().all(|hint| hint.role == Role::Branch) {
+        if all.is_empty() && !hints.is_empty() && hints.iter().all(|hint| hint.role == HintRole::Branch) {
             let either: Vec<_> = hints.iter().map(|hint| hint.schema).collect();
             return self.link_either(Conjunction::default(), &either);
         }
@@ -103,7 +103,7 @@ impl<'a> Builder<'a, '_> {
         from: &Conjunction<'a>,
         possible: &Possibilities<'a>,
         mut needed: bool,
-    ) -> Option<(Link<'a>, Link<'a>)> {
+    ) -> Option<(ShapeRef<'a>, ShapeRef<'a>)> {
         let (mut all, mut either) = (Vec::new(), Vec::new());
         for part in &from.parts {
             let additional = self.document.get(part, "additionalProperties");
@@ -121,12 +121,14 @@ impl<'a> Builder<'a, '_> {
             let patterned = self.members(schema, "patternProperties").map(|(_, value)| value);
             let allowed = patterned.chain(additional.into_iter().flatten()).filter(|it| **it != Value::Bool(false));
             hints.extend(allowed.map(|schema| Hint { schema, role }));
-            needed |= schema.contains_key("minProperties") || role != Role::Branch && limits_keys(schema);
+            needed |= schema.contains_key("minProperties") || role != HintRole::Branch && limits_keys(schema);
         }
         let names = self.stated(from, "propertyNames");
         let unevaluated = self.stated(from, "unevaluatedProperties");
         if all.is_empty() {
-            either.extend(hints.drain(..).map(|hint| if hint.role == Role::Branch { hint.schema } else { &ANYTHING }));
+            either.extend(
+                hints.drain(..).map(|hint| if hint.role == HintRole::Branch { hint.schema } else { &ANYTHING }),
+            );
             either.extend(&unevaluated);
             let counted = !self.stated(from, "minProperties").is_empty() || from.needs_extra;
             let ruled = !unevaluated.is_empty() || !self.stated(from, "additionalProperties").is_empty();

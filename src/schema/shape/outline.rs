@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::Builder;
+use super::ShapeBuilder;
 use super::conjunction::{Conjunction, listed};
 use crate::schema::kinds::{Kinds, identity};
 
-pub struct Outline<'a> {
+pub struct BranchOutline<'a> {
     /// The branch stands on its own, and is not just a condition on its parent.
     whole: bool,
     closed: bool,
@@ -18,7 +18,7 @@ pub struct Outline<'a> {
     tags: HashMap<&'a str, HashSet<String>>,
 }
 
-impl Outline<'_> {
+impl BranchOutline<'_> {
     pub fn tagged_apart(&self, other: &Self) -> bool {
         self.tags.iter().any(|(name, ours)| other.tags.get(name).is_some_and(|theirs| ours.is_disjoint(theirs)))
     }
@@ -33,7 +33,7 @@ impl Outline<'_> {
 /// The groups of an `anyOf`'s branches that a value may be meant to match at once, as in "an email, a phone, or both".
 ///
 /// Branches that are references are a generator's "one of these classes", where a mixture would only confuse.
-pub fn overlaps<'a>(schemas: &'a [Value], outlines: &[Option<Outline<'a>>]) -> Vec<Vec<&'a Value>> {
+pub fn overlaps<'a>(schemas: &'a [Value], outlines: &[Option<BranchOutline<'a>>]) -> Vec<Vec<&'a Value>> {
     let written_here = schemas.iter().zip(outlines).filter(|(schema, _)| schema.get("$ref").is_none());
     let objects: Vec<_> = written_here.filter_map(|(schema, outline)| Some((schema, outline.as_ref()?))).collect();
     let groups: &[&[usize]] = match objects.len() {
@@ -47,9 +47,9 @@ pub fn overlaps<'a>(schemas: &'a [Value], outlines: &[Option<Outline<'a>>]) -> V
     groups.iter().filter(mixes).map(|group| group.iter().map(|&index| objects[index].0).collect()).collect()
 }
 
-impl<'a> Builder<'a, '_> {
+impl<'a> ShapeBuilder<'a, '_> {
     /// Nothing for a branch that cannot be an object.
-    pub(super) fn outline(&mut self, branch: &Conjunction<'a>, within: Kinds) -> Option<Outline<'a>> {
+    pub(super) fn outline(&mut self, branch: &Conjunction<'a>, within: Kinds) -> Option<BranchOutline<'a>> {
         let listed_values = self.literals(branch);
         let lists_no_object = listed_values.as_ref().is_some_and(|values| !values.iter().any(|it| it.is_object()));
         if !(branch.kinds() & within).has(Kinds::OBJECT) || lists_no_object {
@@ -70,7 +70,7 @@ impl<'a> Builder<'a, '_> {
             self.stated(branch, "required").into_iter().flat_map(listed).filter_map(Value::as_str).collect();
         self.steps += required.len();
         let closes = |keyword| self.stated(branch, keyword).contains(&&Value::Bool(false));
-        Some(Outline {
+        Some(BranchOutline {
             whole: branch.stated.is_some() || !branch.unions.is_empty() || declared.is_empty() && required.is_empty(),
             closed: closes("additionalProperties") || closes("unevaluatedProperties") || listed_values.is_some(),
             declared,
@@ -80,13 +80,18 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// Branches that only add conditions to one object ("give `a` or `b`") would each repeat all of it.
-    pub(super) fn reads_better_merged(&mut self, base: &Conjunction<'a>, outlines: &[Option<Outline<'a>>]) -> bool {
+    pub(super) fn reads_better_merged(
+        &mut self,
+        base: &Conjunction<'a>,
+        outlines: &[Option<BranchOutline<'a>>],
+    ) -> bool {
         let objects: Vec<_> = outlines.iter().flatten().collect();
         if objects.len() < 2 || objects.len() < outlines.len() && base.kinds() != Kinds::OBJECT {
             return false;
         }
         self.steps += objects.len() * objects.len() / 16;
-        let tagged = |(index, ours): (usize, &&Outline)| objects[..index].iter().all(|other| ours.tagged_apart(other));
+        let tagged =
+            |(index, ours): (usize, &&BranchOutline)| objects[..index].iter().all(|other| ours.tagged_apart(other));
         let conditions = objects.iter().all(|it| !it.whole) || !self.stated(base, "properties").is_empty();
         conditions && !self.exhausted() && !objects.iter().enumerate().all(tagged)
     }

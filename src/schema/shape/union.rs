@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::conjunction::{Conjunction, Hint, MAX_DEPTH, Role, listed};
-use super::{Builder, Content, Form, Id, Link, NEVER, Rule, Shape, outline};
+use super::conjunction::{Conjunction, Hint, HintRole, MAX_DEPTH, listed};
+use super::{Container, NEVER, Rule, Shape, ShapeBuilder, ShapeForm, ShapeId, ShapeRef, outline};
 use crate::schema::document::{address, constrains};
 use crate::schema::kinds::Kinds;
 
@@ -14,16 +14,16 @@ const MAX_COMBINATIONS: usize = 32;
 
 #[derive(Default)]
 pub struct Members<'a> {
-    pub links: Vec<Link<'a>>,
+    pub links: Vec<ShapeRef<'a>>,
     /// Types of which every value is allowed.
     free: Kinds,
     /// A `oneOf` was split whose branches might overlap.
     exclusive: bool,
 }
 
-impl<'a> Builder<'a, '_> {
+impl<'a> ShapeBuilder<'a, '_> {
     /// Links to the shape of a value that meets `base` and, if any are given, one of `either`.
-    pub(super) fn link_either(&mut self, mut base: Conjunction<'a>, either: &[&'a Value]) -> Link<'a> {
+    pub(super) fn link_either(&mut self, mut base: Conjunction<'a>, either: &[&'a Value]) -> ShapeRef<'a> {
         if let [only] = either {
             self.include(&mut base, only, 0);
         }
@@ -33,7 +33,7 @@ impl<'a> Builder<'a, '_> {
         key.extend(either.iter().map(|schema| address(*schema)).chain([usize::MAX]));
         let key = (base.kinds(), key);
         if let Some(&to) = self.known.get(&key) {
-            return Link { to, annotations };
+            return ShapeRef { to, annotations };
         }
         let mut members = Members::default();
         for schema in either {
@@ -45,7 +45,7 @@ impl<'a> Builder<'a, '_> {
         if either.is_empty() {
             self.expand(base, 1, 0, &mut members);
         }
-        let mut link = self.unite(members, Shape { name, sources, ..Shape::new(Form::Never, Kinds::NONE) });
+        let mut link = self.unite(members, Shape { name, sources, ..Shape::new(ShapeForm::Never, Kinds::NONE) });
         if link.annotations.is_empty() {
             self.known.insert(key, link.to);
         }
@@ -90,7 +90,7 @@ impl<'a> Builder<'a, '_> {
             let rest = if depth > MAX_DEPTH { std::mem::take(&mut from.unions) } else { Vec::new() };
             for union in [union].into_iter().chain(rest) {
                 let branches = listed(&union.schema[union.keyword]);
-                from.hints.extend(branches.iter().map(|schema| Hint { schema, role: Role::Branch }));
+                from.hints.extend(branches.iter().map(|schema| Hint { schema, role: HintRole::Branch }));
                 from.merged.push(union);
             }
             return self.expand(from, combinations, depth + 1, into);
@@ -130,13 +130,13 @@ impl<'a> Builder<'a, '_> {
         if kinds == Kinds::NONE && !(from.parts.is_empty() && from.merged.is_empty()) {
             // Only `not` or `if` is here, which must still be put into words.
             let annotations = from.parts.iter().copied().chain(from.merged.iter().map(|it| it.schema)).collect();
-            into.links.push(Link { to: NEVER, annotations });
+            into.links.push(ShapeRef { to: NEVER, annotations });
         }
         for kind in kinds.each() {
             let key = (kind, from.key());
             let to = self.known.get(&key).copied().unwrap_or_else(|| self.leaf(&from, kind));
             self.known.insert(key, to);
-            into.links.push(Link { to, annotations: from.annotations.clone() });
+            into.links.push(ShapeRef { to, annotations: from.annotations.clone() });
         }
     }
 
@@ -149,13 +149,13 @@ impl<'a> Builder<'a, '_> {
         from.parts.iter().flat_map(|part| of(part)).collect::<Kinds>() | hinted & Kinds::OBJECT
     }
 
-    fn leaf(&mut self, from: &Conjunction<'a>, kind: Kinds) -> Id {
+    fn leaf(&mut self, from: &Conjunction<'a>, kind: Kinds) -> ShapeId {
         let container = kind.meets(Kinds::CONTAINER);
-        let form = if container { Form::Opaque } else { Form::Scalar(Vec::new()) };
+        let form = if container { ShapeForm::Opaque } else { ShapeForm::Scalar(Vec::new()) };
         let rules = self.rules_of(from, kind);
         let id = self.add(Shape { sources: from.parts.clone(), rules, name: from.name, ..Shape::new(form, kind) });
         if container {
-            self.unfilled.push_back((id, Content::Schemas(Box::new(from.clone()))));
+            self.unfilled.push_back((id, Container::Schemas(Box::new(from.clone()))));
         }
         id
     }
@@ -171,22 +171,22 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// The members as one shape, which takes its name and sources from `whole`.
-    fn unite(&mut self, members: Members<'a>, mut whole: Shape<'a>) -> Link<'a> {
+    fn unite(&mut self, members: Members<'a>, mut whole: Shape<'a>) -> ShapeRef<'a> {
         let Members { links, free, exclusive } = members;
         let (unformed, mut links): (Vec<_>, Vec<_>) = links.into_iter().partition(|link| link.to == NEVER);
         let unformed = unformed.into_iter().flat_map(|link| link.annotations).collect();
         if free == Kinds::ALL && (links.is_empty() || self.rules.lenient) {
-            return Link { to: self.anything(), annotations: unformed };
+            return ShapeRef { to: self.anything(), annotations: unformed };
         }
         links.extend(self.free_members(free));
         let mut seen = HashSet::new();
         links.retain(|link| seen.insert(link.to));
         let mut members = self.join_literals(links);
         if members.len() < 2 {
-            return members.pop().unwrap_or(Link::bare(NEVER));
+            return members.pop().unwrap_or(ShapeRef::bare(NEVER));
         }
         whole.kinds = members.iter().map(|member| self.shapes[member.to].kinds).collect();
-        whole.form = Form::Union { members, exclusive };
-        Link { to: self.add(whole), annotations: unformed }
+        whole.form = ShapeForm::Union { members, exclusive };
+        ShapeRef { to: self.add(whole), annotations: unformed }
     }
 }

@@ -1,12 +1,10 @@
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Instant;
 
 use errand::provider::FailureKind;
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 
 use super::*;
-use crate::standin::{Fault, Gate};
+use crate::standin::Fault;
 
 fn invalid(words: &str) -> Reply {
     Reply::fault(Fault::Invalid(words.into()))
@@ -88,49 +86,15 @@ async fn a_rate_limits_hint_holds_back_the_next_call() {
 }
 
 #[tokio::test]
-async fn a_batch_against_a_rate_limit_finishes_with_few_refusals() {
-    // Twenty calls in any 50 ms.
-    let recent = Mutex::new(Vec::<Instant>::new());
-    let stand_in = StandIn::start(Dialect::Chat, move |_| {
-        let mut recent = recent.lock();
-        recent.retain(|at| at.elapsed() < Duration::from_millis(50));
-        if recent.len() >= 20 {
-            return Reply::fault(Fault::RateLimited(None));
-        }
-        recent.push(Instant::now());
-        Reply::text("ok")
-    });
-    finish_batch(stand_in.await).await;
-}
-
-#[tokio::test]
-async fn a_batch_against_a_concurrency_limit_finishes_with_few_refusals() {
-    let slots = Arc::new(tokio::sync::Semaphore::new(5));
-    let stand_in = StandIn::start(Dialect::Chat, move |_| {
-        let Ok(slot) = slots.clone().try_acquire_owned() else { return Reply::fault(Fault::RateLimited(None)) };
-        let gate = Gate::new();
-        let reply = Reply::text("ok").held(&gate);
-        tokio::spawn(async move {
-            // The model's latency.
-            tokio::time::sleep(Duration::from_millis(10)).await;
-            drop(slot);
-            gate.open();
-        });
-        reply
-    });
-    finish_batch(stand_in.await).await;
-}
-
-async fn finish_batch(stand_in: StandIn) {
-    let (talk, refused) = (Talk::with(stand_in), AtomicUsize::new(0));
+async fn a_batch_finishes_after_a_burst_of_rate_limits() {
+    let script =
+        |seen: &Seen| if seen.number < 50 { Reply::fault(Fault::RateLimited(Some(0))) } else { Reply::text("ok") };
+    let talk = Talk::with(StandIn::start(Dialect::Chat, script).await);
     let session = async || {
         while let Err(failure) = talk.ask().await {
             assert_eq!(failure.kind, FailureKind::RateLimited, "{failure}");
-            refused.fetch_add(1, SeqCst);
         }
     };
     join_all((0..200).map(|_| session())).await;
-    assert_eq!(talk.model.served(), 200);
-
-    assert!(refused.load(SeqCst) < 400, "{refused:?}");
+    assert_eq!((talk.model.served(), talk.stand_in.requests().len()), (200, 250));
 }

@@ -1,4 +1,4 @@
-use errand::provider::{FailureKind, Stop};
+use errand::provider::{FailureKind, StopReason};
 
 use tokio::sync::mpsc;
 
@@ -17,7 +17,10 @@ async fn text_and_parallel_calls_survive_any_chunking() {
             let answer = talk.model.complete(talk.model.admit().await, talk.call(), on_text).await.unwrap();
             assert_eq!((answer.text(), shown.try_iter().collect()), (TEXT.to_owned(), TEXT.to_owned()), "{dialect:?}");
             let calls: Vec<_> = calls(&answer).iter().map(|call| json!([call.name, call.input])).collect();
-            assert_eq!((answer.stop, calls), (Stop::Done, vec![json!(["look", {"at": TEXT}]), json!(["wait", {}])]));
+            assert_eq!(
+                (answer.stop, calls),
+                (StopReason::Done, vec![json!(["look", {"at": TEXT}]), json!(["wait", {}])])
+            );
         }
     }
 }
@@ -52,9 +55,9 @@ async fn a_cut_off_or_refused_value_says_so() {
         let plan = talk.plan();
         let call = Call { format: Some(&plan), ..talk.call() };
         let answer = talk.send(call).await.unwrap();
-        assert_eq!((&*answer.text(), answer.stop), ("{\"items\":[\"a\",\"b", Stop::CutOff));
+        assert_eq!((&*answer.text(), answer.stop), ("{\"items\":[\"a\",\"b", StopReason::CutOff));
         let stop = talk.send(call).await.unwrap().stop;
-        assert!(matches!(&stop, Stop::Refused(why) if !why.is_empty()), "{dialect:?}: {stop:?}");
+        assert!(matches!(&stop, StopReason::Refused(why) if !why.is_empty()), "{dialect:?}: {stop:?}");
     }
 }
 

@@ -19,7 +19,7 @@ struct Case {
 
 fn cases() -> Vec<Case> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/schemas");
-    let Ok(files) = std::fs::read_dir(&folder) else { return Vec::new() };
+    let files = std::fs::read_dir(&folder).expect("the corpus should be in ../shared/schemas");
     let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     files.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
     files.sort();
@@ -63,11 +63,9 @@ struct Score {
 }
 
 #[test]
+#[ignore = "needs the corpus in ../shared/schemas; tests/run includes it when that is there"]
 fn real_schemas_obey_each_provider_and_carry_their_values() {
     let cases = cases();
-    if cases.is_empty() {
-        return eprintln!("left out: the schema corpus, since ../shared/schemas is not here");
-    }
     let mut scores: [Score; 4] = Default::default();
     for case in &cases {
         let id = &case.id;

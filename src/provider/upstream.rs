@@ -17,7 +17,7 @@ use crate::net::Client;
 /// A key shorter than this is a placeholder, and hiding it would garble messages.
 const MIN_SECRET_BYTES: usize = 8;
 
-pub struct Target {
+pub struct Upstream {
     pub dialect: Dialect,
     pub throttle: Arc<Throttle>,
     base: Url,
@@ -26,7 +26,7 @@ pub struct Target {
     client: OnceLock<Client>,
 }
 
-impl Target {
+impl Upstream {
     /// `None` when the operator has set nothing for this provider.
     pub fn new(dialect: Dialect, endpoint: &Endpoint, retry_base: Duration) -> Result<Option<Self>, SetupError> {
         let key = endpoint.key.as_ref().map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty());

@@ -8,40 +8,40 @@ use serde_json::{Map, Value};
 use super::dialect::Dialect;
 use super::history::is_blank;
 use super::price::Tokens;
-use super::replay::{Kept, Mark};
-use super::{Stop, ToolSpec};
+use super::replay::{PlacedItem, ReplayItem};
+use super::{StopReason, ToolSpec};
 use crate::session::{Message, Part, ToolCall};
 
 /// Far above what any model writes in one reply.
 pub const MAX_CONTENT_BYTES: usize = 8 << 20;
 pub const MAX_PARTS: usize = 1024;
 
-/// Reads one dialect's stream into a draft.
+/// Reads one dialect's stream into a reply.
 pub trait Decode: Send {
-    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Broken>;
+    fn event(&mut self, data: &str, reply: &mut ReplyBuilder) -> Result<(), StreamError>;
 
     /// The stream is over.
-    fn end(&mut self, _draft: &mut Draft) {}
+    fn end(&mut self, _reply: &mut ReplyBuilder) {}
 }
 
 /// Why a stream gave no reply.
-pub enum Broken {
+pub enum StreamError {
     /// An error in the provider's own JSON.
     Reported(String),
     /// The model's output is unusable, or an event unreadable. Another attempt may do better.
-    Garbled(String),
+    Malformed(String),
     TooLarge,
 }
 
-impl From<serde_json::Error> for Broken {
+impl From<serde_json::Error> for StreamError {
     fn from(error: serde_json::Error) -> Self {
-        Self::Garbled(format!("an event of the stream could not be read ({error})"))
+        Self::Malformed(format!("an event of the stream could not be read ({error})"))
     }
 }
 
 #[derive(Clone)]
-pub enum Ending {
-    Stop(Stop),
+pub enum StreamEnd {
+    Stop(StopReason),
     /// Anthropic goes on when it is sent its reply so far.
     Paused,
     /// Gemini goes on when the request is repeated with this token.
@@ -49,35 +49,35 @@ pub enum Ending {
 }
 
 #[derive(Clone, Default)]
-pub struct Draft {
+pub struct ReplyBuilder {
     /// Set once the stream has said that the reply is whole.
-    pub ending: Option<Ending>,
+    pub ending: Option<StreamEnd>,
     pub tokens: Tokens,
     /// Text that watchers have not been given yet.
-    pub unseen: String,
-    pieces: Vec<Piece>,
+    pub unsent_text: String,
+    pending: Vec<PendingPart>,
     /// Blocks that wait for the part that they precede.
-    leading: Vec<Kept>,
+    leading: Vec<ReplayItem>,
     text_is_open: bool,
     bytes: usize,
 }
 
 #[derive(Clone)]
-struct Piece {
+struct PendingPart {
     /// A call's id and name; `None` for text.
     call: Option<(String, String)>,
     /// The text, or the call's arguments.
     content: String,
-    kept: Vec<Kept>,
+    items: Vec<ReplayItem>,
 }
 
-impl Draft {
-    /// Adds text and shows it to watchers. Returns its part's place and that part's length so far.
+impl ReplyBuilder {
+    /// Adds text and shows it to watchers. Returns its part's index and that part's length so far.
     pub fn stream_text(&mut self, text: &str) -> (usize, usize) {
-        if !self.text_is_open && self.pieces.iter().any(|piece| piece.call.is_none()) {
-            self.unseen.push_str("\n\n");
+        if !self.text_is_open && self.pending.iter().any(|part| part.call.is_none()) {
+            self.unsent_text.push_str("\n\n");
         }
-        self.unseen.push_str(text);
+        self.unsent_text.push_str(text);
         self.add_text(text)
     }
 
@@ -86,9 +86,9 @@ impl Draft {
             self.start(None);
             self.text_is_open = true;
         }
-        let place = self.pieces.len() - 1;
+        let place = self.pending.len() - 1;
         self.extend(place, text);
-        (place, self.pieces[place].content.len())
+        (place, self.pending[place].content.len())
     }
 
     /// Later text is a part of its own.
@@ -96,7 +96,7 @@ impl Draft {
         self.text_is_open = false;
     }
 
-    /// Starts a call and returns its place.
+    /// Starts a call and returns its index.
     pub fn call(&mut self, id: &str, name: &str) -> usize {
         self.count(id.len() + name.len());
         self.start(Some((id.into(), name.into())))
@@ -104,7 +104,7 @@ impl Draft {
 
     /// Names a call that began without a name.
     pub fn name_call(&mut self, place: usize, name: &str) {
-        if let Some((_, known)) = &mut self.pieces[place].call
+        if let Some((_, known)) = &mut self.pending[place].call
             && known.is_empty()
         {
             known.push_str(name);
@@ -113,17 +113,17 @@ impl Draft {
 
     pub fn extend(&mut self, place: usize, fragment: &str) {
         self.count(fragment.len());
-        self.pieces[place].content.push_str(fragment);
+        self.pending[place].content.push_str(fragment);
     }
 
     /// Keeps a block that precedes the next part. With no next part it is dropped, as providers refuse it alone.
-    pub fn lead(&mut self, kept: Kept) {
+    pub fn keep_before_next(&mut self, item: ReplayItem) {
         self.close_text();
-        self.leading.push(kept);
+        self.leading.push(item);
     }
 
-    pub fn keep(&mut self, place: usize, kept: Kept) {
-        self.pieces[place].kept.push(kept);
+    pub fn keep(&mut self, place: usize, item: ReplayItem) {
+        self.pending[place].items.push(item);
     }
 
     /// Counts content that a decoder holds on to.
@@ -132,56 +132,58 @@ impl Draft {
     }
 
     pub fn is_too_large(&self) -> bool {
-        self.bytes > MAX_CONTENT_BYTES || self.pieces.len() > MAX_PARTS
+        self.bytes > MAX_CONTENT_BYTES || self.pending.len() > MAX_PARTS
     }
 
-    pub fn stop(&mut self, stop: Stop) {
-        self.ending = Some(Ending::Stop(stop));
+    pub fn stop(&mut self, stop: StopReason) {
+        self.ending = Some(StreamEnd::Stop(stop));
     }
 
     fn start(&mut self, call: Option<(String, String)>) -> usize {
         self.close_text();
-        self.pieces.push(Piece { call, content: String::new(), kept: std::mem::take(&mut self.leading) });
-        self.pieces.len() - 1
+        self.pending.push(PendingPart { call, content: String::new(), items: std::mem::take(&mut self.leading) });
+        self.pending.len() - 1
     }
 
     /// The reply's parts, and what is kept for each.
-    pub fn assemble(self, stop: &Stop, asked: &Asked) -> (Vec<Part>, Vec<Mark>) {
+    pub fn assemble(self, stop: &StopReason, asked: &CallContext) -> (Vec<Part>, Vec<PlacedItem>) {
         let mut taken = HashSet::new();
-        if self.pieces.iter().any(|piece| piece.call.is_some()) {
+        if self.pending.iter().any(|part| part.call.is_some()) {
             taken.extend(asked.history.iter().flat_map(Message::calls).map(|call| call.call_id.clone()));
         }
-        let (mut parts, mut marks) = (Vec::with_capacity(self.pieces.len()), Vec::new());
-        let count = self.pieces.len();
-        for (index, Piece { call, content, mut kept }) in self.pieces.into_iter().enumerate() {
+        let (mut parts, mut placed) = (Vec::with_capacity(self.pending.len()), Vec::new());
+        let count = self.pending.len();
+        for (index, PendingPart { call, content, mut items }) in self.pending.into_iter().enumerate() {
             let part = match call {
                 None => (!is_blank(&content)).then_some(Part::Text { text: content }),
-                Some(_) if matches!(stop, Stop::Refused(_)) => None,
+                Some(_) if matches!(stop, StopReason::Refused(_)) => None,
                 Some((id, name)) => {
-                    let unfinished = *stop == Stop::CutOff && index + 1 == count;
+                    let unfinished = *stop == StopReason::CutOff && index + 1 == count;
                     let input = arguments(content, unfinished);
                     Some(Part::ToolCall(asked.call(unique_id(id, &mut taken), name, input)))
                 }
             };
             if part.is_none() {
-                kept.retain(|kept| matches!(kept, Kept::Block(_) | Kept::Reasoning(_) | Kept::Details(_)));
+                items.retain(|items| {
+                    matches!(items, ReplayItem::Block(_) | ReplayItem::Reasoning(_) | ReplayItem::Details(_))
+                });
             }
-            marks.extend(kept.into_iter().map(|kept| (parts.len(), kept)));
+            placed.extend(items.into_iter().map(|item| (parts.len(), item)));
             parts.extend(part);
         }
-        marks.retain(|(place, _)| *place < parts.len());
-        (parts, marks)
+        placed.retain(|(place, _)| *place < parts.len());
+        (parts, placed)
     }
 }
 
-/// What a reply answers.
-pub struct Asked<'a> {
+/// What is needed to turn the calls in a reply back into the tools' own names and shapes.
+pub struct CallContext<'a> {
     pub dialect: Dialect,
     pub history: &'a [Message],
     pub tools: &'a [Arc<ToolSpec>],
 }
 
-impl Asked<'_> {
+impl CallContext<'_> {
     fn call(&self, call_id: String, name: String, input: Value) -> ToolCall {
         match self.tools.iter().find(|tool| tool.wire_name() == name) {
             Some(tool) => {
