@@ -99,7 +99,7 @@ impl Run<'_> {
                 Call { system, history: &history, tools: &[], cache_key, closing: &[], format: None, max_tokens };
             let pass = self.model.admit().await;
             let clock = self.clock();
-            let answered = clock.limit(self.model.complete(pass, call, |_| ())).await;
+            let answered = clock.limit(self.model.complete(pass, call, &self.model.meter(0), |_| ())).await;
             self.charge_time(&clock);
             match self.charge(answered?, |reply| reply.usage) {
                 Ok(reply) => return Ok(shorten(&Part::join_text(&reply.parts), (room * 3 / 5).max(1024) as usize)),

@@ -26,9 +26,9 @@ impl Run<'_> {
         let Some(format) = self.format.clone() else { return Ok(()) };
         let pass = self.model.admit().await;
         let clock = self.clock();
-        let probed = clock.limit(self.model.probe(pass, &format.plan)).await;
+        let probed = clock.limit(self.model.probe(pass, &format.plan, &self.model.meter(0))).await;
         self.charge_time(&clock);
-        self.charge(probed?, |usage| *usage).map(drop)
+        self.charge(probed?, |reply| reply.usage).map(drop)
     }
 
     pub async fn step(&mut self) -> Result<(), Stop> {
@@ -118,7 +118,8 @@ impl Run<'_> {
             Ok(())
         };
         // The relay may wait much longer than the call, for room on the disk, and that is not work.
-        let answer = clock.limit(self.model.complete(pass, call, on_text)).inspect(|_| _ = clock.stop());
+        let meter = self.model.meter(0);
+        let answer = clock.limit(self.model.complete(pass, call, &meter, on_text)).inspect(|_| _ = clock.stop());
         let answered = tokio::try_join!(answer, relay);
         self.charge_time(&clock);
         let reply = self.charge(answered?.0, |reply| reply.usage)?;

@@ -80,7 +80,7 @@ fn check_settings(settings: &Settings) -> Finding {
 async fn model(settings: &Settings) -> Finding {
     let model = settings.providers()?.model(None)?;
     let (plan, began) = (Schema::compile(TRIAL_SCHEMA)?.plan(model.rules()), Instant::now());
-    let Err(failure) = model.probe(model.admit().await, &plan).await else {
+    let Err(failure) = model.probe(model.admit().await, &plan, &model.meter(0)).await else {
         return Ok(format!("{} took a schema and answered in {:.1} s", model.name(), began.elapsed().as_secs_f64()));
     };
     let cure = match failure.kind {

@@ -11,10 +11,10 @@ use super::price::Tokens;
 use super::replay::{self, Binding, PlacedItem, ReplayContext};
 use super::reply::{CallContext, ReplyBuilder, StreamEnd};
 use super::response::ResponseReader;
-use super::{Call, Failure, FailureKind, Reply, StopReason};
+use super::{Call, Failure, FailureKind, Meter, Reply, StopReason};
 use crate::net::Timeouts;
+use crate::session::Part;
 use crate::session::text::excerpt;
-use crate::session::{Part, Usage};
 
 const MAX_REQUESTS: usize = 12;
 const MAX_QUOTED_CHARS: usize = 1000;
@@ -22,7 +22,7 @@ const MAX_QUOTED_CHARS: usize = 1000;
 struct CallState<'a> {
     model: &'a ModelInner,
     call: Call<'a>,
-    usage: Usage,
+    meter: &'a Meter,
     /// The errors that the request has already been changed for.
     workarounds: Vec<KnownError>,
     /// The reply so far, when the provider wants it back.
@@ -30,11 +30,21 @@ struct CallState<'a> {
     continuation: Option<String>,
 }
 
-pub async fn send(model: &ModelInner, call: Call<'_>, on_text: Box<dyn FnMut(&str) + Send>) -> Result<Reply, Failure> {
+pub async fn send(
+    model: &ModelInner,
+    call: Call<'_>,
+    meter: &Meter,
+    on_text: Box<dyn FnMut(&str) + Send>,
+) -> Result<Reply, Failure> {
     let (upstream, dialect) = (&model.upstream, model.upstream.dialect);
-    let usage = Tokens::default().priced(model.rates);
-    let mut state = CallState { model, call, usage, workarounds: Vec::new(), paused: None, continuation: None };
-    let mut reader = ResponseReader { dialect, had_format: call.format.is_some(), reply: Default::default(), on_text };
+    let mut state = CallState { model, call, meter, workarounds: Vec::new(), paused: None, continuation: None };
+    let mut reader = ResponseReader {
+        dialect,
+        had_format: call.format.is_some(),
+        reply: Default::default(),
+        meter: meter.clone(),
+        on_text,
+    };
     for _ in 0..MAX_REQUESTS {
         let mut binding = None;
         let request = || {
@@ -43,16 +53,18 @@ pub async fn send(model: &ModelInner, call: Call<'_>, on_text: Box<dyn FnMut(&st
             upstream.request(&model.uri, body)
         };
         let timeouts = Timeouts { total: None, idle: dialect.idle_timeout() };
+        meter.record(Tokens::default(), 0);
         let sent = upstream.client().send_made(request, timeouts, move |response| {
             let ending = reader.read(response);
             (reader, ending)
         });
         let ending;
         (reader, ending) = sent.await.map_err(|error| {
+            meter.close(false);
             let message = format!("no answer from {}: {error}", upstream.origin());
             state.failure(ApiError::new(FailureKind::Transient, message))
         })?;
-        state.usage += std::mem::take(&mut reader.reply.tokens).priced(model.rates);
+        meter.close(ending.is_ok());
         if let Some(stop) = state.conclude(ending, &reader.reply)? {
             return Ok(state.reply(reader.reply, stop, binding));
         }
@@ -143,7 +155,7 @@ impl CallState<'_> {
             parts = parts.into_iter().rfind(|part| matches!(part, Part::Text { .. })).into_iter().collect();
         }
         let replay = binding.and_then(|binding| binding.seal(&self.model.name, &parts, &items));
-        Reply { parts, replay, stop, usage: self.usage }
+        Reply { parts, replay, stop, usage: self.meter.usage() }
     }
 
     fn call_context(&self) -> CallContext<'_> {
@@ -166,7 +178,7 @@ impl CallState<'_> {
         let status = error.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
         let message = if is_blank(&error.message) { "no reason was given".into() } else { self.quote(&error.message) };
         let message = format!("{} {what}{status}: {message}", self.model.name);
-        Failure { kind: error.kind, message, retry_after: error.retry_after, usage: self.usage }
+        Failure { kind: error.kind, message, retry_after: error.retry_after, usage: self.meter.usage() }
     }
 
     fn quote(&self, message: &str) -> String {

@@ -10,12 +10,12 @@ use ureq::http::Uri;
 
 use super::conversation::send;
 use super::dialect::Dialect;
-use super::price::Rates;
+use super::price::{Rates, Tokens};
 use super::upstream::Upstream;
-use super::{Call, Failure, FailureKind, Permit, Reply};
+use super::{Call, Failure, FailureKind, Meter, Permit, Reply};
 use crate::metrics::METRICS;
 use crate::schema::{Plan, Rules};
-use crate::session::{Role, Usage};
+use crate::session::Role;
 
 const PROBE_TOKENS: u32 = 16;
 const PROBE_TEXT: &str = "Give any example.";
@@ -74,6 +74,16 @@ impl Model {
         self.0.rates.is_some()
     }
 
+    /// In US dollars, with none of the input cached.
+    pub fn cost(&self, input_tokens: u64, output_tokens: u64) -> Option<f64> {
+        Tokens { input: input_tokens, output: output_tokens, ..Tokens::default() }.priced(self.0.rates).cost_usd
+    }
+
+    /// A meter for one call.
+    pub fn meter(&self, estimated_input_tokens: u64) -> Meter {
+        Meter::new(self.0.rates, estimated_input_tokens)
+    }
+
     /// Tools past this many are not declared.
     pub fn max_tools(&self) -> usize {
         self.0.upstream.dialect.max_tools()
@@ -90,12 +100,12 @@ impl Model {
     }
 
     /// Asks whether the provider takes the schema. Any reply will do, since thinking usually leaves it empty.
-    pub async fn probe(&self, permit: Permit, plan: &Plan) -> Result<Usage, Failure> {
+    pub async fn probe(&self, permit: Permit, plan: &Plan, meter: &Meter) -> Result<Reply, Failure> {
         let closing = &[(Role::User, PROBE_TEXT)];
         let call = Call { closing, format: Some(plan), max_tokens: Some(PROBE_TOKENS), ..Call::default() };
-        let outcome = self.measured(call, |_| {}).await;
+        let outcome = self.measured(call, meter, |_| {}).await;
         release(permit, &outcome, false);
-        outcome.map(|reply| reply.usage)
+        outcome
     }
 
     /// Makes one call and does not retry it. `on_text` runs on a network thread. Dropping the future hangs up.
@@ -103,6 +113,7 @@ impl Model {
         &self,
         permit: Permit,
         call: Call<'_>,
+        meter: &Meter,
         on_text: impl FnMut(&str) + Send + 'static,
     ) -> Result<Reply, Failure> {
         let offered = if call.format.is_some() { 0 } else { call.tools.len().min(self.max_tools()) };
@@ -114,14 +125,19 @@ impl Model {
             closing.to_mut().push((Role::User, schema));
         }
         let call = Call { tools: &call.tools[..offered], closing: &closing, ..call };
-        let outcome = self.measured(call, on_text).await;
+        let outcome = self.measured(call, meter, on_text).await;
         release(permit, &outcome, true);
         outcome
     }
 
-    async fn measured(&self, call: Call<'_>, on_text: impl FnMut(&str) + Send + 'static) -> Result<Reply, Failure> {
+    async fn measured(
+        &self,
+        call: Call<'_>,
+        meter: &Meter,
+        on_text: impl FnMut(&str) + Send + 'static,
+    ) -> Result<Reply, Failure> {
         let began = Instant::now();
-        let outcome = send(&self.0, call, Box::new(on_text)).await;
+        let outcome = send(&self.0, call, meter, Box::new(on_text)).await;
         match &outcome {
             Ok(reply) => METRICS.model_answered(self.name(), began.elapsed(), reply.usage),
             Err(failure) => METRICS.model_failed(self.name(), &format!("{:?}", failure.kind), failure.usage),

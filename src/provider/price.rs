@@ -71,6 +71,7 @@ impl Tokens {
             cached_tokens: self.cache_read,
             output_tokens: self.output,
             cost_usd: rates.map(|rates| self.cost(rates)),
+            estimated: false,
         }
     }
 

@@ -60,6 +60,8 @@ pub struct ReplyBuilder {
     leading: Vec<ReplayItem>,
     text_is_open: bool,
     bytes: usize,
+    /// How many of those came in earlier responses.
+    earlier_bytes: usize,
 }
 
 #[derive(Clone)]
@@ -129,6 +131,14 @@ impl ReplyBuilder {
     /// Counts content that a decoder holds on to.
     pub fn count(&mut self, bytes: usize) {
         self.bytes += bytes;
+    }
+
+    pub fn start_response(&mut self) {
+        (self.tokens, self.earlier_bytes) = (Tokens::default(), self.bytes);
+    }
+
+    pub fn response_bytes(&self) -> usize {
+        self.bytes - self.earlier_bytes
     }
 
     pub fn is_too_large(&self) -> bool {

@@ -1,9 +1,9 @@
 //! Reads one HTTP response into a reply. It runs on a network thread.
 
-use super::FailureKind;
 use super::dialect::Dialect;
 use super::failure::ApiError;
 use super::reply::{Decode, MAX_CONTENT_BYTES, MAX_PARTS, ReplyBuilder, StreamEnd, StreamError};
+use super::{FailureKind, Meter};
 use crate::net::{Response, sse};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -15,6 +15,7 @@ pub struct ResponseReader {
     pub dialect: Dialect,
     pub had_format: bool,
     pub reply: ReplyBuilder,
+    pub meter: Meter,
     pub on_text: Box<dyn FnMut(&str) + Send>,
 }
 
@@ -25,6 +26,7 @@ impl ResponseReader {
             let body = response.prefix(MAX_ERROR_BYTES);
             return Err(ApiError::reported(Some((status, &headers)), &String::from_utf8_lossy(&body), self.had_format));
         }
+        self.reply.start_response();
         let mut decoder = self.dialect.decoder();
         let ending = self.stream(response.events(), &mut *decoder).map_err(|broken| match broken {
             StreamError::Reported(body) => ApiError::reported(None, &body, self.had_format),
@@ -85,6 +87,7 @@ impl ResponseReader {
     }
 
     fn show(&mut self) {
+        self.meter.record(self.reply.tokens, self.reply.response_bytes());
         if !self.reply.unsent_text.is_empty() {
             (self.on_text)(&self.reply.unsent_text);
             self.reply.unsent_text.clear();

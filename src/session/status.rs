@@ -60,6 +60,9 @@ pub struct Usage {
     pub output_tokens: u64,
     /// Null for a model with no known price.
     pub cost_usd: Option<f64>,
+    /// Present when the provider did not report some of these tokens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 impl Usage {
@@ -74,6 +77,7 @@ impl AddAssign for Usage {
         self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.cost_usd = [self.cost_usd, more.cost_usd].into_iter().flatten().reduce(|sum, cost| sum + cost);
+        self.estimated = self.estimated || more.estimated;
     }
 }
 

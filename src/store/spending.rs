@@ -25,6 +25,7 @@ impl Db<'_> {
             |row| {
                 let tokens = |column| row.get(column).map(i64::unsigned_abs);
                 let usage = Usage {
+                    estimated: false,
                     input_tokens: tokens(3)?,
                     cached_tokens: tokens(4)?,
                     output_tokens: tokens(5)?,

@@ -1039,6 +1039,8 @@ export interface components {
              * @description Null for a model with no known price.
              */
             costUsd: number | null;
+            /** @description Present when the provider did not report some of these tokens. */
+            estimated?: boolean;
         };
         /** @description One version of a named variant. */
         VariantVersion: {

@@ -54,7 +54,7 @@ async fn converse(dialect: usize) {
     let mut history = vec![Message::new(MessageId(1), 1, Role::User, vec![Part::text("Go.")])];
     for _ in 0..2 {
         let call = Call { history: &history, tools: &tools, ..Call::default() };
-        let reply = match model.complete(model.admit().await, call, |_| ()).await {
+        let reply = match model.complete(model.admit().await, call, &model.meter(0), |_| ()).await {
             Ok(reply) => reply,
             Err(failure) => {
                 // A rate limit would pause the calls that follow.

@@ -25,7 +25,7 @@ async fn errors_are_sorted_before_and_inside_a_stream() {
         for (fault, kind) in &cases {
             for reply in [Reply::fault(fault.clone()), Reply::text("ab").then_fault(fault.clone())] {
                 let talk = Talk::with(StandIn::start(dialect, move |_| reply.clone()).await);
-                let failure = talk.model.probe(talk.model.admit().await, &talk.plan()).await.unwrap_err();
+                let failure = talk.probe().await.unwrap_err();
                 assert_eq!(failure.kind, *kind, "{failure}");
                 assert!(failure.message.starts_with(talk.model.name()) && failure.message.len() < 1200);
                 assert!(!failure.message.contains(MODEL_KEY), "{failure}");
@@ -65,7 +65,7 @@ async fn a_chat_servers_objections_are_met() {
         None => Reply::text("ok"),
     });
     let mut talk = Talk::with(stand_in.await);
-    talk.model.probe(talk.model.admit().await, &talk.plan()).await.unwrap();
+    talk.probe().await.unwrap();
     talk.history.extend(screenshot("a", true));
     assert!(talk.step().await.mentions("cannot be shown"));
     talk.step().await;

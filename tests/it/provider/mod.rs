@@ -43,7 +43,11 @@ impl Talk {
     }
 
     async fn send(&self, call: Call<'_>) -> Result<Answer, Failure> {
-        self.model.complete(self.model.admit().await, call, |_| {}).await
+        self.model.complete(self.model.admit().await, call, &self.model.meter(0), |_| {}).await
+    }
+
+    async fn probe(&self) -> Result<Answer, Failure> {
+        self.model.probe(self.model.admit().await, &self.plan(), &self.model.meter(0)).await
     }
 
     async fn ask(&self) -> Result<Answer, Failure> {

@@ -14,7 +14,7 @@ async fn the_official_sdks_agree_with_our_requests_and_the_stand_ins() {
             (None, _) => Reply::text("né 東京"),
         });
         let mut talk = Talk::with(stand_in.await);
-        talk.model.probe(talk.model.admit().await, &talk.plan()).await.unwrap();
+        talk.probe().await.unwrap();
         talk.step().await;
         talk.history.extend(screenshot("shot", true));
         talk.step().await;
@@ -42,7 +42,7 @@ async fn llama_server_takes_three_dialects() {
         talk.history.push(message(Role::Assistant, vec![Part::text("Hello.")]));
         talk.history.extend(screenshot("shot", true));
         let plan = talk.plan();
-        assert!(talk.model.probe(talk.model.admit().await, &plan).await.unwrap().input_tokens > 0);
+        assert!(talk.probe().await.unwrap().usage.input_tokens > 0);
         for format in [None, Some(&*plan)] {
             let answer = talk.send(Call { format, max_tokens: Some(24), ..talk.call() }).await.unwrap();
             println!("{provider}: {:?} {:?} {:?}", answer.parts, answer.stop, answer.usage);

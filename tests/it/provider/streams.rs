@@ -14,7 +14,11 @@ async fn text_and_parallel_calls_survive_any_chunking() {
         for _ in 0..2 {
             let (show, shown) = std::sync::mpsc::channel();
             let on_text = move |text: &str| show.send(text.to_owned()).unwrap();
-            let answer = talk.model.complete(talk.model.admit().await, talk.call(), on_text).await.unwrap();
+            let answer = talk
+                .model
+                .complete(talk.model.admit().await, talk.call(), &talk.model.meter(0), on_text)
+                .await
+                .unwrap();
             assert_eq!((answer.text(), shown.try_iter().collect()), (TEXT.to_owned(), TEXT.to_owned()), "{dialect:?}");
             let calls: Vec<_> = calls(&answer).iter().map(|call| json!([call.name, call.input])).collect();
             assert_eq!(
@@ -98,13 +102,17 @@ async fn text_arrives_live_and_dropping_the_call_hangs_up() {
         let gate = Gate::new();
         let talk = Talk::new(dialect, [Reply::text("abcdef").held_midway(&gate)]).await;
         let (show, mut shown) = mpsc::unbounded_channel();
+        let meter = talk.model.meter(7);
         tokio::select! {
-            _ = talk.model.complete(talk.model.admit().await, talk.call(), move |text| _ = show.send(text.to_owned())) => {
+            _ = talk.model.complete(talk.model.admit().await, talk.call(), &meter, move |text| _ = show.send(text.to_owned())) => {
                 panic!("the reply is held")
             }
             text = shown.recv() => assert_eq!(text.unwrap(), "ab"),
         }
         gate.abandoned().await;
+        // Only Anthropic reports the input at the start of its stream.
+        let input = if dialect == Dialect::Anthropic { Reply::USAGE[0] } else { 7 };
+        assert_eq!((meter.usage().input_tokens, meter.usage().estimated), (input, true));
     }
 }
 
@@ -123,10 +131,7 @@ async fn usage_is_counted_alike_and_priced_by_kind_of_token() {
 async fn a_probe_carries_only_the_format_and_passes_when_cut_off() {
     for dialect in Dialect::ALL {
         let talk = Talk::new(dialect, []).await;
-        assert_eq!(
-            talk.model.probe(talk.model.admit().await, &talk.plan()).await.unwrap().output_tokens,
-            Reply::USAGE[2]
-        );
+        assert_eq!(talk.probe().await.unwrap().usage.output_tokens, Reply::USAGE[2]);
         let seen = talk.last();
         assert_eq!((seen.kind, seen.max_tokens, seen.tools.len(), &*seen.system), (Kind::Probe, Some(16), 0, ""));
         assert_eq!(talk.model.served(), 0);
