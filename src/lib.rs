@@ -6,6 +6,8 @@ pub mod cli;
 pub mod api;
 pub mod editor;
 
+mod web;
+
 pub mod service;
 
 pub mod agent;

@@ -5,12 +5,12 @@ use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::App;
+use super::ApiState;
 use crate::service::keys::Hash;
 use crate::service::{Error, Result};
 
 /// Leaves the [`Caller`](crate::service::Caller) and the key's [`Hash`] in the request's extensions.
-pub async fn require_key(State(service): App, mut request: Request, next: Next) -> Result<Response> {
+pub async fn require_key(State(service): ApiState, mut request: Request, next: Next) -> Result<Response> {
     // A gateway may have put a token of its own in `Authorization`, so either header may be the one.
     for key in presented(request.headers()).into_iter().flatten() {
         match service.authenticate(key).await {

@@ -23,33 +23,38 @@ use tokio::time::Sleep;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct ConnectionLimits {
     /// Further peers wait in the kernel's backlog.
     pub connections: u32,
     /// For a request's head to arrive, idle time included, and for a peer to read anything of what it is sent.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
-impl Limits {
+impl ConnectionLimits {
     /// Leaves half of the process's files to runs and the database.
     pub fn within(open_files: Option<u64>) -> Self {
         let connections = open_files.map_or(u64::MAX, |files| files / 2).min(16_384) as u32;
         // Longer than the minute for which load balancers commonly keep an idle connection.
-        Self { connections, patience: Duration::from_secs(75) }
+        Self { connections, timeout: Duration::from_secs(75) }
     }
 }
 
 /// Returns once `stop` has come and the requests in flight are answered.
-pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits, stop: impl Future<Output = ()>) {
-    let (places, stopping) = (Arc::new(Semaphore::new(limits.connections as usize)), watch::Sender::new(()));
+pub async fn serve(
+    mut listener: TcpListener,
+    router: Router,
+    limits: ConnectionLimits,
+    stop: impl Future<Output = ()>,
+) {
+    let (permits, stopping) = (Arc::new(Semaphore::new(limits.connections as usize)), watch::Sender::new(()));
     let router = TowerToHyperService::new(router);
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.patience).max_buf_size(MAX_HEAD_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(limits.timeout).max_buf_size(MAX_HEAD_BYTES);
     let accept = async {
-        while let Ok(place) = places.clone().acquire_owned().await {
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             let (socket, address) = Listener::accept(&mut listener).await;
             let _ = socket.set_nodelay(true);
-            let peer = TokioIo::new(Peer { socket, patience: limits.patience, stalled: None });
+            let peer = TokioIo::new(TimedSocket { socket, timeout: limits.timeout, stalled: None });
             let router = router.clone();
             let answer = service_fn(move |mut request: Request<Incoming>| {
                 request.extensions_mut().insert(ConnectInfo(address));
@@ -66,7 +71,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits, st
                         let _ = connection.await;
                     }
                 }
-                drop(place);
+                drop(permit);
             });
         }
     };
@@ -75,23 +80,23 @@ pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits, st
         () = stop => {}
     }
     drop((listener, stopping));
-    let _ = places.acquire_many(limits.connections).await;
+    let _ = permits.acquire_many(limits.connections).await;
 }
 
 /// A socket whose writes fail once they have been stalled for too long.
-struct Peer {
+struct TimedSocket {
     socket: TcpStream,
-    patience: Duration,
+    timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
-impl AsyncRead for Peer {
+impl AsyncRead for TimedSocket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_read(cx, buffer)
     }
 }
 
-impl AsyncWrite for Peer {
+impl AsyncWrite for TimedSocket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -101,13 +106,13 @@ impl AsyncWrite for Peer {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { socket, patience, stalled } = &mut *self;
+        let Self { socket, timeout, stalled } = &mut *self;
         let written = Pin::new(socket).poll_write_vectored(cx, slices);
         if written.is_ready() {
             *stalled = None;
             return written;
         }
-        let deadline = stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(*patience)));
+        let deadline = stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(*timeout)));
         deadline.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 

@@ -1,23 +1,23 @@
 //! Webhook attempts, and sending dropped ones again.
 
-use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::App;
-use super::reply::{Answer, Path, Query, Reply, Status};
+use super::ApiState;
+use super::reply::{JsonReply, Path, Query, WithStatus, reply};
 use crate::service::Result;
 use crate::session::{DeliveryId, SessionId, Timestamp};
 use crate::store::Delivery;
 
 #[derive(Serialize, JsonSchema)]
-pub struct Deliveries {
+#[schemars(rename = "Deliveries")]
+pub struct DeliveryList {
     deliveries: Vec<Delivery>,
 }
 
-pub async fn list(State(service): App, Path(id): Path<SessionId>) -> Answer<Deliveries> {
-    Ok(Reply::ok(Deliveries { deliveries: service.read_session(id, |db, session| db.deliveries(session.key)).await? }))
+pub async fn list(State(service): ApiState, Path(id): Path<SessionId>) -> Result<JsonReply<DeliveryList>> {
+    reply(DeliveryList { deliveries: service.deliveries(id).await? }).await
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -25,11 +25,11 @@ pub struct Retried {
     retried: usize,
 }
 
-type Resent = Result<Status<202, Json<Reply<Retried>>>>;
+type Resent = Result<WithStatus<202, JsonReply<Retried>>>;
 
-pub async fn retry(State(service): App, Path((id, delivery)): Path<(SessionId, DeliveryId)>) -> Resent {
+pub async fn retry(State(service): ApiState, Path((id, delivery)): Path<(SessionId, DeliveryId)>) -> Resent {
     service.retry_delivery(id, delivery).await?;
-    Ok(Status(Reply::ok(Retried { retried: 1 })))
+    JsonReply::small(Retried { retried: 1 }).map(WithStatus)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +38,6 @@ pub struct Since {
     since: Timestamp,
 }
 
-pub async fn retry_since(State(service): App, Query(Since { since }): Query<Since>) -> Resent {
-    let retried = service.store.write(move |tx| tx.revive_deliveries_since(since)).await?;
-    Ok(Status(Reply::ok(Retried { retried })))
+pub async fn retry_since(State(service): ApiState, Query(Since { since }): Query<Since>) -> Resent {
+    JsonReply::small(Retried { retried: service.retry_deliveries(since).await? }).map(WithStatus)
 }

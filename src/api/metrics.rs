@@ -2,38 +2,28 @@
 
 use axum::extract::State;
 use axum::http::header;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{Gauge, IntGaugeVec, Opts, TEXT_FORMAT, TextEncoder};
 use serde_json::json;
 
-use super::App;
-use super::openapi::{Describe, Operation};
+use super::ApiState;
+use super::openapi::described_reply;
 use crate::metrics::METRICS;
 use crate::service::{Error, Result};
 use crate::session::Timestamp;
 
-pub struct Exposition(String);
+described_reply!(Exposition, |operation| _ =
+    operation.reply("Prometheus text.", "text/plain", json!({ "type": "string" })));
 
-impl IntoResponse for Exposition {
-    fn into_response(self) -> Response {
-        ([(header::CONTENT_TYPE, TEXT_FORMAT)], self.0).into_response()
-    }
-}
-
-impl Describe for Exposition {
-    fn describe(operation: &mut Operation) {
-        operation.reply("Prometheus text.", "text/plain", json!({ "type": "string" }));
-    }
-}
-
-pub async fn scrape(State(service): App) -> Result<Exposition> {
-    let read = service.store.read(|db| Ok((db.queue_depths()?, db.oldest_pending_delivery()?, db.size_bytes()?)));
+pub async fn scrape(State(service): ApiState) -> Result<Exposition> {
+    let read = service.read(|db| Ok((db.queue_depths()?, db.oldest_pending_delivery()?, db.size_bytes()?)));
     let (depths, oldest, size) = read.await?;
     let mut families = METRICS.registry.gather();
     families.extend(gauges(&depths, oldest, size).map_err(Error::internal)?);
-    TextEncoder.encode_to_string(&families).map(Exposition).map_err(Error::internal)
+    let text = TextEncoder.encode_to_string(&families).map_err(Error::internal)?;
+    Ok(Exposition(([(header::CONTENT_TYPE, TEXT_FORMAT)], text).into_response()))
 }
 
 fn gauges(depths: &[(String, u32)], oldest: Option<Timestamp>, size: u64) -> prometheus::Result<Vec<MetricFamily>> {

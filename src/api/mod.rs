@@ -18,19 +18,21 @@ mod variants;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use self::reply::{Answer, Reply};
-use self::routes::Routes;
-use crate::service::{Error, Service};
+use self::reply::{JsonReply, error_reply};
+use self::routes::ApiRouter;
+use crate::service::{Error, Result, Service};
 use crate::session::variant::PUBLISHED;
+use crate::tools::Hosting;
 
-type App = axum::extract::State<Arc<Service>>;
+type ApiState = axum::extract::State<Arc<Service>>;
 
 #[rustfmt::skip]
-fn routes(service: Arc<Service>) -> Routes {
-    Routes::default()
+fn routes(service: Arc<Service>) -> ApiRouter {
+    ApiRouter::default()
         .post("/api/session", "createSession", "Create a session and start its first turn", turns::create)
         .get("/api/sessions", "listSessions", "List sessions, newest first", sessions::list)
         .get("/api/sessions/{sessionId}", "getSession", "Read the profile, without secrets", sessions::profile)
@@ -64,16 +66,18 @@ fn routes(service: Arc<Service>) -> Routes {
         .delete("/api/sessions/{sessionId}/links", "revokeLinks", "End every guest link", links::revoke_all)
         .delete("/api/sessions/{sessionId}/links/{linkId}", "revokeLink", "End one guest link", links::revoke)
         .get("/metrics", "getMetrics", "Read the counters and gauges", metrics::scrape)
-        .slash_too("/api/sessions/{sessionId}/files/", files::list)
-        .all_need_a_key(service)
+        .with_trailing_slash("/api/sessions/{sessionId}/files/", files::list)
+        .require_key(service)
         .get("/healthz", "getHealth", "Check that the server is up", health)
 }
 
-pub fn router(service: Arc<Service>) -> Router {
+pub fn router(service: Arc<Service>, hosting: Arc<Hosting>) -> Router {
     routes(service.clone())
         .with_description("/api/openapi.json")
-        .route(&format!("{PUBLISHED}{{*path}}"), axum::routing::get(published::serve))
-        .method_not_allowed_fallback(async || Error::MethodNotAllowed)
+        .route(&format!("{PUBLISHED}{{*path}}"), axum::routing::get(published::serve).with_state(hosting))
+        .method_not_allowed_fallback(async || {
+            error_reply(StatusCode::METHOD_NOT_ALLOWED, "this address does not take that method".into())
+        })
         .fallback(async || Error::NotFound("route"))
         .with_state(service)
 }
@@ -83,6 +87,6 @@ struct Health {
     status: &'static str,
 }
 
-async fn health() -> Answer<Health> {
-    Ok(Reply::ok(Health { status: "ok" }))
+async fn health() -> Result<JsonReply<Health>> {
+    JsonReply::small(Health { status: "ok" })
 }

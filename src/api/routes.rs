@@ -6,13 +6,13 @@ use axum::handler::Handler;
 use axum::routing::{MethodFilter, on};
 use axum::{Extension, Router};
 
-use super::openapi::{self, Document, Route, Signature};
+use super::openapi::{self, RouteEntry, Signature};
 use crate::service::Service;
 
 #[derive(Default)]
-pub struct Routes {
+pub struct ApiRouter {
     router: Router<Arc<Service>>,
-    table: Vec<Route>,
+    table: Vec<RouteEntry>,
     keyless: bool,
 }
 
@@ -23,19 +23,19 @@ macro_rules! methods {
             H: Handler<T, Arc<Service>> + Signature<T>,
         {
             let (method, needs_key) = (stringify!($method), !self.keyless);
-            self.table.push(Route { method, path, id, summary, needs_key, describe: H::describe });
+            self.table.push(RouteEntry { method, path, id, summary, needs_key, describe: H::describe });
             self.router = self.router.route(path, on(MethodFilter::$filter, handler));
             self
         }
     )*};
 }
 
-impl Routes {
+impl ApiRouter {
     methods!(get GET, post POST, put PUT, delete DELETE);
 
     /// Another spelling of a GET route that is described already.
-    pub fn slash_too<T: 'static>(self, path: &'static str, handler: impl Handler<T, Arc<Service>>) -> Self {
-        let described = |route: &Route| route.method == "get" && path.strip_suffix('/') == Some(route.path);
+    pub fn with_trailing_slash<T: 'static>(self, path: &'static str, handler: impl Handler<T, Arc<Service>>) -> Self {
+        let described = |route: &RouteEntry| route.method == "get" && path.strip_suffix('/') == Some(route.path);
         assert!(self.table.iter().any(described), "{path} has no description");
         Self { router: self.router.route(path, on(MethodFilter::GET, handler)), ..self }
     }
@@ -45,11 +45,11 @@ impl Routes {
         // The document is in the table that it is made from, and only its own route should carry it.
         let others = std::mem::take(&mut self.router);
         let Self { router, table, .. } = self.get(path, "getOpenApi", "Read this description", openapi::serve);
-        others.merge(router.layer(Extension(Document::new(table))))
+        others.merge(router.layer(Extension(Arc::<[RouteEntry]>::from(table))))
     }
 
     /// Puts the key check on every route so far, and on none that follows.
-    pub fn all_need_a_key(self, service: Arc<Service>) -> Self {
+    pub fn require_key(self, service: Arc<Service>) -> Self {
         let check = axum::middleware::from_fn_with_state(service, super::auth::require_key);
         Self { router: self.router.route_layer(check), keyless: true, ..self }
     }

@@ -9,16 +9,17 @@ use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use serde_json::json;
 
-use super::App;
-use super::openapi::{Describe, Operation};
+use super::ApiState;
+use super::openapi::{Describe, Operation, described_reply};
 use super::reply::Path;
 use crate::service::keys::Hash;
-use crate::service::{Error, Result, STREAM_HEADERS, Tick};
+use crate::service::{Error, Result, Tick};
 use crate::session::{RequestId, SessionId};
 use crate::store::{Frame, Place};
+use crate::web::STREAM_HEADERS;
 
 pub struct LastEventId(u32);
 
@@ -42,38 +43,28 @@ impl Describe for LastEventId {
     }
 }
 
-/// `None` when no event is left.
-pub struct Events(Option<Body>);
-
-impl IntoResponse for Events {
-    fn into_response(self) -> Response {
-        self.0.map_or(StatusCode::NO_CONTENT.into_response(), |body| (STREAM_HEADERS, body).into_response())
-    }
-}
-
-impl Describe for Events {
-    fn describe(operation: &mut Operation) {
-        let data = json!({ "type": "string", "contentMediaType": "application/json", "contentSchema": operation.event_schema() });
-        let frame = json!({
-            "type": "object",
-            "properties": { "id": { "type": "string" }, "event": { "type": "string" }, "data": data },
-            "required": ["event", "data"],
-        });
-        let about = "Server-Sent Events, up to `run.completed`. The schema is of one event.";
-        operation.reply(about, "text/event-stream", frame);
-        operation.response(204, "The request has ended, and no event is left after `Last-Event-ID`.");
-        operation.refusal(429, "Too many streams are open.");
-    }
-}
+described_reply!(EventStream, |operation| {
+    let data =
+        json!({ "type": "string", "contentMediaType": "application/json", "contentSchema": operation.event_schema() });
+    let frame = json!({
+        "type": "object",
+        "properties": { "id": { "type": "string" }, "event": { "type": "string" }, "data": data },
+        "required": ["event", "data"],
+    });
+    let about = "Server-Sent Events, up to `run.completed`. The schema is of one event.";
+    operation.reply(about, "text/event-stream", frame);
+    operation.response(204, "The request has ended, and no event is left after `Last-Event-ID`.");
+    operation.refusal(429, "Too many streams are open.");
+});
 
 pub async fn follow(
-    State(service): App,
+    State(service): ApiState,
     Extension(key): Extension<Hash>,
     Path((id, request)): Path<(SessionId, RequestId)>,
     LastEventId(after): LastEventId,
-) -> Result<Events> {
+) -> Result<EventStream> {
     let Some(mut feed) = service.follow_request(id, request, after).await? else {
-        return Ok(Events(None));
+        return Ok(EventStream(StatusCode::NO_CONTENT.into_response()));
     };
     let chunks = async_stream::stream! {
         while let Some(tick) = feed.next().await {
@@ -84,7 +75,7 @@ pub async fn follow(
             }
         }
     };
-    Ok(Events(Some(Body::from_stream(chunks))))
+    Ok(EventStream((STREAM_HEADERS, Body::from_stream(chunks)).into_response()))
 }
 
 fn encode(frames: &[Arc<Frame>]) -> String {

@@ -1,17 +1,18 @@
 //! Starting, following and cancelling turns.
 
 use axum::Extension;
+use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::App;
+use super::ApiState;
 use super::openapi::{Describe, Operation};
-use super::reply::{Answer, Path, Posted, Reply, Status};
-use crate::service::shapes::{CreateSession, SendMessage};
-use crate::service::{Caller, Result, Sender};
+use super::reply::{JsonBody, JsonReply, Path, WithStatus, reply};
+use crate::service::request::{self, CreateSession, SendMessage};
+use crate::service::{Caller, Error, Result, Sender, Service, blocking};
 use crate::session::{AgentStatus, Origin, RequestId, RequestStatus, RunId, SessionId, Warning};
 use crate::store::Accepted;
 
@@ -33,13 +34,13 @@ impl IntoResponse for Accepted {
         let status_url = format!("/api/sessions/{session_id}/requests/{request_id}");
         let (share_url, stream_url) = (format!("/edit/{session_id}"), format!("{status_url}/stream"));
         let receipt = Receipt { session_id, request_id, run_id, share_url, status_url, stream_url, warnings };
-        (AppendHeaders(replayed.then_some(("idempotent-replayed", "true"))), Reply::ok(receipt)).into_response()
+        (AppendHeaders(replayed.then_some(("idempotent-replayed", "true"))), JsonReply::small(receipt)).into_response()
     }
 }
 
 impl Describe for Accepted {
     fn describe(operation: &mut Operation) {
-        let schema = operation.reply_schema::<Reply<Receipt>>();
+        let schema = operation.reply_schema::<JsonReply<Receipt>>();
         let about = "Present when this repeats the answer to an earlier request with the same `idempotencyKey`.";
         operation.reply("The message is on disk, and its turn will end.", "application/json", schema)["headers"] =
             json!({ "Idempotent-Replayed": { "description": about, "schema": { "type": "string", "const": "true" } } });
@@ -49,31 +50,48 @@ impl Describe for Accepted {
 }
 
 pub async fn create(
-    State(service): App,
+    State(service): ApiState,
     Extension(caller): Extension<Caller>,
-    body: Posted<CreateSession>,
-) -> Result<Status<201, Accepted>> {
-    service.create(Sender { caller, origin: Origin::External }, body.bytes).await.map(Status)
+    body: JsonBody<CreateSession>,
+) -> Result<WithStatus<201, Accepted>> {
+    match body.parse().await {
+        Ok(request) => service.create(Sender { caller, origin: Origin::External }, request).await.map(WithStatus),
+        Err(error) => replay_or(error, &service, None, body.0).await.map(WithStatus),
+    }
 }
 
 pub async fn send(
-    State(service): App,
+    State(service): ApiState,
     Extension(caller): Extension<Caller>,
     Path(id): Path<SessionId>,
-    body: Posted<SendMessage>,
-) -> Result<Status<202, Accepted>> {
-    service.send(Sender { caller, origin: Origin::External }, id, body.bytes).await.map(Status)
+    body: JsonBody<SendMessage>,
+) -> Result<WithStatus<202, Accepted>> {
+    match body.parse().await {
+        Ok(request) => service.send(Sender { caller, origin: Origin::External }, id, request).await.map(WithStatus),
+        Err(error) => replay_or(error, &service, Some(id), body.0).await.map(WithStatus),
+    }
 }
 
-pub async fn status(State(service): App, Path(id): Path<SessionId>) -> Answer<AgentStatus> {
-    service.status(id).await.map(Reply::ok)
+/// A repeat gets the first answer even when the rest of its body does not parse.
+async fn replay_or(error: Error, service: &Service, session: Option<SessionId>, body: Bytes) -> Result<Accepted> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Repeat {
+        idempotency_key: Option<String>,
+    }
+    let repeat = blocking(move || request::from_json::<Repeat>(&body)).await.ok();
+    service.replay(session, repeat.and_then(|repeat| repeat.idempotency_key)).await?.ok_or(error)
+}
+
+pub async fn status(State(service): ApiState, Path(id): Path<SessionId>) -> Result<JsonReply<AgentStatus>> {
+    reply(service.status(id).await?).await
 }
 
 pub async fn request_status(
-    State(service): App,
+    State(service): ApiState,
     Path((id, request)): Path<(SessionId, RequestId)>,
-) -> Answer<RequestStatus> {
-    service.request_status(id, request).await.map(Reply::ok)
+) -> Result<JsonReply<RequestStatus>> {
+    reply(service.request_status(id, request).await?).await
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -82,6 +100,6 @@ pub struct Cancelled {
     cancelled: usize,
 }
 
-pub async fn cancel(State(service): App, Path(id): Path<SessionId>) -> Answer<Cancelled> {
-    Ok(Reply::ok(Cancelled { cancelled: service.cancel(id).await? }))
+pub async fn cancel(State(service): ApiState, Path(id): Path<SessionId>) -> Result<JsonReply<Cancelled>> {
+    JsonReply::small(Cancelled { cancelled: service.cancel(id).await? })
 }

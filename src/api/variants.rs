@@ -1,39 +1,28 @@
 //! A session's variants, and publishing them.
 
-use axum::Json;
 use axum::extract::State;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::App;
-use super::openapi::{Describe, Operation};
-use super::reply::{Answer, Empty, Path, Posted, Reply, Status};
-use crate::service::{Published, Result, SCRIPT_TYPE, Variants, untrusted_headers};
+use super::ApiState;
+use super::openapi::described_reply;
+use super::reply::{Empty, JsonBody, JsonReply, Path, WithStatus, reply};
+use crate::service::{Published, Result, Variants};
 use crate::session::SessionId;
+use crate::web::{SCRIPT_TYPE, untrusted_headers};
 
-pub async fn list(State(service): App, Path(id): Path<SessionId>) -> Answer<Variants> {
-    let reader = service.clone();
-    Ok(Reply::ok(service.read_session(id, move |db, session| reader.variants(db, session.key)).await?))
+pub async fn list(State(service): ApiState, Path(id): Path<SessionId>) -> Result<JsonReply<Variants>> {
+    reply(service.variants(id).await?).await
 }
 
-pub struct Script(String);
+described_reply!(ScriptReply, |operation| {
+    operation.reply("A script that needs nothing else.", "text/javascript", serde_json::json!({"type": "string"}));
+});
 
-impl IntoResponse for Script {
-    fn into_response(self) -> Response {
-        (untrusted_headers(SCRIPT_TYPE), self.0).into_response()
-    }
-}
-
-impl Describe for Script {
-    fn describe(operation: &mut Operation) {
-        operation.reply("A script that needs nothing else.", "text/javascript", serde_json::json!({"type": "string"}));
-    }
-}
-
-pub async fn script(State(service): App, Path((id, variant)): Path<(SessionId, u32)>) -> Result<Script> {
+pub async fn script(State(service): ApiState, Path((id, variant)): Path<(SessionId, u32)>) -> Result<ScriptReply> {
     let (script, _) = service.variant_script(&service.session(id).await?, variant).await?;
-    Ok(Script(script))
+    Ok(ScriptReply((untrusted_headers(SCRIPT_TYPE), script).into_response()))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,15 +34,19 @@ pub struct NewPublication {
 }
 
 pub async fn publish(
-    State(service): App,
+    State(service): ApiState,
     Path((id, variant)): Path<(SessionId, u32)>,
-    body: Posted<NewPublication>,
-) -> Result<Status<201, Json<Reply<Published>>>> {
-    let NewPublication { paths } = body.parse()?;
-    Ok(Status(Reply::ok(service.publish(&service.session(id).await?, variant, &paths.unwrap_or_default()).await?)))
+    body: JsonBody<NewPublication>,
+) -> Result<WithStatus<201, JsonReply<Published>>> {
+    let NewPublication { paths } = body.parse().await?;
+    let published = service.publish(&service.session(id).await?, variant, &paths.unwrap_or_default()).await?;
+    JsonReply::small(published).map(WithStatus)
 }
 
-pub async fn withdraw(State(service): App, Path((id, token)): Path<(SessionId, String)>) -> Answer<Empty> {
+pub async fn withdraw(
+    State(service): ApiState,
+    Path((id, token)): Path<(SessionId, String)>,
+) -> Result<JsonReply<Empty>> {
     service.withdraw(&service.session(id).await?, token).await?;
-    Ok(Reply::ok(Empty {}))
+    JsonReply::small(Empty {})
 }

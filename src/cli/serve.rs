@@ -16,7 +16,7 @@ use url::Url;
 use super::output::print;
 use super::settings::{self, LogFormat, Settings, variable};
 use crate::agent::{self, Agent, DefaultLimits};
-use crate::api::connections::{self, Limits};
+use crate::api::connections::{self, ConnectionLimits};
 use crate::net::Guard;
 use crate::sandbox::{self, Sandbox};
 use crate::service::keys::{self, Hash};
@@ -55,11 +55,14 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let toolbox = toolbox(&settings, &guard, store.clone())?;
     let origin = origin(settings.public_url.as_ref(), address);
     toolbox.set_origin(&origin);
-    let agent = Agent::start(agent_settings(&settings), providers, toolbox).await?;
-    let service = Service::new(service_settings(&settings, &guard), agent);
+    let agent = Agent::start(agent_settings(&settings), providers, toolbox.clone()).await?;
+    let (workspaces, evidence, hosting) =
+        (toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox.hosting.clone());
+    let service =
+        Service::new(service_settings(&settings, &guard, &origin), store.clone(), workspaces, evidence, toolbox, agent);
     tokio::spawn(Outbox::new(store.clone(), guard, settings.webhook_retry_base).run());
     tokio::spawn(
-        service.clone().keep_house(settings.retention_days.map(|days| Duration::from_secs_f64(days * 86_400.0))),
+        service.clone().clean_up(settings.retention_days.map(|days| Duration::from_secs_f64(days * 86_400.0))),
     );
 
     let has_shown_key = service.settings.environment_key.is_none() && make_first_key(&store).await?;
@@ -71,8 +74,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     eprintln!("Errand is listening on http://{address}");
 
     let (stop, stopped) = oneshot::channel::<()>();
-    let router = crate::api::router(service.clone()).merge(crate::editor::router(service.clone()));
-    let limits = Limits::within(getrlimit(Resource::Nofile).current);
+    let router = crate::api::router(service.clone(), hosting).merge(crate::editor::router(service.clone()));
+    let limits = ConnectionLimits::within(getrlimit(Resource::Nofile).current);
     let server = tokio::spawn(connections::serve(listener, router, limits, async { drop(stopped.await) }));
     tokio::select! {
         _ = terminate.recv() => {}
@@ -145,7 +148,7 @@ fn agent_settings(settings: &Settings) -> agent::Settings {
     }
 }
 
-fn service_settings(settings: &Settings, guard: &Arc<Guard>) -> service::Settings {
+fn service_settings(settings: &Settings, guard: &Arc<Guard>, origin: &str) -> service::Settings {
     let house = settings
         .jarvis_url
         .iter()
@@ -153,6 +156,7 @@ fn service_settings(settings: &Settings, guard: &Arc<Guard>) -> service::Setting
     service::Settings {
         environment_key: variable("ERRAND_API_KEY").as_deref().map(Hash::of),
         public_url: settings.public_url.clone(),
+        origin: origin.into(),
         jarvis_hosts: settings.jarvis_hosts.iter().cloned().chain(house).collect(),
         guard: guard.clone(),
     }

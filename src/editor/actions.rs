@@ -5,48 +5,45 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use secrecy::ExposeSecret;
-use serde_json::json;
 
 use super::form::{Form, LargeForm};
 use super::list::Filters;
-use super::reply::{Outcome, explain, page, refusal};
+use super::reply::{PageResult, explain, large_page, page, refusal};
 use super::session::SessionPage;
 use super::visit::Visit;
-use super::{App, Editor, assets, format};
+use super::{Editor, EditorState, assets, format};
+use crate::service::request::SendMessage;
 use crate::service::{Error, NewLink};
-use crate::session::{DeliveryId, SessionId};
+use crate::session::{DeliveryId, InputId, SessionId, Source};
 use crate::store::{Link, LinkRole};
 
 /// Brings open pages up to date, and sends a browser without script back to its own.
 pub fn done(editor: &Editor, visit: &Visit) -> Response {
-    let _ = editor.nudges.send(visit.session.key);
+    let _ = editor.changes.send(visit.session.key);
     Redirect::to(&visit.path()).into_response()
 }
 
-pub async fn send(State(editor): App, visit: Visit, LargeForm(form): LargeForm) -> Outcome {
-    let sender = visit.viewer.sender()?;
-    let sent = async {
-        let request = json!({
-            "text": form.get("option").unwrap_or(form.raw("text")),
-            "inputId": form.get("inputId"),
-            "idempotencyKey": form.get("idempotencyKey"),
-            "files": form.files()?,
-            "userId": visit.viewer.name(),
-            "source": "web",
-        });
-        editor.service.send(sender, visit.session.id.clone(), request.to_string().into()).await
+pub async fn send(State(editor): EditorState, visit: Visit, LargeForm(mut form): LargeForm) -> PageResult {
+    let request = SendMessage {
+        text: Some(form.get("option").unwrap_or(form.raw("text")).into()),
+        input_id: form.get("inputId").map(|id| InputId(id.into())),
+        idempotency_key: form.get("idempotencyKey").map(Into::into),
+        files: Some(form.take_files()),
+        user_id: Some(visit.viewer.name().into()),
+        source: Some(Source::Web),
+        ..SendMessage::default()
     };
-    let Err(error) = sent.await else { return Ok(done(&editor, &visit)) };
-    let problem = match explain(&error) {
-        message if message.starts_with("inputId") => "That question is no longer open, so nothing was sent.".into(),
-        message if message.starts_with("text:") => "Write a message first.".into(),
-        message => message,
+    let sent = editor.service.send(visit.viewer.sender()?, visit.session.id.clone(), request).await;
+    let Err(error) = sent else { return Ok(done(&editor, &visit)) };
+    let problem = match &error {
+        Error::Invalid(fields) if fields.iter().any(|field| field.path == "text") => "Write a message first.".into(),
+        error => explain(error),
     };
     let again = SessionPage::load(visit, Filters::default(), None).await?;
-    Ok(refusal(&error, &again.with_draft(form.raw("text"), problem)))
+    Ok(refusal(&error, large_page(again.with_draft(form.raw("text"), problem)).await?))
 }
 
-pub async fn stop(State(editor): App, visit: Visit) -> Outcome {
+pub async fn stop(State(editor): EditorState, visit: Visit) -> PageResult {
     if !visit.can_join() {
         return Err(Error::Forbidden("this page is read-only for you".into()).into());
     }
@@ -54,17 +51,17 @@ pub async fn stop(State(editor): App, visit: Visit) -> Outcome {
     Ok(done(&editor, &visit))
 }
 
-pub async fn delete(visit: Visit) -> Outcome<Redirect> {
+pub async fn delete(visit: Visit) -> PageResult<Redirect> {
     visit.viewer.member()?;
     visit.service.delete(visit.session.id.clone()).await?;
     Ok(Redirect::to("/"))
 }
 
 pub async fn retry_delivery(
-    State(editor): App,
+    State(editor): EditorState,
     visit: Visit,
     Path((id, delivery)): Path<(SessionId, DeliveryId)>,
-) -> Outcome {
+) -> PageResult {
     visit.viewer.member()?;
     editor.service.retry_delivery(id, delivery).await?;
     Ok(done(&editor, &visit))
@@ -78,7 +75,7 @@ struct LinkPage {
     back: String,
 }
 
-pub async fn make_link(visit: Visit, headers: HeaderMap, form: Form) -> Outcome {
+pub async fn make_link(visit: Visit, headers: HeaderMap, form: Form) -> PageResult {
     let seconds = form.get("expiresInSeconds").map(str::parse).transpose();
     let new = NewLink {
         role: (form.get("role") == Some("join")).then_some(LinkRole::Join),
@@ -91,7 +88,11 @@ pub async fn make_link(visit: Visit, headers: HeaderMap, form: Form) -> Outcome 
     Ok(page(&LinkPage { link, address: format!("{origin}{}", path.expose_secret()), back: visit.path() }))
 }
 
-pub async fn revoke_link(State(editor): App, visit: Visit, Path((_, link)): Path<(SessionId, String)>) -> Outcome {
+pub async fn revoke_link(
+    State(editor): EditorState,
+    visit: Visit,
+    Path((_, link)): Path<(SessionId, String)>,
+) -> PageResult {
     visit.viewer.member()?;
     editor.service.revoke_links(&visit.session, Some(link)).await?;
     Ok(done(&editor, &visit))

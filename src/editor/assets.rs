@@ -6,7 +6,7 @@ use axum::extract::Path;
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
 
-use super::reply::Outcome;
+use super::reply::PageResult;
 use crate::service::Error;
 
 const FILES: &[(&str, &str, &str)] = &[
@@ -33,7 +33,7 @@ pub fn version() -> &'static str {
     &VERSION
 }
 
-pub async fn serve(Path(name): Path<String>) -> Outcome<Response> {
+pub async fn serve(Path(name): Path<String>) -> PageResult<Response> {
     let (_, media_type, text) = FILES.iter().find(|(known, ..)| *known == name).ok_or(Error::NotFound("file"))?;
     Ok(([("content-type", *media_type), ("cache-control", "max-age=31536000, immutable")], *text).into_response())
 }

@@ -6,12 +6,13 @@ use axum::response::IntoResponse;
 use serde_json::json;
 
 use super::list::Filters;
-use super::reply::Outcome;
+use super::reply::PageResult;
 use super::visit::{SignedIn, Visit};
-use super::{App, format};
-use crate::service::{Error, ListQuery, Result, Service, WorkspaceItem, untrusted_headers};
+use super::{EditorState, format};
+use crate::service::{Error, ListQuery, Result, Service, WorkspaceItem};
 use crate::session::{Deliverable, MessageId, Part, SessionId, Verdict};
 use crate::store::{self, Db, Listed, SessionKey};
+use crate::web::untrusted_headers;
 
 const EXPORT_BATCH: u32 = 100;
 
@@ -19,25 +20,24 @@ pub fn save_as(name: &str) -> [(&'static str, String); 1] {
     [("content-disposition", format!("attachment; filename*=UTF-8''{}", format::url_path(name)))]
 }
 
-pub async fn file(visit: Visit, Path((_, path)): Path<(SessionId, String)>) -> Outcome {
-    let WorkspaceItem::File(bytes) = visit.service.workspace_item(&visit.session, path.clone()).await? else {
+pub async fn file(visit: Visit, Path((_, path)): Path<(SessionId, String)>) -> PageResult {
+    let WorkspaceItem::File(file) = visit.service.workspace_item(&visit.session, path.clone()).await? else {
         return Err(Error::NotFound("file").into());
     };
-    let media_type = mime_guess::from_path(&path).first_or_octet_stream();
     let name = path.rsplit('/').next().unwrap_or(&path);
-    Ok((untrusted_headers(media_type.as_ref()), save_as(name), bytes).into_response())
+    Ok((save_as(name), file).into_response())
 }
 
-pub async fn evidence(visit: Visit, Path((_, id)): Path<(SessionId, String)>) -> Outcome {
-    let (evidence, bytes) = visit.service.evidence_file(&visit.session, id).await?;
-    Ok((untrusted_headers(&evidence.media_type), [("cache-control", "private, max-age=600")], bytes).into_response())
+pub async fn evidence(visit: Visit, Path((_, id)): Path<(SessionId, String)>) -> PageResult {
+    let file = visit.service.evidence_file(&visit.session, id).await?;
+    Ok(([("cache-control", "private, max-age=600")], file).into_response())
 }
 
 /// All of a message that the page shows in part: a deliverable's value as JSON, anything else as text.
-pub async fn message(visit: Visit, Path((_, id)): Path<(SessionId, MessageId)>) -> Outcome {
+pub async fn message(visit: Visit, Path((_, id)): Path<(SessionId, MessageId)>) -> PageResult {
     const TEXT: &str = "text/plain; charset=utf-8";
     let session = visit.session.key;
-    let found = visit.service.store.read(move |db| {
+    let found = visit.service.read(move |db| {
         let Some(message) = db.message(session, id)? else { return Ok(None) };
         Ok(Some(match message.parts.last() {
             Some(Part::ToolResult(result)) => {
@@ -56,7 +56,7 @@ pub async fn message(visit: Visit, Path((_, id)): Path<(SessionId, MessageId)>) 
 }
 
 /// One line for each session of a filtered list that has a deliverable, a batch in memory at a time.
-pub async fn deliverables(State(editor): App, _: SignedIn, RawQuery(query): RawQuery) -> Outcome {
+pub async fn deliverables(State(editor): EditorState, _: SignedIn, RawQuery(query): RawQuery) -> PageResult {
     let query = ListQuery { limit: EXPORT_BATCH, ..Filters::parse(query.as_deref()).query()? };
     let batches = futures_util::stream::try_unfold(Some(query), move |query| {
         let service = editor.service.clone();
@@ -75,7 +75,7 @@ pub async fn deliverables(State(editor): App, _: SignedIn, RawQuery(query): RawQ
 async fn batch(service: &Service, query: ListQuery) -> Result<(String, Option<SessionKey>)> {
     let page = service.list(query).await?;
     let last = page.next_cursor.and(page.items.last().map(|listed| listed.key));
-    let lines = service.store.read(move |db| page.items.iter().map(|listed| line(db, listed)).collect());
+    let lines = service.read(move |db| page.items.iter().map(|listed| line(db, listed)).collect());
     Ok((lines.await?, last))
 }
 

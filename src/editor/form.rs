@@ -5,11 +5,12 @@ use std::convert::Infallible;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
+use tokio::runtime::Handle;
 
-use super::reply::{Outcome, Problem};
-use crate::service::{self, Error, MAX_FILE_BYTES, MAX_REQUEST_BYTES, Result};
+use super::reply::{PageError, PageResult};
+use crate::service::request::{self, FileInput, MAX_REQUEST_BYTES};
+use crate::service::{Error, Result, blocking};
+use crate::web::{query_pairs, read_body};
 
 /// For a form that carries neither a message nor files.
 const MAX_SMALL_BYTES: usize = 16 * 1024;
@@ -18,26 +19,26 @@ const MAX_FIELDS: usize = 2_000;
 #[derive(Default)]
 pub struct Form {
     fields: Vec<(String, String)>,
-    files: Vec<(String, Bytes)>,
+    files: Vec<FileInput>,
 }
 
 /// A form with a message in it, and perhaps files.
 pub struct LargeForm(pub Form);
 
 impl<S: Sync> FromRequest<S> for Form {
-    type Rejection = Problem;
+    type Rejection = PageError;
 
-    async fn from_request(request: Request, _: &S) -> Outcome<Self> {
+    async fn from_request(request: Request, _: &S) -> PageResult<Self> {
         let too_large = || Error::TooLarge(format!("the form is over its limit of {} KiB", MAX_SMALL_BYTES >> 10));
         Ok(Self::read(request, MAX_SMALL_BYTES, too_large).await?)
     }
 }
 
 impl<S: Sync> FromRequest<S> for LargeForm {
-    type Rejection = Problem;
+    type Rejection = PageError;
 
-    async fn from_request(request: Request, _: &S) -> Outcome<Self> {
-        Ok(Self(Form::read(request, MAX_REQUEST_BYTES, service::Body::too_large).await?))
+    async fn from_request(request: Request, _: &S) -> PageResult<Self> {
+        Ok(Self(Form::read(request, MAX_REQUEST_BYTES, request::too_large).await?))
     }
 }
 
@@ -45,11 +46,19 @@ impl Form {
     async fn read(request: Request, limit: usize, too_large: fn() -> Error) -> Result<Self> {
         let media_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let boundary = media_type.and_then(|value| multer::parse_boundary(value).ok());
-        let bytes = service::read_body(request.into_body(), limit, too_large).await?;
+        let bytes = read_body(request.into_body(), limit, too_large).await?;
+        blocking(move || Self::parse(bytes, boundary)).await
+    }
+
+    fn parse(bytes: Bytes, boundary: Option<String>) -> Result<Self> {
         let mut form = Self::default();
         match boundary {
-            Some(boundary) => form.read_parts(bytes, boundary).await.map_err(|error| Error::invalid("form", error))?,
-            None => form_pairs(&bytes).take(MAX_FIELDS + 1).for_each(|(name, value)| form.add(name, &value)),
+            Some(boundary) => Handle::current()
+                .block_on(form.read_parts(bytes, boundary))
+                .map_err(|error| Error::invalid("form", error))?,
+            None => url::form_urlencoded::parse(&bytes)
+                .take(MAX_FIELDS + 1)
+                .for_each(|(name, value)| form.add(name.into(), &value)),
         }
         match form.fields.len() + form.files.len() {
             ..=MAX_FIELDS => Ok(form),
@@ -66,7 +75,10 @@ impl Form {
                 // A file input that was left empty.
                 Some(file_name) if file_name.is_empty() => self.add(name, ""),
                 // Browsers write a quotation mark in a file's name so.
-                Some(file_name) => self.files.push((file_name.replace("%22", "\""), part.bytes().await?)),
+                Some(file_name) => {
+                    let (path, bytes) = (file_name.replace("%22", "\""), Some(part.bytes().await?));
+                    self.files.push(FileInput { path, bytes, ..FileInput::default() });
+                }
                 None => self.add(name, &part.text().await?),
             }
         }
@@ -88,29 +100,13 @@ impl Form {
         Some(self.raw(name).trim()).filter(|value| !value.is_empty())
     }
 
-    /// The attached files, as a request's `files`.
-    pub fn files(&self) -> Result<Value> {
-        let mut total = 0;
-        let file = |(name, bytes): &(String, Bytes)| {
-            total += bytes.len();
-            match total {
-                ..=MAX_FILE_BYTES => Ok(json!({ "path": name, "base64": BASE64_STANDARD.encode(bytes) })),
-                _ => Err(Error::TooLarge(format!(
-                    "the files pass their limit of {} MiB at {name}",
-                    MAX_FILE_BYTES >> 20
-                ))),
-            }
-        };
-        self.files.iter().map(file).collect()
+    /// Takes the attached files out of the form.
+    pub fn take_files(&mut self) -> Vec<FileInput> {
+        std::mem::take(&mut self.files)
     }
-}
-
-/// The names and values of a URL-encoded form or a query string.
-pub fn form_pairs(bytes: &[u8]) -> impl Iterator<Item = (String, String)> {
-    url::form_urlencoded::parse(bytes).into_owned()
 }
 
 /// One parameter of a query string.
 pub fn parameter(query: Option<&str>, name: &str) -> Option<String> {
-    form_pairs(query?.as_bytes()).find(|(known, _)| known == name).map(|(_, value)| value)
+    query_pairs(query).into_iter().find(|(known, _)| known == name).map(|(_, value)| value)
 }

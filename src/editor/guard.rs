@@ -6,8 +6,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use url::Url;
 
-use super::App;
-use super::reply::Problem;
+use super::EditorState;
+use super::reply::PageError;
 use crate::service::Error;
 
 /// A handler's own value for any of these wins.
@@ -24,7 +24,7 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub async fn protect(State(editor): App, request: Request, next: Next) -> Response {
+pub async fn protect(State(editor): EditorState, request: Request, next: Next) -> Response {
     let path = request.uri().path();
     // Only a script sends neither header. It may present a key or link, but not act on a cookie alone.
     let brings_own_secret = path == "/sign-in" || path.starts_with("/invite/");
@@ -33,7 +33,7 @@ pub async fn protect(State(editor): App, request: Request, next: Next) -> Respon
     let mut response = match is_allowed {
         true => next.run(request).await,
         false => {
-            Problem::from(Error::Forbidden("this form was not sent from Errand's own page".into())).into_response()
+            PageError::from(Error::Forbidden("this form was not sent from Errand's own page".into())).into_response()
         }
     };
     for (name, value) in HEADERS {

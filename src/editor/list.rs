@@ -2,16 +2,18 @@
 
 use askama::Template;
 use axum::extract::{RawQuery, State};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 
 use super::badge::Badge;
-use super::form::{Form, form_pairs};
-use super::new_session::Draft;
-use super::reply::{Outcome, explain, page, refusal};
+use super::new_session::NewSessionForm;
+use super::reply::{PageResult, explain, large_page};
 use super::visit::SignedIn;
-use super::{App, assets, format, markdown};
+use super::{EditorState, assets, format, markdown};
 use crate::service::access::Member;
-use crate::service::{Error, ListQuery, Page, Result, Service};
+use crate::service::{Error, ListQuery, Paged, Result, Service};
 use crate::store::{Filter, Listed, SessionKey};
+use crate::web::query_pairs;
 
 /// Each is a label and the one parameter that it sets.
 const TABS: [(&str, &str, &str); 5] = [
@@ -21,7 +23,7 @@ const TABS: [(&str, &str, &str); 5] = [
     ("Failed", "deliverable", "failed"),
     ("Errored", "state", "errored"),
 ];
-const IN_SIGHT: [&str; 3] = ["q", "state", "deliverable"];
+const ALWAYS_SHOWN: [&str; 3] = ["q", "state", "deliverable"];
 
 /// The list's query: the parameters of `GET /api/sessions`, less the blank ones.
 #[derive(Clone, Default)]
@@ -33,7 +35,7 @@ pub struct Filters {
 impl Filters {
     pub fn parse(query: Option<&str>) -> Self {
         let mut filters = Self::default();
-        for (name, value) in form_pairs(query.unwrap_or_default().as_bytes()) {
+        for (name, value) in query_pairs(query) {
             match (name.as_str(), value.trim()) {
                 (_, "") | ("before", _) => {}
                 ("cursor", _) => filters.cursor = Some(value),
@@ -50,7 +52,7 @@ impl Filters {
 
     /// From the start of the list, whatever the cursor.
     pub fn query(&self) -> Result<ListQuery> {
-        ListQuery::parse(self.pairs.clone())
+        ListQuery::parse(&self.pairs)
     }
 
     /// The filters as the end of a URL: empty, or from its `?` on.
@@ -71,7 +73,7 @@ impl Filters {
 
     /// How many are set behind the "Filters" button.
     fn folded(&self) -> usize {
-        self.pairs.iter().filter(|(name, _)| !IN_SIGHT.contains(&name.as_str())).count()
+        self.pairs.iter().filter(|(name, _)| !ALWAYS_SHOWN.contains(&name.as_str())).count()
     }
 
     /// Each tab's label, address, and whether it is the present one.
@@ -110,21 +112,21 @@ fn suffix(pairs: &[(String, String)]) -> String {
 
 #[derive(Template)]
 #[template(path = "list.html")]
-pub struct ListPage<'a> {
+pub struct ListPage {
     member: Member,
     filters: Filters,
-    sessions: Page<Listed>,
+    sessions: Paged<Listed>,
     /// What is wrong with the filters.
     problem: String,
-    draft: Draft<'a>,
+    draft: NewSessionForm,
 }
 
-impl<'a> ListPage<'a> {
-    pub async fn load(service: &Service, member: Member, filters: Filters, draft: Draft<'a>) -> Result<Self> {
+impl ListPage {
+    pub async fn load(service: &Service, member: Member, filters: Filters, draft: NewSessionForm) -> Result<Self> {
         let cursor = filters.cursor.iter().map(|cursor| ("cursor".to_owned(), cursor.clone()));
-        let (sessions, problem) = match ListQuery::parse(filters.pairs.iter().cloned().chain(cursor)) {
+        let (sessions, problem) = match ListQuery::parse(&Vec::from_iter(filters.pairs.iter().cloned().chain(cursor))) {
             Ok(query) => (service.list(query).await?, String::new()),
-            Err(error) => (Page { items: Vec::new(), next_cursor: None }, explain(&error)),
+            Err(error) => (Paged { items: Vec::new(), next_cursor: None }, explain(&error)),
         };
         Ok(Self { member, filters, sessions, problem, draft })
     }
@@ -134,8 +136,8 @@ impl<'a> ListPage<'a> {
     }
 }
 
-pub async fn show(State(editor): App, SignedIn(member): SignedIn, RawQuery(query): RawQuery) -> Outcome {
-    let (filters, form) = (Filters::parse(query.as_deref()), Form::default());
-    let list = ListPage::load(&editor.service, member, filters, Draft { form: &form, error: None }).await?;
-    Ok(if list.problem.is_empty() { page(&list) } else { refusal(&Error::Invalid(list.problem.clone()), &list) })
+pub async fn show(State(editor): EditorState, SignedIn(member): SignedIn, RawQuery(query): RawQuery) -> PageResult {
+    let list = ListPage::load(&editor.service, member, Filters::parse(query.as_deref()), Default::default()).await?;
+    let status = if list.problem.is_empty() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+    Ok((status, large_page(list).await?).into_response())
 }

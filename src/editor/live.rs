@@ -16,21 +16,22 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::App;
+use super::EditorState;
 use super::form::parameter;
 use super::markdown::Markup;
 use super::regions::Regions;
-use super::reply::Outcome;
-use super::transcript::Stretch;
+use super::reply::PageResult;
+use super::transcript::TranscriptRange;
 use super::visit::Visit;
-use crate::service::{Error, STREAM_HEADERS, Tick};
+use crate::service::{Error, Tick, blocking};
 use crate::session::MessageId;
 use crate::store::{Frame, Place};
+use crate::web::STREAM_HEADERS;
 
-/// How often a working session is looked at for changes that have no event, such as a grandchild's state.
-const GLANCE: Duration = Duration::from_secs(2);
+/// How often a working session is polled for changes that have no event, such as a grandchild's state.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// The feed's heartbeat catches whatever is further off than this.
-pub const HORIZON: Duration = Duration::from_secs(15);
+pub const POLL_HORIZON: Duration = Duration::from_secs(15);
 /// The least time between two updates. Longer text waits longer, so its cost in a second stays level.
 const PAUSE: Duration = Duration::from_millis(40);
 const PAUSE_PER_BYTE: Duration = Duration::from_micros(4);
@@ -38,12 +39,12 @@ const RELOAD: &str = "event: reload\ndata: now\n\n";
 
 #[derive(Template)]
 #[template(ext = "html", source = r#"<div id="draft" class="reply prose">{{ text }}</div>"#)]
-struct Draft {
+struct StreamingReply {
     text: Markup,
 }
 
 /// What one reader has been sent.
-struct Reader {
+struct LiveView {
     visit: Visit,
     cursor: MessageId,
     /// By element id, the HTML that may still change.
@@ -51,14 +52,14 @@ struct Reader {
     /// Text in flight, and the message that it will become.
     draft: String,
     drafting: MessageId,
-    is_restless: bool,
+    needs_polling: bool,
 }
 
-impl Reader {
+impl LiveView {
     /// Takes in text in flight, and says whether anything stored came with it.
     fn absorb(&mut self, frames: &[Arc<Frame>]) -> bool {
         #[derive(Deserialize)]
-        struct Delta {
+        struct TextDelta {
             text: String,
         }
         for frame in frames {
@@ -67,7 +68,7 @@ impl Reader {
                     if std::mem::replace(&mut self.drafting, message) != message {
                         self.draft.clear();
                     }
-                    self.draft.extend(serde_json::from_str(&frame.data).map(|delta: Delta| delta.text));
+                    self.draft.extend(serde_json::from_str(&frame.data).map(|delta: TextDelta| delta.text));
                 }
                 (_, "run.retrying" | "run.completed" | "compaction.started") => self.draft.clear(),
                 _ => {}
@@ -77,17 +78,18 @@ impl Reader {
     }
 
     /// The elements that may have changed in the database. `None` when the page should be loaded afresh.
-    async fn look(&mut self) -> Option<Vec<(String, String)>> {
+    async fn read_changes(&mut self) -> Option<Vec<(String, String)>> {
         let (visit, cursor) = (self.visit.clone(), self.cursor);
-        let looked = self.visit.service.store.read(move |db| {
-            let Some(stretch) = Stretch::since(db, &visit, cursor)? else { return Ok(None) };
-            let regions = Regions::load(db, &visit)?;
-            let mut elements = stretch.render(db, &visit)?;
+        let workspace = visit.workspace().await;
+        let read = self.visit.service.read(move |db| {
+            let Some(range) = TranscriptRange::since(db, &visit, cursor)? else { return Ok(None) };
+            let regions = Regions::load(db, &visit, workspace)?;
+            let mut elements = range.render(db, &visit)?;
             elements.extend(regions.render(&visit));
-            Ok(Some((elements, stretch.cursor(), regions.is_restless())))
+            Ok(Some((elements, range.cursor(), regions.needs_polling())))
         });
-        let (elements, cursor, is_restless) = looked.await.ok()??;
-        (self.cursor, self.is_restless) = (cursor.max(self.cursor), is_restless);
+        let (elements, cursor, needs_polling) = read.await.ok()??;
+        (self.cursor, self.needs_polling) = (cursor.max(self.cursor), needs_polling);
         self.sent.retain(|id, _| id == "draft" || elements.iter().any(|(current, _)| current == id));
         Some(elements)
     }
@@ -97,7 +99,7 @@ impl Reader {
         if self.drafting <= self.cursor {
             self.draft.clear();
         }
-        elements.push(("draft".into(), Draft { text: Markup::markdown(&self.draft) }.to_string()));
+        elements.push(("draft".into(), StreamingReply { text: Markup::markdown(&self.draft) }.to_string()));
         let mut data = String::new();
         for (id, html) in elements {
             if self.sent.get(&id) != Some(&html) {
@@ -113,37 +115,39 @@ impl Reader {
     }
 }
 
-pub async fn follow(State(editor): App, visit: Visit, RawQuery(query): RawQuery) -> Outcome {
+pub async fn follow(State(editor): EditorState, visit: Visit, RawQuery(query): RawQuery) -> PageResult {
     let cursor = MessageId::try_from(parameter(query.as_deref(), "from").unwrap_or_default());
     let cursor = cursor.map_err(|why| Error::invalid("from", why))?;
-    let (session, mut nudges) = (visit.session.key, editor.nudges.subscribe());
-    let newest = editor.service.store.read(move |db| db.last_event(session)).await?;
+    let (session, mut changes) = (visit.session.key, editor.changes.subscribe());
+    let newest = editor.service.read(move |db| db.last_event(session)).await?;
     let feed = editor.service.follow_session(session, newest).await?;
     let mut ticks = futures_util::stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed))).boxed();
     let mut reader =
-        Reader { visit, cursor, sent: HashMap::new(), draft: String::new(), drafting: cursor, is_restless: false };
+        LiveView { visit, cursor, sent: HashMap::new(), draft: String::new(), drafting: cursor, needs_polling: false };
     let events = async_stream::stream! {
-        let (mut is_stale, mut next_glance) = (true, Instant::now());
+        let (mut is_stale, mut next_poll) = (true, Instant::now());
         loop {
             let mut elements = Vec::new();
             if is_stale {
-                let Some(looked) = reader.look().await else { break yield Ok(RELOAD.into()) };
-                (elements, next_glance) = (looked, Instant::now() + GLANCE);
+                let Some(changed) = reader.read_changes().await else { break yield Ok(RELOAD.into()) };
+                (elements, next_poll) = (changed, Instant::now() + POLL_INTERVAL);
             }
-            yield Ok::<_, Infallible>(reader.patch(elements));
+            let Ok((patch, same)) = blocking(move || Ok((reader.patch(elements), reader))).await else { break };
+            reader = same;
+            yield Ok::<_, Infallible>(patch);
             sleep(PAUSE + PAUSE_PER_BYTE * reader.draft.len() as u32).await;
-            let nudged = async { while nudges.recv().await.is_ok_and(|nudged| nudged != session) {} };
+            let changed = async { while changes.recv().await.is_ok_and(|changed| changed != session) {} };
             let tick = tokio::select! {
                 tick = ticks.next() => match tick {
                     Some(tick) => Some(tick),
                     None => break,
                 },
-                () = nudged => Some(Tick::Heartbeat),
-                () = sleep_until(next_glance), if reader.is_restless => None,
+                () = changed => Some(Tick::Heartbeat),
+                () = sleep_until(next_poll), if reader.needs_polling => None,
             };
             is_stale = match tick {
                 Some(Tick::Frames(frames)) => reader.absorb(&frames),
-                Some(Tick::Heartbeat) if !reader.visit.still_holds().await => break yield Ok(RELOAD.into()),
+                Some(Tick::Heartbeat) if !reader.visit.is_still_allowed().await => break yield Ok(RELOAD.into()),
                 Some(Tick::Heartbeat) | None => true,
             };
         }

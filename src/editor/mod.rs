@@ -34,21 +34,21 @@ use tokio::sync::broadcast;
 use crate::service::Service;
 use crate::store::SessionKey;
 
-const NUDGE_BACKLOG: usize = 16;
+const CHANGE_BACKLOG: usize = 16;
 
 struct Editor {
     service: Arc<Service>,
     attempts: attempts::Attempts,
     /// Tells open pages of a change that no event announces, such as a queued message.
-    nudges: broadcast::Sender<SessionKey>,
+    changes: broadcast::Sender<SessionKey>,
 }
 
-type App = axum::extract::State<Arc<Editor>>;
+type EditorState = axum::extract::State<Arc<Editor>>;
 
 /// Must be served with each connection's `SocketAddr`, by which sign-in attempts are counted.
 pub fn router(service: Arc<Service>) -> Router {
     let editor =
-        Arc::new(Editor { service, attempts: Default::default(), nudges: broadcast::Sender::new(NUDGE_BACKLOG) });
+        Arc::new(Editor { service, attempts: Default::default(), changes: broadcast::Sender::new(CHANGE_BACKLOG) });
     Router::new()
         .route("/", get(list::show).post(new_session::create))
         .route("/deliverables.jsonl", get(downloads::deliverables))

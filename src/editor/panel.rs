@@ -19,7 +19,7 @@ const MAX_INDENT: usize = 3;
 /// What the agent has planned, delegated, captured and written.
 #[derive(Template)]
 #[template(path = "session/work.html")]
-pub struct Work {
+pub struct WorkPanel {
     base: String,
     plan: Plan,
     requirements: Requirements,
@@ -30,13 +30,11 @@ pub struct Work {
     workspace: Listing,
 }
 
-impl Work {
-    pub fn load(db: &Db, visit: &Visit) -> Result<Self> {
+impl WorkPanel {
+    pub fn load(db: &Db, visit: &Visit, workspace: Listing) -> Result<Self> {
         let session = &visit.session;
         let mut evidence = db.evidence(session.key)?;
         evidence.reverse();
-        // A session that has written nothing has no folder.
-        let workspace = visit.service.agent.toolbox.workspaces.of(&session.id).list("").unwrap_or_default();
         Ok(Self {
             base: visit.path(),
             plan: db.note(session.key)?,
@@ -64,13 +62,13 @@ fn tree(all: &[Child], top: SessionKey) -> Vec<(usize, Child)> {
 
 #[derive(Template)]
 #[template(path = "session/deliveries.html")]
-pub struct Deliveries {
+pub struct DeliveriesPanel {
     base: String,
     /// Newest first: the latest few, and all that were dropped. A guest is shown none.
     deliveries: Vec<Delivery>,
 }
 
-impl Deliveries {
+impl DeliveriesPanel {
     pub fn load(db: &Db, visit: &Visit) -> Result<Self> {
         let all = if visit.viewer.is_member() { db.deliveries(visit.session.key)? } else { Vec::new() };
         let is_shown =
@@ -95,12 +93,12 @@ impl Deliveries {
 /// The guest links in force, for members alone.
 #[derive(Template)]
 #[template(path = "session/links.html")]
-pub struct Links {
+pub struct LinksPanel {
     base: String,
     links: Vec<Link>,
 }
 
-impl Links {
+impl LinksPanel {
     pub fn load(db: &Db, visit: &Visit) -> Result<Self> {
         let links = if visit.viewer.is_member() { db.links(visit.session.key)? } else { Vec::new() };
         Ok(Self { base: visit.path(), links })
@@ -109,32 +107,29 @@ impl Links {
 
 #[derive(Template)]
 #[template(path = "session/spending.html")]
-pub struct Spending {
+pub struct SpendingPanel {
     turns: u32,
     usage: Usage,
 }
 
-impl Spending {
+impl SpendingPanel {
     pub fn load(db: &Db, visit: &Visit) -> Result<Self> {
         Ok(Self { turns: db.turn_count(visit.session.key)?, usage: db.total_usage(visit.session.key)? })
     }
 }
 
 /// The tools of a turn typed on the page.
-pub struct Tools {
+pub struct ToolsPanel {
     /// The built-in ones that every turn gets.
     pub always: Vec<String>,
     /// Those that a turn from the API does not get: built-in ones by name, MCP ones as the caller wrote them.
     pub regained: Vec<String>,
 }
 
-impl Tools {
+impl ToolsPanel {
     pub async fn of(visit: &Visit) -> Self {
         let profile = &visit.session.profile;
-        let offer = async |origin| {
-            let (tools, _) = visit.service.agent.toolbox.offer(profile, origin).await;
-            tools.iter().map(|tool| tool.name.to_string()).collect::<Vec<_>>()
-        };
+        let offer = |origin| visit.service.offered_tools(profile, origin);
         let always = offer(Origin::External).await;
         if profile.child.is_some() {
             return Self { always, regained: Vec::new() };

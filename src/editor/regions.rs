@@ -4,10 +4,11 @@ use askama::Template;
 
 use super::badge::Badge;
 use super::format;
-use super::panel::{Deliveries, Links, Spending, Work};
+use super::panel::{DeliveriesPanel, LinksPanel, SpendingPanel, WorkPanel};
 use super::transcript::{Author, split_attachments};
 use super::variants::VariantsPanel;
 use super::visit::Visit;
+use crate::sandbox::Listing;
 use crate::session::text::excerpt;
 use crate::session::{AgentStatus, Timestamp, TurnState};
 use crate::store::{Db, Phase, Result, State, Turn, Wait};
@@ -15,19 +16,19 @@ use crate::store::{Db, Phase, Result, State, Turn, Wait};
 const QUEUED_CHARS: usize = 200;
 
 pub struct Regions {
-    pub status: Status,
+    pub status: StatusRegion,
     pub activity: Activity,
     pub controls: Controls,
     pub variants: VariantsPanel,
-    pub work: Work,
-    pub deliveries: Deliveries,
-    pub links: Links,
-    pub spending: Spending,
+    pub work: WorkPanel,
+    pub deliveries: DeliveriesPanel,
+    pub links: LinksPanel,
+    pub spending: SpendingPanel,
 }
 
 #[derive(Template)]
 #[template(ext = "html", source = r#"<span id="status" role="status">{{ badge|safe }}</span>"#)]
-pub struct Status {
+pub struct StatusRegion {
     badge: Badge,
 }
 
@@ -47,9 +48,9 @@ pub struct Controls {
 }
 
 impl Regions {
-    pub fn load(db: &Db, visit: &Visit) -> Result<Self> {
-        let (session, agent) = (&visit.session, &visit.service.agent);
-        let status = db.agent_status(session, agent.settings.ceiling)?;
+    pub fn load(db: &Db, visit: &Visit, workspace: Listing) -> Result<Self> {
+        let session = &visit.session;
+        let status = visit.service.status_in(db, session)?;
         let open = db.open_turns(session.key)?;
         let mut queued = Vec::new();
         for turn in open.iter().filter(|turn| turn.attempt == 0 && turn.number > 1) {
@@ -60,28 +61,25 @@ impl Regions {
             );
             queued.push((Author::new(turn.origin, turn.terms.user_id.as_deref(), turn.terms.source), text));
         }
-        let doing = match open.first() {
-            Some(turn) if turn.state == State::Ready => {
-                agent.hold(db)?.map(|why| format::sentence(&why)).or(doing(turn))
-            }
-            turn => turn.and_then(doing),
-        };
+        let doing = status.waiting_for.as_deref().map(format::sentence).or_else(|| doing(open.first()?));
         let result = status.deliverable_status.as_deref();
         Ok(Self {
-            status: Status { badge: Badge::of_session(status.turn_state, result, status.pending_input.is_some()) },
+            status: StatusRegion {
+                badge: Badge::of_session(status.turn_state, result, status.pending_input.is_some()),
+            },
             activity: Activity { doing, queued },
             controls: Controls { status },
             variants: VariantsPanel::load(db, visit)?,
-            work: Work::load(db, visit)?,
-            deliveries: Deliveries::load(db, visit)?,
-            links: Links::load(db, visit)?,
-            spending: Spending::load(db, visit)?,
+            work: WorkPanel::load(db, visit, workspace)?,
+            deliveries: DeliveriesPanel::load(db, visit)?,
+            links: LinksPanel::load(db, visit)?,
+            spending: SpendingPanel::load(db, visit)?,
         })
     }
 
     /// Whether something may change soon that no event will announce.
-    pub fn is_restless(&self) -> bool {
-        self.activity.doing.is_some() || self.deliveries.is_due_by(Timestamp::now() + super::live::HORIZON)
+    pub fn needs_polling(&self) -> bool {
+        self.activity.doing.is_some() || self.deliveries.is_due_by(Timestamp::now() + super::live::POLL_HORIZON)
     }
 
     /// Each region's id and HTML.

@@ -5,25 +5,20 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 
 use super::{assets, format};
-use crate::service::Error;
+use crate::service::{Error, blocking};
+use crate::web::status_of;
 
-pub type Outcome<T = Response> = Result<T, Problem>;
+pub type PageResult<T = Response> = Result<T, PageError>;
 
-pub enum Problem {
+pub enum PageError {
     /// Signing in would cure it, and then lead back to this path.
     SignIn(String),
     Refused(Error),
 }
 
-impl From<Error> for Problem {
+impl From<Error> for PageError {
     fn from(error: Error) -> Self {
         Self::Refused(error)
-    }
-}
-
-impl From<crate::store::Error> for Problem {
-    fn from(error: crate::store::Error) -> Self {
-        Self::Refused(error.into())
     }
 }
 
@@ -34,7 +29,7 @@ pub struct ProblemPage<'a> {
     pub message: &'a str,
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         let error = match self {
             Self::SignIn(next) if next == "/" => return Redirect::to("/sign-in").into_response(),
@@ -50,7 +45,7 @@ impl IntoResponse for Problem {
             Error::Internal => "Something went wrong",
             _ => "That did not work",
         };
-        refusal(&error, &ProblemPage { title, message: &explain(&error) })
+        refusal(&error, page(&ProblemPage { title, message: &explain(&error) }))
     }
 }
 
@@ -59,7 +54,8 @@ pub fn explain(error: &Error) -> String {
     match error {
         Error::Unauthorized => "Your sign-in or link has ended. Sign in again to go on.".into(),
         // It starts with a field's exact name.
-        Error::Invalid(message) => message.clone(),
+        Error::Invalid(_) => error.to_string(),
+        Error::StaleQuestion => "That question is no longer open, so nothing was sent.".into(),
         error => format::sentence(&error.to_string()),
     }
 }
@@ -71,9 +67,13 @@ pub fn page(template: &impl Template) -> Response {
     }
 }
 
-/// A page that shows `error`, with its status.
-pub fn refusal(error: &Error, template: &impl Template) -> Response {
-    let status = StatusCode::from_u16(error.class().0).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+/// Renders off the async workers, for a page whose size grows with what it shows.
+pub async fn large_page(template: impl Template + Send + 'static) -> PageResult {
+    Ok(blocking(move || Ok(page(&template))).await?)
+}
+
+/// Gives a page that shows `error` that error's status.
+pub fn refusal(error: &Error, page: Response) -> Response {
     let retry = matches!(error, Error::RateLimited(_)).then_some([("retry-after", "60")]);
-    (status, retry, page(template)).into_response()
+    (status_of(error), retry, page).into_response()
 }

@@ -5,10 +5,10 @@ use axum::extract::RawQuery;
 
 use super::form::parameter;
 use super::list::Filters;
-use super::panel::{self, Tools};
+use super::panel::{self, ToolsPanel};
 use super::regions::Regions;
-use super::reply::{Outcome, page};
-use super::transcript::Stretch;
+use super::reply::{PageResult, large_page};
+use super::transcript::TranscriptRange;
 use super::visit::Visit;
 use super::{assets, format};
 use crate::service::{Error, Result};
@@ -24,7 +24,7 @@ pub struct SessionPage {
     /// Where live updates take over; `None` on a page of older messages.
     cursor: Option<MessageId>,
     regions: Regions,
-    tools: Tools,
+    tools: ToolsPanel,
     /// The list that the reader came from, and the sessions above and below this one in it.
     list: String,
     neighbours: [Option<String>; 2],
@@ -35,22 +35,22 @@ pub struct SessionPage {
 
 impl SessionPage {
     pub async fn load(visit: Visit, filters: Filters, before: Option<MessageId>) -> Result<Self> {
-        let tools = Tools::of(&visit).await;
+        let tools = ToolsPanel::of(&visit).await;
         // A link may have picked up parameters that are no filters of ours.
         let filters = if filters.query().is_ok() { filters } else { Filters::default() };
         let neighbours = match visit.viewer.is_member() && visit.session.parent.is_none() {
             true => filters.neighbours(&visit.service, visit.session.key).await?,
             false => Default::default(),
         };
-        let store = visit.service.store.clone();
-        let page = store.read(move |db| {
-            let stretch = Stretch::page(db, &visit, before)?;
+        let (service, workspace) = (visit.service.clone(), visit.workspace().await);
+        let page = service.read(move |db| {
+            let range = TranscriptRange::page(db, &visit, before)?;
             Ok(Self {
                 base: visit.path(),
-                blocks: stretch.render(db, &visit)?,
-                earlier: stretch.earlier(),
-                cursor: before.is_none().then(|| stretch.cursor()),
-                regions: Regions::load(db, &visit)?,
+                blocks: range.render(db, &visit)?,
+                earlier: range.earlier(),
+                cursor: before.is_none().then(|| range.cursor()),
+                regions: Regions::load(db, &visit, workspace)?,
                 tools,
                 list: format!("/{}", filters.suffix()),
                 neighbours,
@@ -59,7 +59,7 @@ impl SessionPage {
                 visit,
             })
         });
-        Ok(page.await?)
+        page.await
     }
 
     pub fn with_draft(self, draft: &str, problem: String) -> Self {
@@ -67,8 +67,8 @@ impl SessionPage {
     }
 }
 
-pub async fn show(visit: Visit, RawQuery(query): RawQuery) -> Outcome {
+pub async fn show(visit: Visit, RawQuery(query): RawQuery) -> PageResult {
     let before = parameter(query.as_deref(), "before").map(MessageId::try_from).transpose();
     let before = before.map_err(|why| Error::invalid("before", why))?;
-    Ok(page(&SessionPage::load(visit, Filters::parse(query.as_deref()), before).await?))
+    large_page(SessionPage::load(visit, Filters::parse(query.as_deref()), before).await?).await
 }

@@ -11,8 +11,8 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::form::{Form, parameter};
-use super::reply::{Outcome, ProblemPage, explain, page, refusal};
-use super::{App, assets, attempts, cookies, format};
+use super::reply::{PageResult, ProblemPage, explain, page, refusal};
+use super::{EditorState, assets, attempts, cookies, format};
 use crate::service::access::SIGN_IN_LIFETIME;
 use crate::service::keys::Hash;
 use crate::service::{Error, Service};
@@ -44,7 +44,7 @@ fn enter(service: &Service, token: &SecretString, next: &str) -> Response {
         .into_response()
 }
 
-pub async fn form(State(editor): App, RawQuery(query): RawQuery) -> Response {
+pub async fn form(State(editor): EditorState, RawQuery(query): RawQuery) -> Response {
     let asked = parameter(query.as_deref(), "next");
     let next = destination(asked.as_deref());
     let remember =
@@ -53,7 +53,7 @@ pub async fn form(State(editor): App, RawQuery(query): RawQuery) -> Response {
 }
 
 pub async fn by_key(
-    State(editor): App,
+    State(editor): EditorState,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
     form: Form,
@@ -70,8 +70,10 @@ pub async fn by_key(
     };
     match signed_in {
         Ok(token) => enter(&editor.service, &token, next),
-        Err(error @ Error::Unauthorized) => refusal(&error, &SignInPage { next, problem: "That is not a valid key." }),
-        Err(error) => refusal(&error, &SignInPage { next, problem: &explain(&error) }),
+        Err(error @ Error::Unauthorized) => {
+            refusal(&error, page(&SignInPage { next, problem: "That is not a valid key." }))
+        }
+        Err(error) => refusal(&error, page(&SignInPage { next, problem: &explain(&error) })),
     }
 }
 
@@ -84,19 +86,19 @@ fn dead_invitation() -> Response {
 }
 
 /// Spends nothing, since chat programs fetch the links that they are sent.
-pub async fn invitation(State(editor): App, Path(token): Path<String>) -> Outcome {
+pub async fn invitation(State(editor): EditorState, Path(token): Path<String>) -> PageResult {
     let person = editor.service.invited(Hash::of(&token)).await?;
     Ok(person.map_or_else(dead_invitation, |person| page(&InvitationPage { name: &person.name, token: token.trim() })))
 }
 
-pub async fn by_invitation(State(editor): App, Path(token): Path<String>, headers: HeaderMap) -> Outcome {
+pub async fn by_invitation(State(editor): EditorState, Path(token): Path<String>, headers: HeaderMap) -> PageResult {
     let asked = cookies::get(&headers, cookies::NEXT).map(|next| percent_decode_str(next).decode_utf8_lossy());
     let token = editor.service.accept_invitation(Hash::of(&token)).await?;
     Ok(token.map_or_else(dead_invitation, |token| enter(&editor.service, &token, destination(asked.as_deref()))))
 }
 
 /// Moves the link's token into a cookie, so that the address bar holds no secret.
-pub async fn as_guest(State(editor): App, Path(token): Path<String>) -> Outcome {
+pub async fn as_guest(State(editor): EditorState, Path(token): Path<String>) -> PageResult {
     let Some((link, session)) = editor.service.open_link(&token.as_str().into()).await? else {
         return Ok(dead_link("It has expired or was revoked. Ask whoever sent it for a new one."));
     };
@@ -106,7 +108,7 @@ pub async fn as_guest(State(editor): App, Path(token): Path<String>) -> Outcome 
     Ok((cookie, Redirect::to(&format!("/edit/{session}"))).into_response())
 }
 
-pub async fn sign_out(State(editor): App, headers: HeaderMap) -> Outcome {
+pub async fn sign_out(State(editor): EditorState, headers: HeaderMap) -> PageResult {
     if let Some(token) = cookies::credentials(&headers).sign_in {
         editor.service.sign_out(&token).await?;
     }

@@ -1,6 +1,6 @@
-//! A stretch of a session's transcript, as the blocks that the page shows.
+//! A range of a session's transcript, as the blocks that the page shows.
 //!
-//! Each block has an id that never changes, so rendering a stretch again only brings its blocks up to date.
+//! Each block has an id that never changes, so rendering a range again only brings its blocks up to date.
 
 use askama::Template;
 use serde_json::Value;
@@ -23,14 +23,14 @@ const SUMMARY_CHARS: usize = 140;
 
 #[derive(Template)]
 #[template(path = "session/block.html")]
-pub struct Block<'a> {
+pub struct TranscriptBlock<'a> {
     pub id: String,
     /// The session's page.
     base: &'a str,
-    content: Content<'a>,
+    content: BlockContent<'a>,
 }
 
-enum Content<'a> {
+enum BlockContent<'a> {
     Prompt { author: Author, at: Timestamp, text: Text, files: Vec<(&'a str, u64)> },
     Reply(Text),
     Call { call: &'a ToolCall, result: Option<(MessageId, &'a ToolResult)>, is_waiting: bool },
@@ -89,7 +89,7 @@ impl Author {
     }
 }
 
-impl Block<'_> {
+impl TranscriptBlock<'_> {
     /// A call's arguments by name, with strings as the model wrote them.
     fn arguments<'c>(&self, call: &'c ToolCall) -> Vec<(&'c str, String)> {
         let text = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into);
@@ -105,13 +105,13 @@ impl Block<'_> {
 }
 
 /// Whole steps: it never starts with a tool's result, and never ends before one.
-pub struct Stretch {
+pub struct TranscriptRange {
     messages: Vec<Message>,
     /// The message after its last, unless it reaches the present.
     next: Option<Message>,
 }
 
-impl Stretch {
+impl TranscriptRange {
     /// One page of messages, ending before `before` or at the present.
     pub fn page(db: &Db, visit: &Visit, before: Option<MessageId>) -> Result<Self> {
         let key = visit.session.key;
@@ -145,7 +145,8 @@ impl Stretch {
 
     /// Each block's id and HTML, in order.
     pub fn render(&self, db: &Db, visit: &Visit) -> Result<Vec<(String, String)>> {
-        let (key, mut writer) = (visit.session.key, Writer { db, visit, base: visit.path(), blocks: Vec::new() });
+        let (key, mut renderer) =
+            (visit.session.key, BlockRenderer { db, visit, base: visit.path(), blocks: Vec::new() });
         let Some(first) = self.messages.first() else { return Ok(Vec::new()) };
         let last_turn = match &self.next {
             Some(next) => next.turn,
@@ -155,22 +156,22 @@ impl Stretch {
             let (turn, milestones) = (db.turn(key, number)?, db.milestones(key, number)?);
             let own = |limit: u32| self.messages.partition_point(|message| message.turn < limit);
             let next = self.next.as_ref().filter(|next| next.turn == number);
-            writer.turn(&turn, &self.messages[own(number)..own(number + 1)], &milestones, next)?;
+            renderer.turn(&turn, &self.messages[own(number)..own(number + 1)], &milestones, next)?;
         }
-        Ok(writer.blocks)
+        Ok(renderer.blocks)
     }
 }
 
-struct Writer<'a> {
+struct BlockRenderer<'a> {
     db: &'a Db<'a>,
     visit: &'a Visit,
     base: String,
     blocks: Vec<(String, String)>,
 }
 
-impl Writer<'_> {
-    fn push(&mut self, id: String, content: Content) {
-        let block = Block { id, base: &self.base, content };
+impl BlockRenderer<'_> {
+    fn push(&mut self, id: String, content: BlockContent) {
+        let block = TranscriptBlock { id, base: &self.base, content };
         let html = block.to_string();
         self.blocks.push((block.id, html));
     }
@@ -192,7 +193,7 @@ impl Writer<'_> {
             // Stopped while it was queued, so its message never entered the transcript.
             for (index, draft) in self.db.drafts(turn.session, turn.number)?.iter().enumerate() {
                 let text = Text::new(&split_attachments(&draft.parts).0, None, Markup::plain);
-                let prompt = Content::Prompt {
+                let prompt = BlockContent::Prompt {
                     author: self.author(turn, origin),
                     at: turn.accepted_at,
                     text,
@@ -220,7 +221,7 @@ impl Writer<'_> {
             }
         }
         if turn.state == State::Done && next.is_none() {
-            self.push(format!("turn-{}-end", turn.number), Content::Ending(turn));
+            self.push(format!("turn-{}-end", turn.number), BlockContent::Ending(turn));
         }
         Ok(())
     }
@@ -236,16 +237,20 @@ impl Writer<'_> {
         let (message, (text, files)) = (&step[0], split_attachments(&step[0].parts));
         if message.role == Role::User {
             let text = Text::new(&text, Some(message.id), Markup::plain);
-            let prompt = Content::Prompt { author: self.author(turn, origin), at: message.created_at, text, files };
+            let prompt =
+                BlockContent::Prompt { author: self.author(turn, origin), at: message.created_at, text, files };
             self.push(message.id.to_string(), prompt);
         } else if !text.trim().is_empty() {
-            self.push(message.id.to_string(), Content::Reply(Text::new(&text, Some(message.id), Markup::markdown)));
+            self.push(
+                message.id.to_string(),
+                BlockContent::Reply(Text::new(&text, Some(message.id), Markup::markdown)),
+            );
         }
         for (index, part) in message.parts.iter().enumerate() {
             let content = match part {
                 Part::ToolCall(call) => self.call(turn, call, &step[1..], during),
                 Part::DataDeliverable { data } => {
-                    Content::Card(Box::new(Card::load(self.db, &self.visit.session, turn, message.id, data)?))
+                    BlockContent::Card(Box::new(Card::load(self.db, &self.visit.session, turn, message.id, data)?))
                 }
                 Part::Text { .. } | Part::ToolResult(_) => continue,
             };
@@ -260,7 +265,7 @@ impl Writer<'_> {
         call: &'a ToolCall,
         results: &'a [Message],
         during: &[Milestone],
-    ) -> Content<'a> {
+    ) -> BlockContent<'a> {
         let mut results = results.iter().filter_map(|message| Some((message.id, message.result()?)));
         let result = results.find(|(_, result)| result.call_id == call.call_id);
         let open = turn.question().filter(|question| result.is_none() && question.call_id == call.call_id);
@@ -271,7 +276,7 @@ impl Writer<'_> {
         let answered = answered.filter(|_| result.is_some_and(|(_, result)| !result.is_error));
         match call.input["question"].as_str() {
             Some(question) if call.name == QUESTION_TOOL && (open.is_some() || answered.is_some()) => {
-                Content::Question {
+                BlockContent::Question {
                     text: Markup::markdown(question),
                     open,
                     can_answer: self.visit.can_join(),
@@ -281,12 +286,12 @@ impl Writer<'_> {
                     }),
                 }
             }
-            _ => Content::Call { call, result, is_waiting: !turn.progress.begun.contains(&call.call_id) },
+            _ => BlockContent::Call { call, result, is_waiting: !turn.progress.begun.contains(&call.call_id) },
         }
     }
 }
 
-fn remark(what: &Happening) -> Option<Content<'_>> {
+fn remark(what: &Happening) -> Option<BlockContent<'_>> {
     let (tone, icon, title, detail) = match what {
         Happening::Started { .. } | Happening::Answered { .. } => return None,
         Happening::Retrying { error, attempt } => {
@@ -305,5 +310,5 @@ fn remark(what: &Happening) -> Option<Content<'_>> {
             },
         ),
     };
-    Some(Content::Remark { tone, icon, title, detail })
+    Some(BlockContent::Remark { tone, icon, title, detail })
 }

@@ -6,13 +6,14 @@ use axum::response::{IntoResponse, Redirect, Response};
 
 use super::badge::Badge;
 use super::form::Form;
-use super::reply::{Outcome, page};
+use super::reply::{PageResult, large_page};
 use super::visit::Visit;
-use super::{App, Editor, assets, downloads, format};
-use crate::service::{SCRIPT_TYPE, Variants, untrusted_headers};
+use super::{Editor, EditorState, assets, downloads, format};
+use crate::service::Variants;
 use crate::session::SessionId;
 use crate::session::variant::{Subject, TestRun, TestStatus, Variant};
 use crate::store::{self, Db};
+use crate::web::{SCRIPT_TYPE, untrusted_headers};
 
 #[derive(Template)]
 #[template(path = "variants_panel.html")]
@@ -70,31 +71,39 @@ struct VariantsPage {
     all: Variants,
 }
 
-pub async fn show(visit: Visit) -> Outcome {
-    let (service, session) = (visit.service.clone(), visit.session.key);
-    let all = visit.service.store.read(move |db| service.variants(db, session)).await?;
-    Ok(page(&VariantsPage { base: visit.path(), visit, all }))
+pub async fn show(visit: Visit) -> PageResult {
+    let all = visit.service.variants(visit.session.id.clone()).await?;
+    large_page(VariantsPage { base: visit.path(), visit, all }).await
 }
 
-pub async fn download(visit: Visit, Path((_, id)): Path<(SessionId, u32)>) -> Outcome {
+pub async fn download(visit: Visit, Path((_, id)): Path<(SessionId, u32)>) -> PageResult {
     let (script, name) = visit.service.variant_script(&visit.session, id).await?;
     Ok((untrusted_headers(SCRIPT_TYPE), downloads::save_as(&name), script).into_response())
 }
 
-pub async fn publish(State(editor): App, visit: Visit, Path((_, id)): Path<(SessionId, u32)>, form: Form) -> Outcome {
+pub async fn publish(
+    State(editor): EditorState,
+    visit: Visit,
+    Path((_, id)): Path<(SessionId, u32)>,
+    form: Form,
+) -> PageResult {
     visit.viewer.member()?;
     let paths: Vec<_> = form.raw("paths").split([',', ' ', '\n']).map(String::from).collect();
     let published = visit.service.publish(&visit.session, id, &paths).await?;
     Ok(done(&editor, &visit, &format!("#{}", published.token)))
 }
 
-pub async fn withdraw(State(editor): App, visit: Visit, Path((_, token)): Path<(SessionId, String)>) -> Outcome {
+pub async fn withdraw(
+    State(editor): EditorState,
+    visit: Visit,
+    Path((_, token)): Path<(SessionId, String)>,
+) -> PageResult {
     visit.viewer.member()?;
     visit.service.withdraw(&visit.session, token).await?;
     Ok(done(&editor, &visit, ""))
 }
 
 fn done(editor: &Editor, visit: &Visit, fragment: &str) -> Response {
-    let _ = editor.nudges.send(visit.session.key);
+    let _ = editor.changes.send(visit.session.key);
     Redirect::to(&format!("{}/variants{fragment}", visit.path())).into_response()
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::request::Parts;
 
-use super::reply::{Outcome, Problem};
+use super::reply::{PageError, PageResult};
 use super::{Editor, cookies};
+use crate::sandbox::Listing;
 use crate::service::access::{Credentials, Member, Viewer};
 use crate::service::{Error, Service};
 use crate::session::SessionId;
 use crate::store::Session;
 
-/// Someone of the team.
+/// A signed-in member of the team.
 pub struct SignedIn(pub Member);
 
 /// A member or a guest, at the session that the path's `{id}` names.
@@ -24,26 +25,26 @@ pub struct Visit {
     credentials: Credentials,
 }
 
-fn refuse(error: Error, request: &Parts) -> Problem {
+fn refuse(error: Error, request: &Parts) -> PageError {
     match (error, request.uri.path_and_query()) {
-        (Error::Unauthorized, Some(path)) if request.method.is_safe() => Problem::SignIn(path.to_string()),
+        (Error::Unauthorized, Some(path)) if request.method.is_safe() => PageError::SignIn(path.to_string()),
         (error, _) => error.into(),
     }
 }
 
 impl FromRequestParts<Arc<Editor>> for SignedIn {
-    type Rejection = Problem;
+    type Rejection = PageError;
 
-    async fn from_request_parts(request: &mut Parts, editor: &Arc<Editor>) -> Outcome<Self> {
+    async fn from_request_parts(request: &mut Parts, editor: &Arc<Editor>) -> PageResult<Self> {
         let member = editor.service.member(&cookies::credentials(&request.headers)).await;
         member.map(Self).map_err(|error| refuse(error, request))
     }
 }
 
 impl FromRequestParts<Arc<Editor>> for Visit {
-    type Rejection = Problem;
+    type Rejection = PageError;
 
-    async fn from_request_parts(request: &mut Parts, editor: &Arc<Editor>) -> Outcome<Self> {
+    async fn from_request_parts(request: &mut Parts, editor: &Arc<Editor>) -> PageResult<Self> {
         let segments = RawPathParams::from_request_parts(request, editor).await.ok();
         let id = segments.iter().flatten().find(|(name, _)| *name == "id").ok_or(Error::NotFound("session"))?.1;
         let credentials = cookies::credentials(&request.headers);
@@ -65,8 +66,13 @@ impl Visit {
         self.session.parent.is_none() && self.viewer.sender().is_ok()
     }
 
+    /// Read before a snapshot is taken, so that no connection is held during the walk.
+    pub async fn workspace(&self) -> Listing {
+        self.service.list_workspace(&self.session).await.unwrap_or_default()
+    }
+
     /// False once the sign-in or link has ended, or the session is gone.
-    pub async fn still_holds(&self) -> bool {
+    pub async fn is_still_allowed(&self) -> bool {
         self.service.view(&self.credentials, self.session.id.clone()).await.is_ok()
     }
 }

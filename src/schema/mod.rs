@@ -63,11 +63,6 @@ impl Schema {
         })
     }
 
-    /// Whether [`Self::compile`] would have no work to do.
-    pub fn is_cached(text: &str) -> bool {
-        COMPILED.get(text).is_some()
-    }
-
     /// A schema and its projection, if both are at hand without any work.
     pub fn cached(text: &str, rules: &Rules) -> Option<(Arc<Self>, Arc<Plan>)> {
         let schema = COMPILED.get(text)?;

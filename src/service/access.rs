@@ -15,7 +15,7 @@ pub(super) const MAX_NAME_CHARS: usize = 80;
 /// What someone who signed in with the key in the environment is called.
 const OPERATOR: &str = "operator";
 
-/// Someone of the team. They see every session.
+/// A signed-in member of the team. They see every session.
 #[derive(Clone, Debug)]
 pub struct Member {
     pub name: String,
@@ -116,7 +116,7 @@ impl Service {
 
     /// Looks at a one-time link without using it up.
     pub async fn invited(&self, invitation: Hash) -> Result<Option<Person>> {
-        Ok(self.store.read(move |db| db.invited(&invitation.0)).await?)
+        self.read(move |db| db.invited(&invitation.0)).await
     }
 
     /// Uses up a one-time link, and returns the token for the browser to keep.

@@ -1,13 +1,15 @@
 //! Why a call was refused, in words fit for the caller.
 
+use std::fmt;
+
 use crate::sandbox::FileError;
 use crate::store;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// Starts with the path of the field at fault.
-    #[error("{0}")]
-    Invalid(String),
+    /// Every field at fault. Its message is that of the first.
+    #[error("{}", .0.first().map(FieldError::to_string).unwrap_or_default())]
+    Invalid(Vec<FieldError>),
     #[error("send a valid API key as `Authorization: Bearer KEY` or `X-Jarvis-Api-Key: KEY`")]
     Unauthorized,
     #[error("{0}")]
@@ -15,8 +17,8 @@ pub enum Error {
     /// The kind of thing that was not found.
     #[error("there is no such {0}")]
     NotFound(&'static str),
-    #[error("this address does not take that method")]
-    MethodNotAllowed,
+    #[error("inputId: that question is no longer open")]
+    StaleQuestion,
     #[error("{0}")]
     Conflict(String),
     #[error("{0}")]
@@ -29,33 +31,37 @@ pub enum Error {
     Internal,
 }
 
+#[derive(Clone, Debug)]
+pub struct FieldError {
+    /// Such as `files[1].path`.
+    pub path: String,
+    pub problem: String,
+}
+
+impl FieldError {
+    pub fn new(path: &str, problem: impl fmt::Display) -> Self {
+        Self { path: path.into(), problem: problem.to_string() }
+    }
+}
+
+impl fmt::Display for FieldError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The wire contract has one message that goes on with the field's value in brackets, and no colon.
+        write!(f, "{}{} {}", self.path, if self.problem.starts_with('(') { "" } else { ":" }, self.problem)
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     /// Logs the cause, which the caller does not get.
-    pub fn internal(cause: impl std::fmt::Display) -> Self {
+    pub fn internal(cause: impl fmt::Display) -> Self {
         tracing::error!(cause = ?cause.to_string(), "a request failed");
         Self::Internal
     }
 
-    pub fn invalid(field: &str, problem: impl std::fmt::Display) -> Self {
-        Self::Invalid(format!("{field}: {problem}"))
-    }
-
-    /// The HTTP status and the public code.
-    pub fn class(&self) -> (u16, &'static str) {
-        match self {
-            Self::Invalid(_) => (400, "invalid_request"),
-            Self::Unauthorized => (401, "unauthorized"),
-            Self::Forbidden(_) => (403, "forbidden"),
-            Self::NotFound(_) => (404, "not_found"),
-            Self::MethodNotAllowed => (405, "method_not_allowed"),
-            Self::Conflict(_) => (409, "conflict"),
-            Self::TooLarge(_) => (413, "payload_too_large"),
-            Self::RateLimited(_) => (429, "rate_limited"),
-            Self::Internal => (500, "internal"),
-            Self::Unavailable(_) => (503, "unavailable"),
-        }
+    pub fn invalid(path: &str, problem: impl fmt::Display) -> Self {
+        Self::Invalid(vec![FieldError::new(path, problem)])
     }
 }
 
@@ -74,7 +80,7 @@ impl From<store::Error> for Error {
 impl From<store::Refusal> for Error {
     fn from(refusal: store::Refusal) -> Self {
         match refusal {
-            store::Refusal::StaleQuestion => Self::Conflict(refusal.to_string()),
+            store::Refusal::StaleQuestion => Self::StaleQuestion,
             store::Refusal::QueueFull => Self::RateLimited(refusal.to_string()),
         }
     }

@@ -24,7 +24,7 @@ fn gather(db: &Db, session: Session) -> store::Result<Export> {
     let mut secrets = secrets_of(&session.profile);
     secrets.extend(db.publications(session.key)?.into_iter().map(|publication| publication.token));
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    let secrets = Secrets(secrets);
+    let secrets = SecretFilter(secrets);
 
     let (mut messages, mut deliverables) = (Vec::new(), Vec::new());
     for Message { id, role, turn, created_at, mut parts, .. } in db.messages(session.key, MessageId(0), u32::MAX)? {
@@ -88,9 +88,9 @@ fn secrets_of(profile: &Profile) -> Vec<String> {
 }
 
 /// Longest first, since one may hold another.
-struct Secrets(Vec<String>);
+struct SecretFilter(Vec<String>);
 
-impl Secrets {
+impl SecretFilter {
     fn clear(&self, text: &mut String) {
         for secret in &self.0 {
             if text.contains(secret) {

@@ -15,10 +15,6 @@ pub(super) const MAX_OPEN_STREAMS: usize = 10_000;
 const HEARTBEAT: Duration = Duration::from_secs(15);
 const REPLAY_PAGE: u32 = 256;
 
-/// The last two keep a reverse proxy from holding events back.
-pub const STREAM_HEADERS: [(&str, &str); 3] =
-    [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
-
 pub enum Tick {
     Frames(Vec<Arc<Frame>>),
     /// Comes every 15 s, however busy the stream: the time to check that the reader may still read.
@@ -106,7 +102,7 @@ impl Service {
         let open =
             open.map_err(|_| Error::RateLimited(format!("{MAX_OPEN_STREAMS} streams are open, which is the limit")))?;
         let hub = self.store.hub().clone();
-        let opened = self.store.peek(move |db| {
+        let opened = self.store.read(move |db| {
             let cursor = match find(db)? {
                 Ok(cursor) => cursor,
                 Err(error) => return Ok(Err(error)),

@@ -39,7 +39,7 @@ impl Service {
         if self.settings.environment_key == Some(key) {
             return Ok(Caller::default());
         }
-        let found = self.store.peek(move |db| db.live_key_by_hash(&key.0)).await?;
+        let found = self.read(move |db| db.live_key_by_hash(&key.0)).await?;
         found.map(|key| Caller { key_id: Some(key.id), grants: key.grants }).ok_or(Error::Unauthorized)
     }
 }

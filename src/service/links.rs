@@ -59,13 +59,17 @@ impl Service {
         Ok((added.await??, format!("/guest/{}", token.expose_secret()).into()))
     }
 
+    pub async fn links(&self, id: SessionId) -> Result<Vec<Link>> {
+        self.read_session(id, |db, session| db.links(session.key)).await
+    }
+
     /// The link that `token` stands for while it is in force, and its session.
     pub async fn open_link(&self, token: &SecretString) -> Result<Option<(Link, SessionId)>> {
         let hashes = self.token_hashes(token);
-        let found = self.store.read(move |db| {
+        self.read(move |db| {
             db.live_link(&hashes)?.map(|link| db.session(link.session).map(|session| (link, session.id))).transpose()
-        });
-        Ok(found.await?)
+        })
+        .await
     }
 
     /// Ends one link, or with no `id` all of the session's, and says how many there were.

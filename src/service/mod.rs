@@ -8,9 +8,10 @@ mod files;
 mod intake;
 pub mod keys;
 mod links;
+mod listing;
 mod published;
+pub mod request;
 mod sessions;
-mod upload;
 mod variants;
 
 use std::sync::Arc;
@@ -18,25 +19,29 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, watch};
 use url::Url;
 
-pub use error::{Error, Result};
+pub use error::{Error, FieldError, Result};
 pub use export::export;
-pub use feed::{Feed, STREAM_HEADERS, Tick};
-pub use files::{MAX_FILE_BYTES, OpenFile, WorkspaceItem, untrusted_headers};
-pub use intake::{Body, MAX_REQUEST_BYTES, Sender, shapes};
+pub use feed::{Feed, Tick};
+pub use files::{MAX_FILE_BYTES, OpenFile, WorkspaceItem};
+pub use intake::Sender;
 pub use keys::Caller;
 pub use links::NewLink;
-pub use sessions::{ListQuery, Page};
-pub use upload::read_body;
-pub use variants::{Published, SCRIPT_TYPE, Variants};
+pub use listing::{ListParameters, ListQuery, Paged, Paging};
+pub use sessions::SessionDetails;
+pub use variants::{Published, Variants};
 
 use crate::agent::Agent;
 use crate::net::Guard;
-use crate::store::Store;
+use crate::sandbox::Folders;
+use crate::store::{self, Db, Store};
+use crate::tools::Toolbox;
 
 pub struct Settings {
     /// The hash of `ERRAND_API_KEY`.
     pub environment_key: Option<keys::Hash>,
     pub public_url: Option<Url>,
+    /// Where people reach this server, with no slash at the end.
+    pub origin: String,
     /// Where a session may pin the house MCP server.
     pub jarvis_hosts: Vec<String>,
     pub guard: Arc<Guard>,
@@ -44,21 +49,35 @@ pub struct Settings {
 
 pub struct Service {
     pub settings: Settings,
-    pub store: Store,
-    pub agent: Arc<Agent>,
+    store: Store,
+    workspaces: Folders,
+    evidence: Folders,
+    /// Asked only which tools a profile gets.
+    toolbox: Arc<Toolbox>,
+    agent: Arc<Agent>,
     streams: Arc<Semaphore>,
     stopping: watch::Sender<bool>,
 }
 
 impl Service {
-    pub fn new(settings: Settings, agent: Arc<Agent>) -> Arc<Self> {
-        Arc::new(Self {
-            settings,
-            store: agent.toolbox.store.clone(),
-            agent,
-            streams: Arc::new(Semaphore::new(feed::MAX_OPEN_STREAMS)),
-            stopping: watch::Sender::new(false),
-        })
+    pub fn new(
+        settings: Settings,
+        store: Store,
+        workspaces: Folders,
+        evidence: Folders,
+        toolbox: Arc<Toolbox>,
+        agent: Arc<Agent>,
+    ) -> Arc<Self> {
+        let (streams, stopping) = (Arc::new(Semaphore::new(feed::MAX_OPEN_STREAMS)), watch::Sender::new(false));
+        Arc::new(Self { settings, store, workspaces, evidence, toolbox, agent, streams, stopping })
+    }
+
+    /// Runs `query` on one snapshot, for a view that is made of many rows. Every write has a method of its own.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Db) -> store::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        Ok(self.store.read(query).await?)
     }
 
     /// Ends every stream, and interrupts every run so that the next start resumes it.
@@ -69,6 +88,6 @@ impl Service {
 }
 
 /// Runs file or CPU work off the async threads.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }

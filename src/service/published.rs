@@ -11,7 +11,7 @@ impl Service {
         let key = session.key;
         let published = self.store.write(move |tx| tx.publish(key, bundle)).await?;
         let published = published.map_err(|full| Error::Conflict(full.to_string()))?;
-        Ok(Published::new(&published, self.agent.toolbox.hosting.origin()))
+        Ok(Published::new(&published, &self.settings.origin))
     }
 
     pub async fn withdraw(&self, session: &Session, token: String) -> Result<()> {

@@ -5,11 +5,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Error, Result, Service};
-use crate::session::Timestamp;
 use crate::session::variant::{Publication, Subject, TestRun, Variant};
+use crate::session::{SessionId, Timestamp};
 use crate::store::{self, Db, Session, SessionKey};
-
-pub const SCRIPT_TYPE: &str = "text/javascript; charset=utf-8";
 
 #[derive(Serialize, JsonSchema)]
 pub struct Variants {
@@ -67,13 +65,13 @@ impl Published {
     }
 }
 
-impl Service {
-    pub fn variants(&self, db: &Db, session: SessionKey) -> store::Result<Variants> {
+impl Variants {
+    fn read(db: &Db, session: SessionKey, origin: &str) -> store::Result<Self> {
         let (runs, publications) = (db.test_runs(session)?, db.publications(session)?);
         let newest_run = |id: Option<u32>| TestRun::newest(&runs, id).cloned();
         let published = |id: Option<u32>| -> Vec<_> {
             let own = publications.iter().filter(|publication| publication.variant_id() == id);
-            own.map(|publication| Published::new(publication, self.agent.toolbox.hosting.origin())).collect()
+            own.map(|publication| Published::new(publication, origin)).collect()
         };
         let mut by_name = IndexMap::<_, Vec<_>>::new();
         for variant in db.variants(session)? {
@@ -87,7 +85,14 @@ impl Service {
             });
         }
         let variants = by_name.into_iter().map(|(name, versions)| Named { name, versions }).collect();
-        Ok(Variants { variants, sites: published(None), tests: newest_run(None) })
+        Ok(Self { variants, sites: published(None), tests: newest_run(None) })
+    }
+}
+
+impl Service {
+    pub async fn variants(&self, id: SessionId) -> Result<Variants> {
+        let origin = self.settings.origin.clone();
+        self.read_session(id, move |db, session| Variants::read(db, session.key, &origin)).await
     }
 
     pub(super) async fn variant(&self, session: &Session, id: u32) -> Result<Variant> {

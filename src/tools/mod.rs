@@ -22,6 +22,7 @@ mod transcript;
 pub use context::Context;
 pub use delegation::{AgentOrder, Delegate};
 pub use documents::converter_main;
+pub use editing::Hosting;
 pub use search::SearchService;
 pub use skills::{Skill, discover as discover_skills};
 pub use tool::{Builtin, Command, Effect, Facility, Output, Tool, ToolError, ToolOutcome, Touches};

@@ -197,7 +197,9 @@ export interface components {
         };
         /** @description Neither may pass the deployment's ceiling. */
         DelegationInput: {
+            /** Format: int64 */
             maxLiveChildren?: number | null;
+            /** Format: int64 */
             maxLiveBrowsers?: number | null;
         };
         Deliverable: {
@@ -283,7 +285,7 @@ export interface components {
             success: false;
             error: string;
             /** @enum {string} */
-            code: "unauthorized" | "not_found" | "method_not_allowed" | "internal" | "invalid_request" | "forbidden" | "conflict" | "payload_too_large" | "rate_limited" | "unavailable";
+            code: "invalid_request" | "unauthorized" | "forbidden" | "not_found" | "method_not_allowed" | "conflict" | "payload_too_large" | "rate_limited" | "internal" | "unavailable";
         };
         Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputAnsweredEvent"] | components["schemas"]["McpSkippedEvent"] | components["schemas"]["CompactionStartedEvent"] | components["schemas"]["CompactionCompletedEvent"] | components["schemas"]["AgentSpawnedEvent"] | components["schemas"]["AgentCompletedEvent"] | components["schemas"]["DeliverableReadyEvent"] | components["schemas"]["DeliverableFailedEvent"] | components["schemas"]["RunRetryingEvent"] | components["schemas"]["RunCompletedEvent"];
         Evidence: {
@@ -417,8 +419,12 @@ export interface components {
         };
         /** @description What this request may spend, its sub-agents included. */
         LimitsInput: {
-            /** @description Ends the tool work. The deliverable is still collected. */
+            /**
+             * Format: int64
+             * @description Ends the tool work. The deliverable is still collected.
+             */
             maxSteps?: number | null;
+            /** Format: int64 */
             maxTokens?: number | null;
             /**
              * Format: double
@@ -482,6 +488,7 @@ export interface components {
         McpServerInput: {
             url: string;
             type?: components["schemas"]["McpTransport"] | null;
+            /** @description Headers or cookies, by name. */
             headers?: {
                 [key: string]: string;
             } | null;
@@ -528,7 +535,7 @@ export interface components {
             /** @enum {string} */
             role: "user" | "assistant";
             parts: {
-                /** @constant */
+                /** @enum {string} */
                 type: "text";
                 text: string;
             }[];
@@ -914,9 +921,11 @@ export interface components {
         SiteAuthInput: {
             origin: string;
             basic?: components["schemas"]["BasicAuthInput"] | null;
+            /** @description Headers or cookies, by name. */
             headers?: {
                 [key: string]: string;
             } | null;
+            /** @description Headers or cookies, by name. */
             cookies?: {
                 [key: string]: string;
             } | null;
@@ -1090,6 +1099,7 @@ export interface components {
             userId?: string;
             source?: components["schemas"]["Source"];
             q?: string;
+            /** Format: int64 */
             limit?: number;
             cursor?: string;
         };

@@ -1,12 +1,12 @@
 //! What each type in a handler's signature adds to its operation.
 
+use axum::Extension;
 use axum::extract::State;
-use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use super::Operation;
-use crate::api::reply::{Path, Posted, Query, Reply, Status};
+use crate::api::reply::{JsonBody, JsonReply, Path, Query, WithStatus};
 use crate::service::Result;
 
 pub trait Describe {
@@ -34,6 +34,27 @@ macro_rules! signatures {
 }
 
 signatures!(() (A) (A B) (A B C) (A B C D) (A B C D E));
+
+/// Declares a reply that is not a JSON object of ours: a wrapped response, and what the description says of it.
+macro_rules! described_reply {
+    ($name:ident, $describe:expr) => {
+        pub struct $name(axum::response::Response);
+
+        impl axum::response::IntoResponse for $name {
+            fn into_response(self) -> axum::response::Response {
+                self.0
+            }
+        }
+
+        impl $crate::api::openapi::Describe for $name {
+            fn describe(operation: &mut $crate::api::openapi::Operation) {
+                let describe: fn(&mut $crate::api::openapi::Operation) = $describe;
+                describe(operation);
+            }
+        }
+    };
+}
+pub(in crate::api) use described_reply;
 
 impl<T> Describe for State<T> {}
 
@@ -72,12 +93,12 @@ fn without_null(mut schema: Value) -> Value {
     schema
 }
 
-impl<Shape: JsonSchema> Describe for Posted<Shape> {
+impl<T: JsonSchema> Describe for JsonBody<T> {
     fn describe(operation: &mut Operation) {
-        let schema = operation.request_schema::<Shape>();
+        let schema = operation.request_schema::<T>();
         operation.body("application/json", schema);
         // No body counts as an empty object.
-        let shape = Shape::json_schema(&mut operation.requests);
+        let shape = T::json_schema(&mut operation.requests);
         operation.json["requestBody"]["required"] =
             shape.get("required").or(shape.get("minProperties")).is_some().into();
     }
@@ -89,16 +110,16 @@ impl<T: Describe> Describe for Result<T> {
     }
 }
 
-impl<const CODE: u16, T: Describe> Describe for Status<CODE, T> {
+impl<const CODE: u16, T: Describe> Describe for WithStatus<CODE, T> {
     fn describe(operation: &mut Operation) {
         operation.status = CODE;
         T::describe(operation);
     }
 }
 
-impl<T: JsonSchema> Describe for Json<Reply<T>> {
+impl<T: JsonSchema> Describe for JsonReply<T> {
     fn describe(operation: &mut Operation) {
-        let schema = operation.reply_schema::<Reply<T>>();
+        let schema = operation.reply_schema::<JsonReply<T>>();
         operation.reply(if operation.status == 202 { "Accepted." } else { "Done." }, "application/json", schema);
     }
 }

@@ -6,19 +6,19 @@ mod events;
 use std::sync::{Arc, OnceLock};
 
 use axum::Extension;
-use axum::body::Bytes;
 use axum::http::header;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-pub use describe::{Describe, Signature};
+pub(super) use describe::{Describe, Signature, described_reply};
 
-use super::reply::Failure;
+use super::reply::ErrorReply;
+use crate::service::{Result, blocking};
 
-pub struct Route {
+pub struct RouteEntry {
     pub method: &'static str,
     pub path: &'static str,
     pub id: &'static str,
@@ -85,10 +85,10 @@ impl Operation {
     }
 
     fn failure(&mut self) -> Value {
-        json!({ "application/json": { "schema": self.reply_schema::<Failure>() } })
+        json!({ "application/json": { "schema": self.reply_schema::<ErrorReply>() } })
     }
 
-    fn of(&mut self, route: &Route) -> Value {
+    fn of(&mut self, route: &RouteEntry) -> Value {
         self.json = json!({ "operationId": route.id, "summary": route.summary, "parameters": [], "responses": {} });
         self.status = 200;
         for name in route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
@@ -117,7 +117,7 @@ fn reference(name: &str) -> Value {
     json!({ "$ref": format!("#/components/schemas/{name}") })
 }
 
-fn describe(table: &[Route]) -> Value {
+fn describe(table: &[RouteEntry]) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut replies = settings.clone().for_serialize().into_generator();
@@ -173,32 +173,12 @@ fn tidy(schema: &mut Value) {
     }
 }
 
-/// Written out at the first request for it.
-pub struct Document {
-    table: Vec<Route>,
-    text: OnceLock<Bytes>,
-}
+described_reply!(DescriptionReply, |operation| {
+    operation.reply("OpenAPI 3.1.", "application/json", json!({ "type": "object" }));
+});
 
-impl Document {
-    pub fn new(table: Vec<Route>) -> Arc<Self> {
-        Arc::new(Self { table, text: OnceLock::new() })
-    }
-}
-
-pub struct Served(Bytes);
-
-impl IntoResponse for Served {
-    fn into_response(self) -> Response {
-        ([(header::CONTENT_TYPE, "application/json")], self.0).into_response()
-    }
-}
-
-impl Describe for Served {
-    fn describe(operation: &mut Operation) {
-        operation.reply("OpenAPI 3.1.", "application/json", json!({ "type": "object" }));
-    }
-}
-
-pub async fn serve(Extension(document): Extension<Arc<Document>>) -> Served {
-    Served(document.text.get_or_init(|| describe(&document.table).to_string().into()).clone())
+pub async fn serve(Extension(table): Extension<Arc<[RouteEntry]>>) -> Result<DescriptionReply> {
+    static TEXT: OnceLock<String> = OnceLock::new();
+    let text = blocking(move || Ok(TEXT.get_or_init(|| describe(&table).to_string()).as_str())).await?;
+    Ok(DescriptionReply(([(header::CONTENT_TYPE, "application/json")], text).into_response()))
 }

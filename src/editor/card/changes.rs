@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use serde_json::Value;
 
 use super::layout::heading;
-use super::outline::Outline;
+use super::outline::SchemaOutline;
 use crate::session::text::excerpt;
 
 /// One more is collected than is shown, to know that there are more.
@@ -21,7 +21,7 @@ pub struct Change {
     pub after: Option<String>,
 }
 
-pub fn between(before: &Value, after: &Value, outline: &Outline) -> Vec<Change> {
+pub fn between(before: &Value, after: &Value, outline: &SchemaOutline) -> Vec<Change> {
     let mut walk = Walk::default();
     walk.compare(Some(before), Some(after), outline);
     walk.changes
@@ -62,7 +62,7 @@ impl Walk {
         label: Option<String>,
         before: Option<&Value>,
         after: Option<&Value>,
-        outline: &Outline,
+        outline: &SchemaOutline,
     ) {
         let depth = self.path.len();
         self.path.extend(label);
@@ -70,7 +70,7 @@ impl Walk {
         self.path.truncate(depth);
     }
 
-    fn compare(&mut self, before: Option<&Value>, after: Option<&Value>, outline: &Outline) {
+    fn compare(&mut self, before: Option<&Value>, after: Option<&Value>, outline: &SchemaOutline) {
         match (before, after) {
             _ if self.changes.len() > MAX_CHANGES || before == after => {}
             (Some(Value::Object(before)), Some(Value::Object(after))) => {
@@ -89,7 +89,7 @@ impl Walk {
     }
 
     /// Pairs items that are equal, then those of one name, then the nameless in order.
-    fn compare_lists(&mut self, before: &[Value], after: &[Value], outline: &Outline) {
+    fn compare_lists(&mut self, before: &[Value], after: &[Value], outline: &SchemaOutline) {
         let (mut partners, mut is_taken) = (vec![None; after.len()], vec![false; before.len()]);
         let likenesses: [fn(&Value) -> Option<String>; 2] =
             [|item| Some(item.to_string()), |item| name(item).map(Into::into)];
@@ -125,7 +125,7 @@ mod tests {
 
     fn changes(before: Value, after: Value) -> Vec<String> {
         let line = |Change { place, before, after }| format!("{place}: {before:?} {after:?}");
-        between(&before, &after, &Outline::root(&json!({}))).into_iter().map(line).collect()
+        between(&before, &after, &SchemaOutline::root(&json!({}))).into_iter().map(line).collect()
     }
 
     #[test]

@@ -6,7 +6,7 @@ use askama::Template;
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
-use super::outline::Outline;
+use super::outline::SchemaOutline;
 use crate::editor::format;
 use crate::editor::markdown::Markup;
 
@@ -25,34 +25,34 @@ const ROW_CHARS: usize = 420;
 const HEADING_KEYS: [&str; 5] = ["title", "headline", "heading", "name", "label"];
 
 #[derive(Clone)]
-pub struct Picture {
+pub struct Thumbnail {
     pub url: String,
     pub title: String,
     pub is_image: bool,
 }
 
 /// By evidence id.
-pub type Pictures = HashMap<String, Picture>;
+pub type Thumbnails = HashMap<String, Thumbnail>;
 
 #[derive(Template)]
 #[template(path = "card/node.html")]
-pub struct Node {
-    shape: Shape,
+pub struct CardNode {
+    shape: NodeView,
     /// How many entries were left out.
     omitted: usize,
 }
 
-enum Shape {
+enum NodeView {
     Nothing(&'static str),
     Flag(bool),
     Number(String),
     Choice(String),
-    Text { html: Markup, is_markdown: bool, is_long: bool, is_clipped: bool, cited: Vec<Picture> },
-    Chips(Vec<Node>),
-    List(Vec<Node>),
-    Table { columns: Vec<Column>, rows: Vec<Vec<Node>> },
-    Records(Vec<Record>),
-    Record(Record),
+    Text { html: Markup, is_markdown: bool, is_long: bool, is_clipped: bool, cited: Vec<Thumbnail> },
+    Chips(Vec<CardNode>),
+    List(Vec<CardNode>),
+    Table { columns: Vec<Column>, rows: Vec<Vec<CardNode>> },
+    Records(Vec<CardRecord>),
+    CardRecord(CardRecord),
 }
 
 struct Column {
@@ -64,40 +64,40 @@ struct Column {
 /// An object: a heading, a line of short facts, then a section for each longer property.
 #[derive(Default, Template)]
 #[template(path = "card/record.html")]
-pub struct Record {
+pub struct CardRecord {
     heading: Option<String>,
-    facts: Vec<Field>,
-    sections: Vec<Field>,
+    facts: Vec<CardField>,
+    sections: Vec<CardField>,
     omitted: usize,
     /// Descriptions are written out once in a list, and are tooltips after that.
     explains: bool,
 }
 
-struct Field {
+struct CardField {
     label: String,
     description: Option<String>,
-    node: Node,
+    node: CardNode,
 }
 
-impl Node {
+impl CardNode {
     /// How many records or rows it has, for its label.
     fn count(&self) -> Option<usize> {
         match &self.shape {
-            Shape::Records(records) => Some(records.len() + self.omitted),
-            Shape::Table { rows, .. } => Some(rows.len() + self.omitted),
+            NodeView::Records(records) => Some(records.len() + self.omitted),
+            NodeView::Table { rows, .. } => Some(rows.len() + self.omitted),
             _ => None,
         }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct Nesting {
     depth: usize,
     is_first: bool,
 }
 
 pub struct Layout<'a> {
-    pictures: &'a Pictures,
+    thumbnails: &'a Thumbnails,
     nodes: usize,
 }
 
@@ -115,19 +115,19 @@ fn fits(text: &str, chars: usize) -> bool {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(pictures: &'a Pictures) -> Self {
-        Self { pictures, nodes: 0 }
+    pub fn new(thumbnails: &'a Thumbnails) -> Self {
+        Self { thumbnails, nodes: 0 }
     }
 
-    pub fn root(mut self, value: &Value, outline: &Outline) -> Record {
-        let place = Place { depth: 0, is_first: true };
+    pub fn root(mut self, value: &Value, outline: &SchemaOutline) -> CardRecord {
+        let place = Nesting { depth: 0, is_first: true };
         value.as_object().map(|object| self.record(object, outline, place, &HashSet::new())).unwrap_or_default()
     }
 
-    fn cited(&self, text: &str) -> Vec<Picture> {
+    fn cited(&self, text: &str) -> Vec<Thumbnail> {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-        let ids: IndexSet<&str> = words.filter(|word| self.pictures.contains_key(*word)).collect();
-        ids.into_iter().map(|id| self.pictures[id].clone()).collect()
+        let ids: IndexSet<&str> = words.filter(|word| self.thumbnails.contains_key(*word)).collect();
+        ids.into_iter().map(|id| self.thumbnails[id].clone()).collect()
     }
 
     fn is_short(&self, value: &Value, chars: usize) -> bool {
@@ -148,51 +148,57 @@ impl<'a> Layout<'a> {
     }
 
     /// `long` names the properties that are sections in a sibling, so that all of a list's records look alike.
-    fn record(&mut self, object: &Map<String, Value>, outline: &Outline, place: Place, long: &HashSet<&str>) -> Record {
+    fn record(
+        &mut self,
+        object: &Map<String, Value>,
+        outline: &SchemaOutline,
+        place: Nesting,
+        long: &HashSet<&str>,
+    ) -> CardRecord {
         let named = heading(object).filter(|(_, text)| object.len() > 1 && self.cited(text).is_empty());
         let properties = object.iter().filter(|(key, _)| named.is_none_or(|(heading, _)| heading != *key));
         let fields = self.some(properties, |layout, (key, value)| {
             let (label, outline) = outline.property(key, value);
-            let node = layout.node(value, &outline, Place { depth: place.depth + 1, ..place });
+            let node = layout.node(value, &outline, Nesting { depth: place.depth + 1, ..place });
             let is_fact = !long.contains(key.as_str()) && layout.is_short(value, FACT_CHARS);
-            (is_fact, Field { label, description: outline.text("description").map(Into::into), node })
+            (is_fact, CardField { label, description: outline.text("description").map(Into::into), node })
         });
         let omitted = object.len() - fields.len() - usize::from(named.is_some());
         let heading = named.map(|(_, text)| text.to_owned());
-        let mut record = Record { heading, omitted, explains: place.is_first, ..Record::default() };
+        let mut record = CardRecord { heading, omitted, explains: place.is_first, ..CardRecord::default() };
         for (is_fact, field) in fields {
             if is_fact { &mut record.facts } else { &mut record.sections }.push(field);
         }
         record
     }
 
-    fn node(&mut self, value: &Value, outline: &Outline, place: Place) -> Node {
+    fn node(&mut self, value: &Value, outline: &SchemaOutline, place: Nesting) -> CardNode {
         self.nodes += 1;
         let shape = match value {
-            Value::Null => Shape::Nothing("—"),
-            Value::Bool(flag) => Shape::Flag(*flag),
-            Value::Number(number) => Shape::Number(number.to_string()),
-            Value::String(text) if text.trim().is_empty() => Shape::Nothing("Blank"),
-            Value::String(text) if outline.is_choice() && fits(text, FACT_CHARS) => Shape::Choice(text.clone()),
+            Value::Null => NodeView::Nothing("—"),
+            Value::Bool(flag) => NodeView::Flag(*flag),
+            Value::Number(number) => NodeView::Number(number.to_string()),
+            Value::String(text) if text.trim().is_empty() => NodeView::Nothing("Blank"),
+            Value::String(text) if outline.is_choice() && fits(text, FACT_CHARS) => NodeView::Choice(text.clone()),
             Value::String(text) => self.text(text, outline.is_markdown()),
-            Value::Array(items) if items.is_empty() => Shape::Nothing("None"),
-            Value::Object(object) if object.is_empty() => Shape::Nothing("None"),
+            Value::Array(items) if items.is_empty() => NodeView::Nothing("None"),
+            Value::Object(object) if object.is_empty() => NodeView::Nothing("None"),
             _ if place.depth >= MAX_DEPTH => self.text(&value.to_string(), false),
             Value::Array(items) => return self.array(items, outline, place),
-            Value::Object(object) => Shape::Record(self.record(object, outline, place, &HashSet::new())),
+            Value::Object(object) => NodeView::CardRecord(self.record(object, outline, place, &HashSet::new())),
         };
-        Node { shape, omitted: 0 }
+        CardNode { shape, omitted: 0 }
     }
 
-    fn text(&self, text: &str, is_markdown: bool) -> Shape {
+    fn text(&self, text: &str, is_markdown: bool) -> NodeView {
         let (shown, is_clipped) = format::clip(text, MAX_TEXT_BYTES);
         let html = if is_markdown { Markup::markdown(shown) } else { Markup::plain(shown) };
-        Shape::Text { html, is_markdown, is_long: format::is_long(text), is_clipped, cited: self.cited(shown) }
+        NodeView::Text { html, is_markdown, is_long: format::is_long(text), is_clipped, cited: self.cited(shown) }
     }
 
-    fn array(&mut self, all: &[Value], outline: &Outline, place: Place) -> Node {
+    fn array(&mut self, all: &[Value], outline: &SchemaOutline, place: Nesting) -> CardNode {
         let items = &all[..all.len().min(MAX_ENTRIES)];
-        let inner = |index| Place { depth: place.depth + 1, is_first: place.is_first && index == 0 };
+        let inner = |index| Nesting { depth: place.depth + 1, is_first: place.is_first && index == 0 };
         let objects: Option<Vec<_>> = items.iter().map(|item| item.as_object().filter(|it| !it.is_empty())).collect();
         let (shown, shape) = match objects {
             Some(objects) => match self.columns(&objects) {
@@ -204,7 +210,7 @@ impl<'a> Layout<'a> {
                     let records = self.some(objects.iter().enumerate(), |layout, (index, object)| {
                         layout.record(object, &outline.item(index, &items[index]), inner(index), &long)
                     });
-                    (records.len(), Shape::Records(records))
+                    (records.len(), NodeView::Records(records))
                 }
             },
             None => {
@@ -212,10 +218,10 @@ impl<'a> Layout<'a> {
                     layout.node(item, &outline.item(index, item), inner(index))
                 });
                 let are_chips = items.iter().all(|item| self.is_short(item, CHIP_CHARS));
-                (nodes.len(), if are_chips { Shape::Chips(nodes) } else { Shape::List(nodes) })
+                (nodes.len(), if are_chips { NodeView::Chips(nodes) } else { NodeView::List(nodes) })
             }
         };
-        Node { shape, omitted: all.len() - shown }
+        CardNode { shape, omitted: all.len() - shown }
     }
 
     /// The columns, if the objects are flat and brief enough to be a table's rows.
@@ -233,7 +239,13 @@ impl<'a> Layout<'a> {
         (keys.len() <= MAX_COLUMNS && objects.iter().all(is_row)).then_some(keys)
     }
 
-    fn table(&mut self, items: &[Value], keys: &IndexSet<&str>, outline: &Outline, place: Place) -> (usize, Shape) {
+    fn table(
+        &mut self,
+        items: &[Value],
+        keys: &IndexSet<&str>,
+        outline: &SchemaOutline,
+        place: Nesting,
+    ) -> (usize, NodeView) {
         let column = |key: &&str| {
             let (index, sample) = items.iter().enumerate().find(|(_, item)| item.get(key).is_some()).unzip();
             let sample = sample.unwrap_or(&Value::Null);
@@ -245,6 +257,6 @@ impl<'a> Layout<'a> {
         let rows = self.some(items.iter(), |layout, item| {
             keys.iter().zip(&outlines).map(|(key, outline)| layout.node(&item[key], outline, place)).collect()
         });
-        (rows.len(), Shape::Table { columns, rows })
+        (rows.len(), NodeView::Table { columns, rows })
     }
 }

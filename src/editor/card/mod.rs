@@ -8,8 +8,8 @@ use askama::Template;
 use serde_json::Value;
 
 use self::changes::Change;
-use self::layout::{Layout, Picture, Record};
-use self::outline::Outline;
+use self::layout::{CardRecord, Layout, Thumbnail};
+use self::outline::SchemaOutline;
 use super::format;
 use crate::session::{Deliverable, MessageId, Outcome, Part, SessionId, Verdict, Warning};
 use crate::store::{Db, Result, Session, Turn};
@@ -29,11 +29,11 @@ pub struct Card {
     file_name: String,
     /// The same, as it is shown.
     raw: String,
-    body: Body,
+    body: CardBody,
 }
 
-enum Body {
-    Ready { record: Record, changes: Option<(u32, Vec<Change>)> },
+enum CardBody {
+    Ready { record: CardRecord, changes: Option<(u32, Vec<Change>)> },
     Failed { error: String, violations: Vec<String>, is_stopped: bool },
 }
 
@@ -47,22 +47,26 @@ impl Card {
     ) -> Result<Self> {
         let schema = session.profile.output_schema.as_ref().and_then(|schema| serde_json::from_str(schema.get()).ok());
         let schema: Value = schema.unwrap_or_default();
-        let outline = Outline::root(&schema);
+        let outline = SchemaOutline::root(&schema);
         let (raw, body) = match &deliverable.verdict {
             Verdict::Ready { value } => {
-                let pictures = pictures(db, session)?;
+                let thumbnails = thumbnails(db, session)?;
                 let changes =
                     previous(db, turn)?.map(|(turn, before)| (turn, changes::between(&before, value, &outline)));
-                (format!("{value:#}"), Body::Ready { record: Layout::new(&pictures).root(value, &outline), changes })
+                (
+                    format!("{value:#}"),
+                    CardBody::Ready { record: Layout::new(&thumbnails).root(value, &outline), changes },
+                )
             }
             Verdict::Failed { error, raw_text, violations } => {
                 // The error of a miss is its violations, joined.
                 let error = if violations.is_empty() { error } else { "the model's answer did not match the schema" };
                 let is_stopped = turn.outcome == Some(Outcome::Cancelled);
-                let body = Body::Failed { error: format::sentence(error), violations: violations.clone(), is_stopped };
+                let body =
+                    CardBody::Failed { error: format::sentence(error), violations: violations.clone(), is_stopped };
                 (raw_text.clone().unwrap_or_default(), body)
             }
-            Verdict::Pending => (String::new(), Body::Ready { record: Record::default(), changes: None }),
+            Verdict::Pending => (String::new(), CardBody::Ready { record: CardRecord::default(), changes: None }),
         };
         Ok(Self {
             title: outline.text("title").map_or("Deliverable".into(), outline::readable_title),
@@ -89,16 +93,16 @@ fn previous(db: &Db, turn: &Turn) -> Result<Option<(u32, Value)>> {
 }
 
 /// All that a value may cite: the evidence of the session and of its sub-agents.
-fn pictures(db: &Db, session: &Session) -> Result<layout::Pictures> {
+fn thumbnails(db: &Db, session: &Session) -> Result<layout::Thumbnails> {
     let children = db.descendants(session.key)?.into_iter().map(|child| (child.key, child.id));
     let owners: Vec<(_, SessionId)> = children.chain([(session.key, session.id.clone())]).collect();
-    let mut pictures = layout::Pictures::new();
+    let mut thumbnails = layout::Thumbnails::new();
     for (key, owner) in owners {
         for evidence in db.evidence(key)? {
             let (url, is_image) =
                 (format!("/edit/{owner}/evidence/{}", evidence.id), evidence.media_type.starts_with("image/"));
-            pictures.insert(evidence.id, Picture { url, title: evidence.title, is_image });
+            thumbnails.insert(evidence.id, Thumbnail { url, title: evidence.title, is_image });
         }
     }
-    Ok(pictures)
+    Ok(thumbnails)
 }

@@ -12,14 +12,14 @@ const ACRONYMS: [&str; 14] =
 
 /// The subschemas that may apply at one place, the most particular first.
 #[derive(Clone)]
-pub struct Outline<'s> {
+pub struct SchemaOutline<'s> {
     root: &'s Value,
     parts: Vec<&'s Value>,
     /// How many of the parts stand at the place itself, rather than behind a reference or in a branch.
     own: usize,
 }
 
-impl<'s> Outline<'s> {
+impl<'s> SchemaOutline<'s> {
     pub fn root(root: &'s Value) -> Self {
         Self::expand(root, vec![root], &Value::Null)
     }

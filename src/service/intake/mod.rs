@@ -1,26 +1,20 @@
 //! Taking in a new session or a follow-up. Nothing is stored unless all of it is valid.
 
-mod body;
-mod field;
+mod check;
 mod message;
 mod profile;
 mod remote;
-pub mod shapes;
 
 use std::sync::Arc;
 
-pub use body::{Body, MAX_REQUEST_BYTES};
-
+use self::check::Checker;
+use super::request::{CreateSession, MAX_NAME_CHARS, SendMessage};
 use super::sessions::refuse_child;
 use super::{Caller, Error, Result, Service, blocking};
 use crate::provider::Unavailable;
 use crate::session::text::excerpt;
-use crate::session::{InputId, Origin, Profile, Role, SessionId, Source};
-use crate::store::{Accepted, NewSession, NewTurn, TITLE_CHARS, Terms};
-
-const MAX_NAME_CHARS: usize = 512;
-/// Reading this much takes about as long as handing it to another thread.
-const QUICK_BODY_BYTES: usize = 16 << 10;
+use crate::session::{Origin, Part, Profile, Role, SessionId};
+use crate::store::{Accepted, NewSession, NewTurn, Session, TITLE_CHARS, Terms};
 
 /// Who a message comes from. Only the signed-in page may say [`Origin::Person`].
 #[derive(Clone)]
@@ -30,131 +24,113 @@ pub struct Sender {
 }
 
 impl Service {
-    pub async fn create(self: &Arc<Self>, sender: Sender, bytes: bytes::Bytes) -> Result<Accepted> {
-        let (service, is_large) = (self.clone(), bytes.len() > QUICK_BODY_BYTES);
-        let body = blocking_if(is_large, move || Body::parse(&bytes)).await?;
-        let (key, parsed) = blocking_if(is_large || profile::has_new_schema(&body), move || {
-            let key = idempotency_key(&body)?;
-            Ok((key.clone(), service.read_create(&sender, &body, key)))
-        })
-        .await?;
-        let (mut session, first) = match (parsed, key) {
-            (Ok(parsed), _) => parsed,
-            // A replay is answered whatever else it carries.
-            (Err(error), Some(key)) => return self.store.read(move |db| db.replay_create(&key)).await?.ok_or(error),
-            (Err(error), None) => return Err(error),
+    pub async fn create(self: &Arc<Self>, sender: Sender, request: CreateSession) -> Result<Accepted> {
+        let (service, key) = (self.clone(), request.idempotency_key.clone());
+        let (mut session, first) = match blocking(move || service.check_create(&sender, request)).await {
+            Ok(checked) => checked,
+            Err(error) => return self.replay(None, key).await?.ok_or(error),
         };
-        session.warnings.extend(self.agent.toolbox.offer(&session.profile, Origin::Person).await.1);
+        session.warnings.extend(self.toolbox.offer(&session.profile, Origin::Person).await.1);
         Ok(self.store.write(move |tx| tx.create_session(session, first)).await?)
     }
 
     /// Queues a follow-up, or answers the open question.
-    pub async fn send(self: &Arc<Self>, sender: Sender, id: SessionId, bytes: bytes::Bytes) -> Result<Accepted> {
-        let session = Arc::new(self.session(id).await?);
+    pub async fn send(self: &Arc<Self>, sender: Sender, id: SessionId, request: SendMessage) -> Result<Accepted> {
+        let session = self.session(id.clone()).await?;
         refuse_child(&session)?;
-        let (service, known) = (self.clone(), session.clone());
-        let (key, parsed) = blocking_if(bytes.len() > QUICK_BODY_BYTES, move || {
-            let body = Body::parse(&bytes)?;
-            let read = || {
-                body.refuse_respellings(shapes::SendMessage::KEYS)?;
-                let defaults = Terms { user_id: known.user_id.clone(), source: known.source, ..Terms::default() };
-                let answers = body.get("inputId").map(|id| id.string().map(|id| InputId(id.into()))).transpose()?;
-                let drafts = message::follow_up(&body)?;
-                Ok((service.read_turn(&sender, &body, drafts, &known.profile, defaults)?, answers))
-            };
-            Ok((idempotency_key(&body)?, read()))
-        })
-        .await?;
+        let (key, answers) = (non_blank(request.idempotency_key.clone()), request.input_id.clone());
+        let (service, session_key) = (self.clone(), session.key);
+        let turn = match blocking(move || service.check_send(&sender, &session, request)).await {
+            Ok(turn) => turn,
+            Err(error) => return self.replay(Some(id), key).await?.ok_or(error),
+        };
         let accept = self.store.write(move |tx| {
-            let session = tx.session(session.key)?;
-            if let Some(earlier) = key.as_deref().map(|key| tx.replay_send(&session, key)).transpose()?.flatten() {
-                return Ok(Ok(earlier));
+            let session = tx.session(session_key)?;
+            match key.as_deref().map(|key| tx.replay_send(&session, key)).transpose()?.flatten() {
+                Some(earlier) => Ok(Ok(earlier)),
+                None => tx.send(&session, turn, key.as_deref(), answers.as_ref()),
             }
-            Ok(match parsed {
-                Ok((turn, answers)) => tx.send(&session, turn, key.as_deref(), answers.as_ref())?.map_err(Error::from),
-                Err(error) => Err(error),
-            })
         });
-        accept.await?
+        Ok(accept.await??)
     }
 
-    fn read_create(
-        &self,
-        sender: &Sender,
-        body: &Body,
-        idempotency_key: Option<String>,
-    ) -> Result<(NewSession, NewTurn)> {
-        body.refuse_respellings(shapes::CreateSession::KEYS)?;
-        let drafts = message::messages(body.require("messages")?)?;
-        let seed = drafts.iter().rev().filter(|draft| draft.role == Role::User);
-        let title = seed
-            .map(|draft| excerpt(&crate::session::Part::join_text(&draft.parts), TITLE_CHARS))
-            .find(|t| !t.is_empty());
-        let source = body.get("source").map(source).transpose()?.unwrap_or_default();
-        let profile = self.read_profile(body, &sender.caller, source)?;
-        let metadata = body.metadata()?;
-        let turn = self.read_turn(sender, body, drafts, &profile, Terms { source, ..Terms::default() })?;
+    /// The answer to the create, or to the follow-up in `session`, that used this idempotency key. A repeat gets it
+    /// whatever else it carries.
+    pub async fn replay(&self, session: Option<SessionId>, key: Option<String>) -> Result<Option<Accepted>> {
+        match (session, non_blank(key)) {
+            (None, None) => Ok(None),
+            (None, Some(key)) => self.read(move |db| db.replay_create(&key)).await,
+            (Some(id), key) => {
+                self.read_session(id, |db, session| key.map_or(Ok(None), |key| db.replay_send(&session, &key))).await
+            }
+        }
+    }
+
+    fn check_create(&self, sender: &Sender, mut request: CreateSession) -> Result<(NewSession, NewTurn)> {
+        let mut check = Checker::default();
+        let messages = message::messages(&mut check, std::mem::take(&mut request.messages));
+        let prompts = messages.iter().rev().filter(|message| message.role == Role::User);
+        let mut titles = prompts.map(|prompt| excerpt(&Part::join_text(&prompt.parts), TITLE_CHARS));
+        let title = titles.find(|title| !title.is_empty()).unwrap_or_default();
+        let profile = self.check_profile(&mut check, &mut request, &sender.caller);
+        let metadata = profile::metadata(&mut check, request.metadata.as_deref())?;
+        let CreateSession { idempotency_key, user_id, source, model, limits, files, .. } = request;
+        let first = SendMessage { idempotency_key, user_id, source, model, limits, files, ..SendMessage::default() };
+        let idempotency_key = non_blank(first.idempotency_key.clone());
+        let turn = self.check_turn(check, sender, &profile, messages, first)?;
         let session = NewSession {
             idempotency_key,
             key_id: sender.caller.key_id,
             user_id: turn.terms.user_id.clone(),
-            source,
-            title: title.unwrap_or_default(),
+            source: turn.terms.source,
+            title,
             metadata,
-            warnings: self.agent.toolbox.idle_exclusions(&profile, sender.caller.grants.jarvis_token.is_some()),
+            warnings: self.toolbox.idle_exclusions(&profile, sender.caller.grants.jarvis_token.is_some()),
             profile,
         };
         Ok((session, turn))
     }
 
+    fn check_send(&self, sender: &Sender, session: &Session, mut request: SendMessage) -> Result<NewTurn> {
+        let mut check = Checker::default();
+        let messages = message::follow_up(&mut check, request.text.take(), request.messages.take());
+        request.user_id = request.user_id.or(session.user_id.clone());
+        request.source.get_or_insert(session.source);
+        self.check_turn(check, sender, &session.profile, messages, request)
+    }
+
     /// The fields that a create and a follow-up share.
-    fn read_turn(
+    fn check_turn(
         &self,
+        mut check: Checker,
         sender: &Sender,
-        body: &Body,
-        mut messages: Vec<crate::store::Draft>,
         profile: &Profile,
-        defaults: Terms,
+        mut messages: Vec<crate::store::Draft>,
+        request: SendMessage,
     ) -> Result<NewTurn> {
-        let attachments =
-            body.get("files").map(|files| message::files(files, profile)).transpose()?.unwrap_or_default();
-        message::list_attachments(&mut messages, &attachments);
-        let terms = Terms {
-            user_id: body
-                .get("userId")
-                .map(|id| id.short_string(MAX_NAME_CHARS))
-                .transpose()?
-                .map(Into::into)
-                .or(defaults.user_id),
-            source: body.get("source").map(source).transpose()?.unwrap_or(defaults.source),
-            model: body.get("model").map(|name| name.short_string(MAX_NAME_CHARS)).transpose()?.map(Into::into),
-            limits: body.get("limits").map(message::limits).transpose()?.unwrap_or_default(),
-            root_turn: None,
-        };
-        let model = self.agent.providers.model(terms.model.as_deref()).map_err(|error| match error {
-            Unavailable::NoModel => Error::Unavailable(error.to_string()),
-            Unavailable::NotAllowed(_) => Error::invalid("model", error),
-        })?;
-        let unpriced = format!("{} has no known price; the operator can give it one in ERRAND_PRICES", model.name());
-        match (terms.limits.max_cost_usd, self.agent.settings.daily_budget_usd) {
-            (Some(_), _) if !model.has_price() => Err(Error::invalid("limits.maxCostUsd", unpriced)),
-            (_, Some(_)) if !model.has_price() => {
-                Err(Error::invalid("model", format!("a daily budget is set, but {unpriced}")))
-            }
-            _ => Ok(NewTurn { messages, attachments, origin: sender.origin, terms }),
+        let SendMessage { idempotency_key, user_id, source, model, limits, files, .. } = request;
+        for (path, name) in [("idempotencyKey", &idempotency_key), ("userId", &user_id), ("model", &model)] {
+            check.length(path, name.as_deref().unwrap_or_default(), MAX_NAME_CHARS);
         }
+        let attachments = message::files(&mut check, files, profile)?;
+        message::list_attachments(&mut messages, &attachments);
+        let limits = message::limits(&mut check, limits.unwrap_or_default());
+        match self.agent.providers.model(model.as_deref()) {
+            Ok(model) if !model.has_price() => {
+                let why = format!("{} has no known price; the operator can give it one in ERRAND_PRICES", model.name());
+                check.require(limits.max_cost_usd.is_none(), "limits.maxCostUsd", &why);
+                let has_budget = self.agent.settings.daily_budget_usd.is_some();
+                check.require(!has_budget, "model", format_args!("a daily budget is set, but {why}"));
+            }
+            Err(error @ Unavailable::NoModel) if check.is_clean() => return Err(Error::Unavailable(error.to_string())),
+            Err(error @ Unavailable::NotAllowed(_)) => check.refuse("model", error),
+            _ => {}
+        }
+        let terms = Terms { user_id, source: source.unwrap_or_default(), model, limits, ..Terms::default() };
+        check.finish(NewTurn { messages, attachments, origin: sender.origin, terms })
     }
 }
 
-async fn blocking_if<T: Send + 'static>(is_slow: bool, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    if is_slow { blocking(work).await } else { work() }
-}
-
-fn idempotency_key(body: &Body) -> Result<Option<String>> {
-    let key = body.get("idempotencyKey").map(|key| key.short_string(MAX_NAME_CHARS)).transpose()?;
-    Ok(key.filter(|key| !key.trim().is_empty()).map(Into::into))
-}
-
-fn source(field: field::Field) -> Result<Source> {
-    field.choice(r#""web", "api", "slack" or "cli""#)
+fn non_blank(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.trim().is_empty())
 }

@@ -1,117 +1,119 @@
 //! What a create request fixes for the whole session.
 
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
 
-use super::field::{Field, MAX_URL_CHARS};
-use super::shapes::{CapabilitiesInput, DelegationInput, ToolsInput};
-use super::{Body, remote};
+use super::{Checker, non_blank, remote};
 use crate::schema::Schema;
+use crate::service::request::{
+    CapabilitiesInput, CreateSession, DelegationInput, MAX_NAME_CHARS, MAX_SYSTEM_PROMPT_CHARS, MAX_TARGET_PAGES,
+    MAX_TOOL_NAMES, MAX_URL_CHARS, ToolsInput,
+};
 use crate::service::{Caller, Error, Result, Service};
 use crate::session::{Capabilities, Caps, Delegation, Profile, Source, ToolPolicy};
 
-pub const MAX_SYSTEM_PROMPT_CHARS: usize = 20_000;
-pub const MAX_TOOL_NAMES: usize = 128;
-pub const MAX_TOOL_NAME_CHARS: usize = 512;
-pub const MAX_TARGET_PAGES: usize = 1_000;
+/// Every lifecycle event and webhook repeats it.
+const MAX_METADATA_BYTES: usize = 32 * 1024;
 
 impl Service {
-    pub(super) fn read_profile(&self, body: &Body, caller: &Caller, source: Source) -> Result<Profile> {
-        fn optional<T>(body: &Body, name: &str, read: impl FnOnce(Field) -> Result<T>) -> Result<Option<T>> {
-            body.get(name).map(read).transpose()
-        }
-        let asked = body.get_even_null("subAgents").map(|field| field.boolean()).transpose()?;
-        let prompt =
-            optional(body, "systemPrompt", |field| Ok(field.short_string(MAX_SYSTEM_PROMPT_CHARS)?.to_owned()))?;
-        Ok(Profile {
-            target_url: optional(body, "targetUrl", target)?,
-            target_page_urls: optional(body, "targetPageUrls", |field| field.list(MAX_TARGET_PAGES, page))?
-                .unwrap_or_default(),
-            output_schema: optional(body, "outputSchema", output_schema)?,
-            system_prompt: prompt.filter(|prompt| !prompt.trim().is_empty()),
-            tools: optional(body, "tools", tools)?.unwrap_or_default(),
-            capabilities: optional(body, "capabilities", capabilities)?.unwrap_or_default(),
-            mcp_servers: optional(body, "mcpServers", |field| remote::mcp_servers(field, &self.settings))?
-                .unwrap_or_default(),
-            sub_agents: match source {
-                Source::Web => caller.grants.sub_agents && asked != Some(false),
-                _ => asked == Some(true),
+    /// Takes the profile's fields out of `request`.
+    pub(super) fn check_profile(&self, check: &mut Checker, request: &mut CreateSession, caller: &Caller) -> Profile {
+        check.length("systemPrompt", request.system_prompt.as_deref().unwrap_or_default(), MAX_SYSTEM_PROMPT_CHARS);
+        Profile {
+            target_url: request.target_url.take().and_then(|url| target(check, "targetUrl", url)),
+            target_page_urls: check.list("targetPageUrls", request.target_page_urls.take(), MAX_TARGET_PAGES, page),
+            output_schema: request.output_schema.take().and_then(|schema| output_schema(check, &schema)),
+            system_prompt: non_blank(request.system_prompt.take()),
+            tools: tools(check, request.tools.take().unwrap_or_default()),
+            capabilities: capabilities(check, request.capabilities.unwrap_or_default()),
+            mcp_servers: remote::mcp_servers(check, request.mcp_servers.take().unwrap_or_default(), &self.settings),
+            sub_agents: match request.source {
+                Some(Source::Web) => caller.grants.sub_agents && request.sub_agents != Some(false),
+                _ => request.sub_agents == Some(true),
             },
-            delegation: optional(body, "delegation", |field| delegation(field, self.agent.settings.ceiling))?
-                .unwrap_or_default(),
-            callback: optional(body, "callback", |field| remote::callback(field, &self.settings.guard))?,
-            site_auth: optional(body, "siteAuth", remote::site_auth)?.unwrap_or_default(),
+            delegation: delegation(check, request.delegation.unwrap_or_default(), self.ceiling()),
+            callback: request.callback.take().and_then(|given| remote::callback(check, given, &self.settings.guard)),
+            site_auth: remote::site_auth(check, request.site_auth.take()),
             child: None,
-        })
+        }
     }
+}
+
+/// Kept as sent, so that numbers of any size come back the same.
+pub fn metadata(check: &mut Checker, given: Option<&RawValue>) -> Result<Box<RawValue>> {
+    // JSON strings hold no raw line break, so this only joins a pretty-printed value.
+    let lines = given.map_or("{}", RawValue::get).split(['\r', '\n']);
+    let text: String = lines.map(|line| line.trim_matches([' ', '\t'])).collect();
+    match serde_json::from_str::<Map<String, Value>>(&text) {
+        Err(error) if error.is_data() => check.refuse("metadata", "must be an object"),
+        Err(error) => check.refuse("metadata", format!("is not valid JSON: {error}")),
+        Ok(_) if text.len() <= MAX_METADATA_BYTES => {}
+        Ok(_) => check.refuse("metadata", format!("must be at most {} KiB", MAX_METADATA_BYTES >> 10)),
+    }
+    RawValue::from_string(text).map_err(Error::internal)
 }
 
 /// Kept as the caller spelt it, less any white space that a URL parser would skip.
-fn target(field: Field) -> Result<String> {
-    let url = field.web_url()?;
-    let given = field.string()?.trim();
-    Ok(if given.contains(|c: char| c.is_whitespace() || c.is_control()) { url.into() } else { given.into() })
+fn target(check: &mut Checker, path: &str, given: String) -> Option<String> {
+    let (url, given) = (check.web_url(path, &given)?, given.trim());
+    Some(if given.contains(|c: char| c.is_whitespace() || c.is_control()) { url.into() } else { given.into() })
 }
 
-fn page(field: Field) -> Result<String> {
-    match field.short_string(MAX_URL_CHARS)? {
-        path if path.starts_with('/') && !path.contains(char::is_control) => Ok(path.into()),
-        _ => target(field),
+fn page(check: &mut Checker, path: &str, given: String) -> Option<String> {
+    if !given.starts_with('/') || given.contains(char::is_control) {
+        return target(check, path, given);
     }
+    check.length(path, &given, MAX_URL_CHARS);
+    Some(given)
 }
 
-/// Whether reading this profile means compiling a schema, which can be slow however short it is.
-pub(super) fn has_new_schema(body: &Body) -> bool {
-    body.get("outputSchema")
-        .is_some_and(|field| !serde_json::to_string(field.value).is_ok_and(|text| Schema::is_cached(&text)))
+fn output_schema(check: &mut Checker, schema: &Value) -> Option<Box<RawValue>> {
+    let compact = check.ok("outputSchema", to_raw_value(schema))?;
+    check.ok("outputSchema", Schema::compile(compact.get())).map(|_| compact)
 }
 
-fn output_schema(field: Field) -> Result<Box<RawValue>> {
-    let compact = serde_json::value::to_raw_value(field.value).map_err(Error::internal)?;
-    Schema::compile(compact.get()).map_err(|error| field.error(error))?;
-    Ok(compact)
-}
-
-fn tools(field: Field) -> Result<ToolPolicy> {
-    field.closed(ToolsInput::KEYS)?;
-    let name = |name: Field| match name.short_string(MAX_TOOL_NAME_CHARS)?.trim() {
-        "" => Err(name.error("must not be empty")),
-        name => Ok(name.to_owned()),
+fn tools(check: &mut Checker, given: ToolsInput) -> ToolPolicy {
+    let mut names = |path, names| {
+        check.list(path, names, MAX_TOOL_NAMES, |check, path, name: String| {
+            check.length(path, &name, MAX_NAME_CHARS);
+            check.require(!name.trim().is_empty(), path, "must not be empty");
+            Some(name.trim().to_owned())
+        })
     };
-    let names = |list| field.get(list).map_or(Ok(Vec::new()), |list| list.list(MAX_TOOL_NAMES, name));
-    Ok(ToolPolicy {
-        include: names("include")?,
-        exclude: names("exclude")?,
-        external_turn_exclude: names("externalTurnExclude")?,
-    })
-}
-
-fn capabilities(field: Field) -> Result<Capabilities> {
-    field.closed(CapabilitiesInput::KEYS)?;
-    let switch = |name| field.get(name).map(|switch| switch.boolean()).transpose();
-    match (switch("browser")?, switch("sandbox")?.unwrap_or(true)) {
-        (Some(true), false) => Err(Error::invalid("capabilities.browser", "cannot be true when sandbox is false")),
-        (browser, sandbox) => Ok(Capabilities { browser: browser.unwrap_or(sandbox), sandbox }),
+    ToolPolicy {
+        include: names("tools.include", given.include),
+        exclude: names("tools.exclude", given.exclude),
+        external_turn_exclude: names("tools.externalTurnExclude", given.external_turn_exclude),
     }
 }
 
-fn delegation(field: Field, ceiling: Caps) -> Result<Delegation> {
-    field.closed(DelegationInput::KEYS)?;
-    let cap = |name, variable, ceiling: u32| {
-        let read = |cap: Field| {
-            let asked = cap.integer(0)?;
-            let within = u32::try_from(asked).ok().filter(|asked| *asked <= ceiling);
-            within.ok_or_else(|| cap.error(format!("{asked} exceeds the deployment ceiling {variable}={ceiling}")))
+fn capabilities(check: &mut Checker, given: CapabilitiesInput) -> Capabilities {
+    let sandbox = given.sandbox.unwrap_or(true);
+    let browser = given.browser.unwrap_or(sandbox);
+    check.require(sandbox || !browser, "capabilities.browser", "cannot be true when sandbox is false");
+    Capabilities { browser, sandbox }
+}
+
+fn delegation(check: &mut Checker, given: DelegationInput, ceiling: Caps) -> Delegation {
+    const BROWSERS: &str = "delegation.maxLiveBrowsers";
+    let mut cap = |path, asked: Option<i64>, variable, ceiling: u32| {
+        let within = match asked? {
+            ..0 => Err("must be an integer ≥ 0".into()),
+            asked if asked <= ceiling.into() => Ok(asked as u32),
+            asked => Err(format!("{asked} exceeds the deployment ceiling DELEGATION_MAX_LIVE_{variable}={ceiling}")),
         };
-        field.get(name).map(read).transpose()
+        check.ok(path, within)
     };
     let asked = Delegation {
-        max_live_children: cap("maxLiveChildren", "DELEGATION_MAX_LIVE_CHILDREN", ceiling.max_live_children)?,
-        max_live_browsers: cap("maxLiveBrowsers", "DELEGATION_MAX_LIVE_BROWSERS", ceiling.max_live_browsers)?,
+        max_live_children: cap(
+            "delegation.maxLiveChildren",
+            given.max_live_children,
+            "CHILDREN",
+            ceiling.max_live_children,
+        ),
+        max_live_browsers: cap(BROWSERS, given.max_live_browsers, "BROWSERS", ceiling.max_live_browsers),
     };
-    match (asked.max_live_browsers, asked.under(ceiling).max_live_children) {
-        (Some(browsers), children) if browsers > children => Err(Error::Invalid(format!(
-            "delegation.maxLiveBrowsers ({browsers}) must be ≤ maxLiveChildren ({children})"
-        ))),
-        _ => Ok(asked),
-    }
+    let (browsers, children) = (asked.max_live_browsers.unwrap_or(0), asked.under(ceiling).max_live_children);
+    check.require(browsers <= children, BROWSERS, format_args!("({browsers}) must be ≤ maxLiveChildren ({children})"));
+    asked
 }

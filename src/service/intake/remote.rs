@@ -1,77 +1,67 @@
-//! The fields that name other servers, and the credentials for them. No complaint repeats a secret.
+//! The fields that name other servers, and the credentials for them. No error repeats a secret.
+
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::field::Field;
-use super::shapes::{BasicAuthInput, CallbackInput, McpServerInput, SiteAuthInput};
-use crate::net::http::{HeaderName, HeaderValue};
+use super::Checker;
 use crate::net::{Guard, Purpose};
-use crate::service::{Error, Result, Settings};
+use crate::service::Settings;
+use crate::service::request::{
+    BasicAuthInput, CallbackInput, MAX_COOKIES, MAX_HEADERS, MAX_HOOKS, MAX_SECRET_CHARS, MAX_SITES, McpServerInput,
+    SecretMap, SiteAuthInput,
+};
+use crate::session::text::excerpt;
 use crate::session::{Callback, Hook, JARVIS, McpServer, McpTransport, SiteAuth};
 
 const MAX_MCP_SERVERS: usize = 10;
-pub const MAX_HEADERS: usize = 20;
-pub const MAX_COOKIES: usize = 100;
-pub const MAX_HOOKS: usize = 16;
-pub const MAX_SITES: usize = 20;
-pub const MAX_SECRET_CHARS: usize = 16 * 1024;
 
-pub fn callback(field: Field, guard: &Guard) -> Result<Callback> {
-    field.closed(CallbackInput::KEYS)?;
-    let address = field.require("url")?;
-    let url = address.web_url()?;
-    guard.check_url(Purpose::Callback, &url).map_err(|refused| address.error(refused))?;
-    let secret = field.get("secret").map(|secret| match secret.short_string(MAX_SECRET_CHARS)? {
-        "" => Err(secret.error("must not be empty; leave it out for unsigned deliveries")),
-        secret => Ok(secret.into()),
-    });
-    let event = |event: Field| event.choice(r#""run.started", "run.completed" or "input.requested""#);
-    let events = field.get("events").map(|events| events.list(MAX_HOOKS, event)).transpose()?;
-    Ok(Callback {
-        url,
-        secret: secret.transpose()?,
-        events: events.unwrap_or(vec![Hook::RunStarted, Hook::RunCompleted]),
-    })
-}
-
-pub fn mcp_servers(field: Field, settings: &Settings) -> Result<IndexMap<String, McpServer>> {
-    if field.entries()?.filter(|(id, _)| *id != JARVIS).count() > MAX_MCP_SERVERS {
-        return Err(field.error(format!("must have at most {MAX_MCP_SERVERS} servers")));
+pub fn callback(check: &mut Checker, given: CallbackInput, guard: &Guard) -> Option<Callback> {
+    let url = check.web_url("callback.url", &given.url)?;
+    check.ok("callback.url", guard.check_url(Purpose::Callback, &url));
+    if let Some(secret) = given.secret.as_ref().map(ExposeSecret::expose_secret) {
+        check.length("callback.secret", secret, MAX_SECRET_CHARS);
+        check.require(!secret.is_empty(), "callback.secret", "must not be empty; leave it out for unsigned deliveries");
     }
-    field.entries()?.map(|(id, server)| Ok((id.to_owned(), mcp_server(id, server, settings)?))).collect()
+    let events = given.events.or(Some(vec![Hook::RunStarted, Hook::RunCompleted]));
+    let events = check.list("callback.events", events, MAX_HOOKS, |_, _, event| Some(event));
+    Some(Callback { url, secret: given.secret, events })
 }
 
-fn mcp_server(id: &str, field: Field, settings: &Settings) -> Result<McpServer> {
+pub fn mcp_servers(
+    check: &mut Checker,
+    given: IndexMap<String, McpServerInput>,
+    settings: &Settings,
+) -> IndexMap<String, McpServer> {
+    let added = given.keys().filter(|id| *id != JARVIS).count();
+    check.require(added <= MAX_MCP_SERVERS, "mcpServers", format_args!("must have at most {MAX_MCP_SERVERS} servers"));
+    given.into_iter().filter_map(|(id, server)| mcp_server(check, &id, server, settings).map(|it| (id, it))).collect()
+}
+
+fn mcp_server(check: &mut Checker, id: &str, given: McpServerInput, settings: &Settings) -> Option<McpServer> {
+    let path = format!("mcpServers.{}", excerpt(id, 64));
+    let [type_path, url_path, headers_path] = ["type", "url", "headers"].map(|key| format!("{path}.{key}"));
     let is_legal =
         |(at, c): (usize, char)| c.is_ascii_lowercase() || c.is_ascii_digit() || (at > 0 && "_-".contains(c));
-    if !(1..=32).contains(&id.len()) || !id.char_indices().all(is_legal) {
-        return Err(field.error("the id must match [a-z0-9][a-z0-9_-]{0,31}"));
-    }
-    field.closed(McpServerInput::KEYS)?;
-    let transport = field.get("type").map(|kind| kind.choice(r#""http" or "sse""#)).transpose()?.unwrap_or_default();
+    let is_legal = (1..=32).contains(&id.len()) && id.char_indices().all(is_legal);
+    check.require(is_legal, &path, "the id must match [a-z0-9][a-z0-9_-]{0,31}");
+    let transport = given.r#type.unwrap_or_default();
     if id == JARVIS {
-        if let Some(headers) = field.get("headers") {
-            return Err(headers.error("is not allowed on jarvis: the session's own Jarvis token is the credential"));
-        }
-        if transport == McpTransport::Sse {
-            return Err(field.require("type")?.error(r#"jarvis cannot be "sse""#));
-        }
+        let why = "is not allowed on jarvis: the session's own Jarvis token is the credential";
+        check.require(given.headers.is_none(), &headers_path, why);
+        check.require(transport != McpTransport::Sse, &type_path, r#"jarvis cannot be "sse""#);
     }
-    let address = field.require("url")?;
-    let url = address.web_url()?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(address.error("must not hold credentials; put them in headers"));
-    }
-    if url.scheme() != "https" && !settings.guard.allows_host(Purpose::Mcp, &url) {
-        return Err(address.error("must be https, unless its host is in ERRAND_ALLOW_PRIVATE"));
-    }
-    settings.guard.check_url(Purpose::Mcp, &url).map_err(|refused| address.error(refused))?;
-    if id == JARVIS && !settings.jarvis_hosts.iter().any(|pattern| names_host(pattern, &url)) {
-        return Err(address.error("is not one of this deployment's Jarvis hosts (ERRAND_JARVIS_HOSTS)"));
-    }
-    Ok(McpServer { url, transport, headers: field.get("headers").map(headers).transpose()?.unwrap_or_default() })
+    let url = check.web_url(&url_path, &given.url)?;
+    let has_credentials = !url.username().is_empty() || url.password().is_some();
+    check.require(!has_credentials, &url_path, "must not hold credentials; put them in headers");
+    let is_secure = url.scheme() == "https" || settings.guard.allows_host(Purpose::Mcp, &url);
+    check.require(is_secure, &url_path, "must be https, unless its host is in ERRAND_ALLOW_PRIVATE");
+    check.ok(&url_path, settings.guard.check_url(Purpose::Mcp, &url));
+    let is_allowed = id != JARVIS || settings.jarvis_hosts.iter().any(|pattern| names_host(pattern, &url));
+    check.require(is_allowed, &url_path, "is not one of this deployment's Jarvis hosts (ERRAND_JARVIS_HOSTS)");
+    Some(McpServer { url, transport, headers: pairs(check, &headers_path, given.headers, MAX_HEADERS, "") })
 }
 
 /// A pattern is a host or `*.domain`, with a port to allow only that one.
@@ -85,56 +75,46 @@ fn names_host(pattern: &str, url: &Url) -> bool {
     })
 }
 
-pub fn site_auth(field: Field) -> Result<Vec<SiteAuth>> {
-    let sites = field.list(MAX_SITES, |site| {
-        site.closed(SiteAuthInput::KEYS)?;
-        let origin = site.require("origin")?;
-        let url = origin.web_url()?;
-        if url.as_str() != format!("{}/", url.origin().ascii_serialization()) {
-            return Err(origin.error("must be only a scheme, host and port, such as https://staging.example.com"));
-        }
-        Ok(SiteAuth {
-            origin: url.origin().ascii_serialization(),
-            basic: site.get("basic").map(basic).transpose()?,
-            headers: site.get("headers").map(headers).transpose()?.unwrap_or_default(),
-            cookies: site
-                .get("cookies")
-                .map(|cookies| pairs(cookies, MAX_COOKIES, ";"))
-                .transpose()?
-                .unwrap_or_default(),
-        })
-    })?;
-    match (1..sites.len()).find(|&at| sites[..at].iter().any(|earlier| earlier.origin == sites[at].origin)) {
-        Some(at) => Err(Error::invalid(&format!("siteAuth[{at}].origin"), "is listed twice")),
-        None => Ok(sites),
-    }
+pub fn site_auth(check: &mut Checker, given: Option<Vec<SiteAuthInput>>) -> Vec<SiteAuth> {
+    let mut seen = HashSet::new();
+    check.list("siteAuth", given, MAX_SITES, |check, path, site| {
+        let basic = site.basic.map(|BasicAuthInput { username, password }| {
+            check.length(&format!("{path}.basic.username"), &username, MAX_SECRET_CHARS);
+            check.require(!username.contains(':'), &format!("{path}.basic.username"), "must not contain a colon");
+            check.length(&format!("{path}.basic.password"), password.expose_secret(), MAX_SECRET_CHARS);
+            (username, password)
+        });
+        let headers = pairs(check, &format!("{path}.headers"), site.headers, MAX_HEADERS, "");
+        let cookies = pairs(check, &format!("{path}.cookies"), site.cookies, MAX_COOKIES, ";");
+        let path = format!("{path}.origin");
+        let url = check.web_url(&path, &site.origin)?;
+        let origin = url.origin().ascii_serialization();
+        let why = "must be only a scheme, host and port, such as https://staging.example.com";
+        check.require(url.as_str() == format!("{origin}/"), &path, why);
+        check.require(seen.insert(origin.clone()), &path, "is listed twice");
+        Some(SiteAuth { origin, basic, headers, cookies })
+    })
 }
 
-fn basic(field: Field) -> Result<(String, SecretString)> {
-    field.closed(BasicAuthInput::KEYS)?;
-    let username = field.require("username")?;
-    match username.short_string(MAX_SECRET_CHARS)? {
-        name if name.contains(':') => Err(username.error("must not contain a colon")),
-        name => Ok((name.into(), field.require("password")?.short_string(MAX_SECRET_CHARS)?.into())),
-    }
-}
-
-fn headers(field: Field) -> Result<Vec<(String, SecretString)>> {
-    pairs(field, MAX_HEADERS, "")
-}
-
-/// Names and values that can travel in a header, the values without any of `forbidden`.
-fn pairs(field: Field, most: usize, forbidden: &str) -> Result<Vec<(String, SecretString)>> {
-    if field.entries()?.len() > most {
-        return Err(field.error(format!("must have at most {most} entries")));
-    }
-    let pair = |(name, value): (&str, Field)| {
-        HeaderName::try_from(name).map_err(|_| field.error("has a name that a header cannot carry"))?;
-        let text = value.short_string(MAX_SECRET_CHARS)?.trim();
-        if HeaderValue::try_from(text).is_err() || !text.is_ascii() || text.contains(|c| forbidden.contains(c)) {
-            return Err(value.error("has a character that a header cannot carry"));
-        }
-        Ok((name.to_owned(), text.into()))
+/// Names and values that can travel in a header (RFC 9110, 5.1 and 5.5), the values without any of `forbidden`.
+fn pairs(
+    check: &mut Checker,
+    path: &str,
+    given: Option<SecretMap>,
+    most: usize,
+    forbidden: &str,
+) -> Vec<(String, SecretString)> {
+    let SecretMap(given) = given.unwrap_or_default();
+    check.require(given.len() <= most, path, format_args!("must have at most {most} entries"));
+    let pair = |(name, value): (String, SecretString)| {
+        let is_token = name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c));
+        let is_name = is_token && (1..=MAX_SECRET_CHARS).contains(&name.len());
+        check.require(is_name, path, "has a name that a header cannot carry");
+        let (path, text) = (format!("{path}.{}", excerpt(&name, 64)), value.expose_secret().trim());
+        check.length(&path, value.expose_secret(), MAX_SECRET_CHARS);
+        let is_text = text.chars().all(|c| matches!(c, '\t' | ' '..='~') && !forbidden.contains(c));
+        check.require(is_text, &path, "has a character that a header cannot carry");
+        (name, text.into())
     };
-    field.entries()?.map(pair).collect()
+    given.into_iter().take(most).map(pair).collect()
 }

@@ -10,6 +10,7 @@ use errand::agent::{self, Agent, DefaultLimits};
 use errand::net::Guard;
 use errand::provider::{self, Endpoint, Providers};
 use errand::sandbox::{self, Sandbox};
+use errand::service::request::from_json;
 use errand::service::{self, Caller, Sender, Service};
 use errand::session::{Caps, Origin};
 use errand::store::Store;
@@ -36,7 +37,7 @@ async fn service() -> Arc<Service> {
     let store = Store::open(&data_dir.join("errand.db")).unwrap();
     let (browser, search, skills) = Default::default();
     let tools = tools::Settings { browser, search, skills, data_dir, guard: guard.clone(), sandbox, jarvis_url: None };
-    let toolbox = Toolbox::new(tools, store);
+    let toolbox = Arc::new(Toolbox::new(tools, store.clone()));
     let anthropic = Endpoint { key: Some("a-test-key".into()), base_url: Some("http://127.0.0.1:1".into()) };
     let providers = Providers::new(provider::Settings { anthropic, ..Default::default() }).unwrap();
     let settings = agent::Settings {
@@ -46,17 +47,19 @@ async fn service() -> Arc<Service> {
         ceiling: Caps { max_live_children: 4, max_live_browsers: 4 },
         daily_budget_usd: None,
     };
-    let agent = Agent::start(settings, providers, Arc::new(toolbox)).await.unwrap();
-    Service::new(service::Settings { environment_key: None, public_url: None, jarvis_hosts: Vec::new(), guard }, agent)
+    let agent = Agent::start(settings, providers, toolbox.clone()).await.unwrap();
+    let (environment_key, public_url, origin, jarvis_hosts) = Default::default();
+    let settings = service::Settings { environment_key, public_url, origin, jarvis_hosts, guard };
+    Service::new(settings, store, toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox, agent)
 }
 
 async fn submit(service: &Arc<Service>, body: &[u8]) -> service::Result<()> {
     let sender = Sender { caller: Caller::default(), origin: Origin::External };
-    let id = service.create(sender.clone(), body.to_vec().into()).await?.session_id;
-    let follow_up = service.send(sender, id.clone(), body.to_vec().into()).await;
+    let id = service.create(sender.clone(), from_json(body)?).await?.session_id;
+    let follow_up = async { service.send(sender, id.clone(), from_json(body)?).await }.await;
     service.cancel(id.clone()).await.unwrap();
     service.status(id.clone()).await.unwrap();
-    service.messages(id.clone(), None, None).await.unwrap();
+    service.messages(id.clone(), Default::default()).await.unwrap();
     service.delete(id).await.unwrap();
     follow_up.map(drop)
 }
@@ -68,6 +71,6 @@ libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let service = &*SERVICE;
     if let Err(error) = RUNTIME.block_on(submit(service, body)) {
-        assert!(error.class().0 < 500, "{error}");
+        assert!(!matches!(error, service::Error::Internal | service::Error::Unavailable(_)), "{error}");
     }
 });

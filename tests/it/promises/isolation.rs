@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::routing::get;
-use errand::api::connections::{self, Limits};
+use errand::api::connections::{self, ConnectionLimits};
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -89,7 +89,7 @@ async fn idle_and_stalled_connections_are_closed_to_make_room() {
     let router = Router::new().route("/", get(async || "served")).route("/endless", get(endless));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let limits = Limits { connections: 1, patience: Duration::from_millis(300) };
+    let limits = ConnectionLimits { connections: 1, timeout: Duration::from_millis(300) };
     tokio::spawn(connections::serve(listener, router, limits, std::future::pending()));
 
     for words in ["", "GET / HTTP/1.1\r\nhost", "GET / HTTP/1.1\r\n\r\n", "GET /endless HTTP/1.1\r\n\r\n"] {
