@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::cdp::Connection;
 use super::{Error, transport};
-use crate::sandbox::{Limits, PROXY_URL, Sandbox};
+use crate::sandbox::{JailLimits, PROXY_URL, Sandbox};
 use crate::session::text::excerpt;
 
 /// The headless shells come first: they take less than half the memory.
@@ -113,11 +113,11 @@ pub(super) fn start(
     let (commands, answers) =
         (pipe::Sender::from_owned_fd(commands.into())?, pipe::Receiver::from_owned_fd(answers.into())?);
     let contexts = contexts as u64;
-    let limits = Limits {
+    let limits = JailLimits {
         memory: None,
         processes: 1024 + 512 * contexts,
         scratch: (1024 + 128 * contexts) << 20,
-        ..Limits::default()
+        ..JailLimits::default()
     };
     let shell = sandbox.jail("/bin/sh").args(["-c", include_str!("launch.sh"), "launch"]);
     let mut jail = shell.args([program]).args(FLAGS).args([format!("--proxy-server={PROXY_URL}")]).limits(limits);

@@ -18,10 +18,10 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 /// Several missed heartbeats.
 const TIMEOUTS: Timeouts = Timeouts { total: None, idle: Duration::from_secs(60) };
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
-const MOST_RECONNECTS: u32 = 120;
+const MAX_RECONNECTS: u32 = 120;
 
 #[derive(Args)]
-pub struct Server {
+pub struct ServerArgs {
     /// The server's address. The key is read from ERRAND_API_KEY
     #[arg(long = "server", env = "ERRAND_SERVER", default_value = "http://127.0.0.1:8787", value_name = "URL", value_parser = web_url, global = true)]
     url: Url,
@@ -33,7 +33,7 @@ pub struct Api {
     client: Client,
 }
 
-impl Server {
+impl ServerArgs {
     pub fn connect(&self) -> anyhow::Result<Api> {
         let key = variable("ERRAND_API_KEY")
             .context("set ERRAND_API_KEY to the server's key; `errand keys create` makes one")?;
@@ -79,7 +79,7 @@ impl Api {
                 },
                 Err(_) => failures += 1,
             }
-            if failures > MOST_RECONNECTS {
+            if failures > MAX_RECONNECTS {
                 bail!("lost the connection to {}; the session goes on there", self.base);
             }
             tokio::time::sleep(RECONNECT_PAUSE).await;

@@ -11,12 +11,12 @@ use super::output::print;
   source <(errand completions bash)
   errand completions fish | source
   source <(errand completions zsh)")]
-pub struct Arguments {
+pub struct CompletionsArgs {
     #[arg(ignore_case = true)]
     shell: Shell,
 }
 
-pub fn run(Arguments { shell }: Arguments) -> anyhow::Result<()> {
+pub fn run(CompletionsArgs { shell }: CompletionsArgs) -> anyhow::Result<()> {
     // The generator panics when its writer fails, as a closed pipe does.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "errand", &mut script);

@@ -72,7 +72,7 @@ fn say(name: &str, finding: Finding) -> anyhow::Result<bool> {
 
 fn check_settings(settings: &Settings) -> Finding {
     settings.guard()?;
-    let strays = settings::strays();
+    let strays = settings::unknown_variables();
     ensure!(strays.is_empty(), "{}", strays.join(". "));
     Ok(format!("all known; skills loaded: {}", settings.skills()?.len()))
 }

@@ -15,15 +15,15 @@ use crate::store::{Key, KeyGrants};
   errand keys create backend --api-only
   ERRAND_JARVIS_TOKEN=… errand keys create ana --jarvis
   errand keys revoke backend")]
-pub struct Arguments {
+pub struct KeysArgs {
     #[command(subcommand)]
-    command: Command,
+    command: KeysCommand,
     #[command(flatten)]
     data: DataDir,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum KeysCommand {
     /// Make a key and print it, this once
     Create {
         /// What to call it
@@ -51,9 +51,9 @@ enum Command {
     },
 }
 
-pub async fn run(Arguments { command, data }: Arguments) -> anyhow::Result<()> {
+pub async fn run(KeysArgs { command, data }: KeysArgs) -> anyhow::Result<()> {
     match command {
-        Command::Create { name, api_only, sub_agents, jarvis } => {
+        KeysCommand::Create { name, api_only, sub_agents, jarvis } => {
             let jarvis_token = variable("ERRAND_JARVIS_TOKEN").filter(|_| jarvis).map(Into::into);
             if jarvis && jarvis_token.is_none() {
                 bail!("--jarvis needs the key's Jarvis token in ERRAND_JARVIS_TOKEN");
@@ -62,7 +62,7 @@ pub async fn run(Arguments { command, data }: Arguments) -> anyhow::Result<()> {
             eprintln!("Made key {id} in {}. It is shown only this once.", data.path()?.display());
             print(key.expose_secret())
         }
-        Command::List { json } => {
+        KeysCommand::List { json } => {
             let keys = data.open_existing()?.read(|db| db.keys()).await?;
             if json {
                 print_json(&keys)
@@ -70,7 +70,7 @@ pub async fn run(Arguments { command, data }: Arguments) -> anyhow::Result<()> {
                 print_table(["ID", "NAME", "KEY", "CREATED", "NOTES"], keys.iter().map(row))
             }
         }
-        Command::Revoke { key: given } => {
+        KeysCommand::Revoke { key: given } => {
             let (store, hash) = (data.open_existing()?, Hash::of(&given));
             let (keys, presented) = store.read(move |db| Ok((db.keys()?, db.live_key_by_hash(&hash.0)?))).await?;
             let is_meant = |key: &&Key| key.revoked_at.is_none() && (key.name == given || key.id.to_string() == given);

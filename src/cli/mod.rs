@@ -34,52 +34,52 @@ const EXAMPLES: &str = "Examples:
 #[command(name = "errand", version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<CliCommand>,
     #[command(flatten)]
     serve: settings::Settings,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Run the server
     #[command(after_help = "Examples:
   ANTHROPIC_API_KEY=… errand serve
   errand serve --data /srv/errand --public-url https://errand.example.com")]
     Serve(Box<settings::Settings>),
     /// Run one turn on a server and print its result
-    Run(run::Arguments),
+    Run(run::RunArgs),
     /// List, show, cancel or delete sessions on a server
-    Sessions(sessions::Arguments),
+    Sessions(sessions::SessionsArgs),
     /// Send dropped webhooks again
-    Deliveries(sessions::DeliveryArguments),
+    Deliveries(sessions::DeliveriesArgs),
     /// Make, list or revoke API keys
-    Keys(keys::Arguments),
+    Keys(keys::KeysArgs),
     /// Print a one-time link that signs a person in to the page
-    Invite(people::InviteArguments),
+    Invite(people::InviteArgs),
     /// List or revoke the people who were invited
     #[command(after_help = "Examples:\n  errand people list\n  errand people revoke \"Ana Lima\"")]
-    People(people::Arguments),
+    People(people::PeopleArgs),
     /// Show tokens and cost by day, key and model
-    Usage(usage::Arguments),
+    Usage(usage::UsageArgs),
     /// Save the database, workspaces and evidence in one archive; the server may be running
     #[command(after_help = "Example:\n  errand backup errand.tar.gz")]
-    Backup(backup::Arguments),
+    Backup(backup::BackupArgs),
     /// Unpack a backup into an empty or missing data directory
     #[command(after_help = "Example:\n  errand restore errand.tar.gz --data /srv/errand")]
-    Restore(backup::Arguments),
+    Restore(backup::BackupArgs),
     /// Shrink a stopped server's database, erasing fragments of deleted sessions
     #[command(after_help = "Example:\n  errand vacuum --data /srv/errand")]
     Vacuum(data::DataDir),
     /// Print one session as a file, without secrets
-    Export(export::Arguments),
+    Export(export::ExportArgs),
     /// See what a provider is sent for a schema
     #[command(subcommand, after_help = schema::EXAMPLE)]
-    Schema(schema::Command),
+    Schema(schema::SchemaCommand),
     /// Check the model, shell, browser, disk and database
     #[command(after_help = doctor::EXAMPLES)]
     Doctor(Box<settings::Settings>),
     /// Print a shell's completion script
-    Completions(completions::Arguments),
+    Completions(completions::CompletionsArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -103,20 +103,20 @@ pub fn main() -> ExitCode {
 async fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         None => serve::serve(cli.serve).await,
-        Some(Command::Serve(settings)) => serve::serve(*settings).await,
-        Some(Command::Run(arguments)) => run::run(arguments).await,
-        Some(Command::Sessions(arguments)) => sessions::run(arguments).await,
-        Some(Command::Deliveries(arguments)) => sessions::retry_deliveries(arguments).await,
-        Some(Command::Keys(arguments)) => keys::run(arguments).await,
-        Some(Command::Invite(arguments)) => people::invite(arguments).await,
-        Some(Command::People(arguments)) => people::run(arguments).await,
-        Some(Command::Usage(arguments)) => usage::run(arguments).await,
-        Some(Command::Backup(arguments)) => backup::backup(arguments).await,
-        Some(Command::Restore(arguments)) => backup::restore(arguments).await,
-        Some(Command::Vacuum(data)) => vacuum::run(data),
-        Some(Command::Export(arguments)) => export::run(arguments).await,
-        Some(Command::Schema(command)) => schema::run(command),
-        Some(Command::Doctor(settings)) => doctor::run(*settings).await,
-        Some(Command::Completions(arguments)) => completions::run(arguments),
+        Some(CliCommand::Serve(settings)) => serve::serve(*settings).await,
+        Some(CliCommand::Run(arguments)) => run::run(arguments).await,
+        Some(CliCommand::Sessions(arguments)) => sessions::run(arguments).await,
+        Some(CliCommand::Deliveries(arguments)) => sessions::retry_deliveries(arguments).await,
+        Some(CliCommand::Keys(arguments)) => keys::run(arguments).await,
+        Some(CliCommand::Invite(arguments)) => people::invite(arguments).await,
+        Some(CliCommand::People(arguments)) => people::run(arguments).await,
+        Some(CliCommand::Usage(arguments)) => usage::run(arguments).await,
+        Some(CliCommand::Backup(arguments)) => backup::backup(arguments).await,
+        Some(CliCommand::Restore(arguments)) => backup::restore(arguments).await,
+        Some(CliCommand::Vacuum(data)) => vacuum::run(data),
+        Some(CliCommand::Export(arguments)) => export::run(arguments).await,
+        Some(CliCommand::Schema(command)) => schema::run(command),
+        Some(CliCommand::Doctor(settings)) => doctor::run(*settings).await,
+        Some(CliCommand::Completions(arguments)) => completions::run(arguments),
     }
 }

@@ -29,7 +29,7 @@ pub fn print_table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item
     })
 }
 
-/// Text from a model or a caller, with nothing left that a terminal would obey.
+/// Text from a model or a caller, without the control characters that a terminal would interpret.
 pub fn printable(text: &str) -> String {
     text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
 }

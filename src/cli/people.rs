@@ -18,7 +18,7 @@ const FIRST_LINK_LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  ERRAND_PUBLIC_URL=https://errand.example.com errand invite \"Ana Lima\"")]
-pub struct InviteArguments {
+pub struct InviteArgs {
     /// Who it is for. Their turns are signed with this name
     name: String,
     /// How long the link waits to be used
@@ -32,15 +32,15 @@ pub struct InviteArguments {
 }
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct PeopleArgs {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<PeopleCommand>,
     #[command(flatten)]
     data: DataDir,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum PeopleCommand {
     /// List who was invited, and when they last signed in
     List {
         #[arg(long)]
@@ -53,7 +53,7 @@ enum Command {
     },
 }
 
-pub async fn invite(InviteArguments { name, days, public_url, data }: InviteArguments) -> anyhow::Result<()> {
+pub async fn invite(InviteArgs { name, days, public_url, data }: InviteArgs) -> anyhow::Result<()> {
     let path = access::invite(&data.open_existing()?, &name, Duration::from_secs(days * 24 * 3600)).await?;
     if public_url.is_none() {
         eprintln!("Put the server's address in front of this link, or set ERRAND_PUBLIC_URL. It works once.");
@@ -62,15 +62,15 @@ pub async fn invite(InviteArguments { name, days, public_url, data }: InviteArgu
     print(format_args!("{origin}{}", path.expose_secret()))
 }
 
-pub async fn run(Arguments { command, data }: Arguments) -> anyhow::Result<()> {
+pub async fn run(PeopleArgs { command, data }: PeopleArgs) -> anyhow::Result<()> {
     let store = data.open_existing()?;
     let people = store.read(|db| db.people()).await?;
     match command {
-        Some(Command::List { json: true }) => print_json(&people),
-        Some(Command::List { json: false }) | None => {
+        Some(PeopleCommand::List { json: true }) => print_json(&people),
+        Some(PeopleCommand::List { json: false }) | None => {
             print_table(["ID", "NAME", "INVITED", "SIGNED IN", "NOTES"], people.iter().map(row))
         }
-        Some(Command::Revoke { person: given }) => {
+        Some(PeopleCommand::Revoke { person: given }) => {
             let live = || people.iter().filter(|person| person.revoked_at.is_none());
             let named = live().find(|person| person.is_called(&given));
             let meant = named.or_else(|| live().find(|person| person.id.to_string() == given.trim()));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::output::printable;
 
-pub struct Progress {
+pub struct TurnDisplay {
     spinner: ProgressBar,
     /// The model's unfinished line.
     line: String,
@@ -16,7 +16,7 @@ pub struct Progress {
     streamed: String,
 }
 
-impl Progress {
+impl TurnDisplay {
     pub fn start() -> Self {
         let spinner = ProgressBar::new_spinner().with_message("Waiting to start");
         if io::stderr().is_terminal() {
@@ -90,7 +90,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for TurnDisplay {
     fn drop(&mut self) {
         self.spinner.finish_and_clear();
     }

@@ -9,9 +9,9 @@ use clap::Args;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::client::{Api, Server, session_path};
+use super::client::{Api, ServerArgs, session_path};
 use super::output::{print, print_json, printable, read_json, read_text};
-use super::progress::Progress;
+use super::progress::TurnDisplay;
 use crate::net::http::Method;
 use crate::session::random_token;
 
@@ -20,7 +20,7 @@ use crate::session::random_token;
   errand run \"List the plans\" --target-url https://example.com/pricing --schema plans.json
   errand run \"Total these by month\" --file invoices.xlsx
   errand run \"Only the annual ones\" --session session-5e0c27b1a9f4")]
-pub struct Arguments {
+pub struct RunArgs {
     /// The task, or - to read it from standard input
     prompt: String,
     /// A JSON Schema for the result. Without one, the reply is printed
@@ -39,10 +39,10 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     #[command(flatten)]
-    server: Server,
+    server: ServerArgs,
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+pub async fn run(arguments: RunArgs) -> anyhow::Result<()> {
     let api = arguments.server.connect()?;
     let can_ask = io::stdin().is_terminal() && arguments.prompt != "-";
     let path = arguments.session.as_deref().map_or("/api/session".into(), |id| session_path(id) + "/agent/messages");
@@ -66,7 +66,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
 }
 
-fn request(arguments: &Arguments, can_ask: bool) -> anyhow::Result<Value> {
+fn request(arguments: &RunArgs, can_ask: bool) -> anyhow::Result<Value> {
     let prompt = if arguments.prompt == "-" { read_text(Path::new("-"))? } else { arguments.prompt.clone() };
     let attach = |path: &PathBuf| {
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -92,7 +92,7 @@ async fn watch(
     mut events: mpsc::UnboundedReceiver<Value>,
     can_ask: bool,
 ) -> anyhow::Result<(Value, String)> {
-    let (mut progress, mut reply) = (Progress::start(), String::new());
+    let (mut progress, mut reply) = (TurnDisplay::start(), String::new());
     let mut keyboard = None;
     let mut next = events.recv().await;
     while let Some(event) = next {
@@ -112,7 +112,7 @@ async fn watch(
                         None
                     }
                 };
-                progress = Progress::start();
+                progress = TurnDisplay::start();
                 answered_elsewhere.iter().for_each(|_| eprintln!("\nAnswered elsewhere."));
                 if let Some(event) = answered_elsewhere {
                     next = Some(event);

@@ -13,7 +13,7 @@ use crate::schema::Schema;
 pub const EXAMPLE: &str = "Example:\n  errand schema project ideas.json --provider anthropic --example value.json";
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum SchemaCommand {
     /// Print the schema as a provider gets it. Needs no server or key
     #[command(after_help = EXAMPLE)]
     Project {
@@ -28,7 +28,7 @@ pub enum Command {
     },
 }
 
-pub fn run(Command::Project { file, provider, example }: Command) -> anyhow::Result<()> {
+pub fn run(SchemaCommand::Project { file, provider, example }: SchemaCommand) -> anyhow::Result<()> {
     let rules = rules_for(&provider).context("--provider must be anthropic, openai, gemini or openai-compatible")?;
     let schema = Schema::compile(&read_json(&file)?.to_string()).map_err(|why| anyhow!("{}: {why}", file.display()))?;
     let plan = schema.plan(rules);

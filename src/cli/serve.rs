@@ -11,6 +11,8 @@ use secrecy::ExposeSecret;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 use url::Url;
 
 use super::output::print;
@@ -32,10 +34,10 @@ const BACKLOG: u32 = 4096;
 
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     start_logging(&settings);
-    settings::strays().iter().for_each(|stray| tracing::warn!("{stray}"));
+    settings::unknown_variables().iter().for_each(|warning| tracing::warn!("{warning}"));
     // Every open stream and model call holds a socket.
-    let most_files = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
+    let max_files = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: max_files, maximum: max_files });
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let (providers, guard) = (settings.providers()?, Arc::new(settings.guard()?));
@@ -89,11 +91,14 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 }
 
 fn start_logging(settings: &Settings) {
-    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(settings.log).with_target(false);
-    match settings.log_format {
-        LogFormat::Text => logger.init(),
-        LogFormat::Json => logger.json().flatten_event(true).with_span_list(false).init(),
-    }
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match settings.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    // rmcp logs what servers say, which can repeat a session's secret headers.
+    let levels = Targets::new().with_default(settings.log).with_target("rmcp", LevelFilter::OFF);
+    tracing_subscriber::registry().with(lines).with(levels).init();
 }
 
 /// Where people reach this server.
@@ -113,7 +118,7 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 }
 
 pub(super) fn sandbox(settings: &Settings, guard: &Arc<Guard>, data_dir: PathBuf) -> anyhow::Result<Arc<Sandbox>> {
-    Ok(Arc::new(Sandbox::new(sandbox::Settings {
+    Ok(Arc::new(Sandbox::new(sandbox::SandboxSettings {
         executable: std::env::current_exe()?,
         data_dir,
         guard: guard.clone(),

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use serde_json::Value;
 
-use super::client::{Server, session_path};
+use super::client::{ServerArgs, session_path};
 use super::output::{print, print_json, print_table, printable};
 use crate::net::http::Method;
 use crate::session::Timestamp;
@@ -13,26 +13,26 @@ use crate::session::text::excerpt;
 #[command(after_help = "Examples:
   errand sessions list --deliverable failed --since 2027-01-01
   errand sessions show session-5e0c27b1a9f4 --json")]
-pub struct Arguments {
+pub struct SessionsArgs {
     #[command(subcommand)]
-    command: Command,
+    command: SessionsCommand,
     #[command(flatten)]
-    common: Common,
+    common: ClientArgs,
 }
 
 #[derive(Args)]
-struct Common {
+struct ClientArgs {
     /// Print the server's answer as JSON
     #[arg(long, global = true)]
     json: bool,
     #[command(flatten)]
-    server: Server,
+    server: ServerArgs,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum SessionsCommand {
     /// List sessions, newest first
-    List(Filter),
+    List(ListArgs),
     /// Show a session's state and newest result
     Show { id: String },
     /// Stop a session's running and queued turns
@@ -43,7 +43,7 @@ enum Command {
 
 #[derive(Args, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Filter {
+struct ListArgs {
     /// Words in a prompt or the target's address
     #[arg(value_name = "WORDS")]
     q: Option<String>,
@@ -66,21 +66,23 @@ struct Filter {
     cursor: Option<String>,
 }
 
-pub async fn run(Arguments { command, common }: Arguments) -> anyhow::Result<()> {
+pub async fn run(SessionsArgs { command, common }: SessionsArgs) -> anyhow::Result<()> {
     let (method, path) = match &command {
-        Command::List(filter) => (Method::GET, format!("/api/sessions?{}", serde_urlencoded::to_string(filter)?)),
-        Command::Show { id } => (Method::GET, session_path(id) + "/agent/status"),
-        Command::Cancel { id } => (Method::POST, session_path(id) + "/agent/cancel"),
-        Command::Delete { id } => (Method::DELETE, session_path(id)),
+        SessionsCommand::List(filter) => {
+            (Method::GET, format!("/api/sessions?{}", serde_urlencoded::to_string(filter)?))
+        }
+        SessionsCommand::Show { id } => (Method::GET, session_path(id) + "/agent/status"),
+        SessionsCommand::Cancel { id } => (Method::POST, session_path(id) + "/agent/cancel"),
+        SessionsCommand::Delete { id } => (Method::DELETE, session_path(id)),
     };
     let api = common.server.connect()?;
     let reply = api.call(method, &path, None).await?;
     match command {
         _ if common.json => print_json(&reply),
-        Command::List(_) => list(&reply),
-        Command::Show { .. } => show(&reply, &api.link(&format!("/edit/{}", cell(&reply["sessionId"])))),
-        Command::Cancel { .. } => print(format_args!("Turns cancelled: {}", reply["cancelled"])),
-        Command::Delete { id } => print(format_args!("Deleted {id}")),
+        SessionsCommand::List(_) => list(&reply),
+        SessionsCommand::Show { .. } => show(&reply, &api.link(&format!("/edit/{}", cell(&reply["sessionId"])))),
+        SessionsCommand::Cancel { .. } => print(format_args!("Turns cancelled: {}", reply["cancelled"])),
+        SessionsCommand::Delete { id } => print(format_args!("Deleted {id}")),
     }
 }
 
@@ -125,11 +127,11 @@ fn show(status: &Value, link: &str) -> anyhow::Result<()> {
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand deliveries retry --since 2027-01-01T09:00:00Z")]
-pub struct DeliveryArguments {
+pub struct DeliveriesArgs {
     #[command(subcommand)]
     command: DeliveryCommand,
     #[command(flatten)]
-    common: Common,
+    common: ClientArgs,
 }
 
 #[derive(Subcommand)]
@@ -142,7 +144,7 @@ enum DeliveryCommand {
     },
 }
 
-pub async fn retry_deliveries(DeliveryArguments { command, common }: DeliveryArguments) -> anyhow::Result<()> {
+pub async fn retry_deliveries(DeliveriesArgs { command, common }: DeliveriesArgs) -> anyhow::Result<()> {
     let DeliveryCommand::Retry { since } = command;
     let reply =
         common.server.connect()?.call(Method::POST, &format!("/api/deliveries/retry?since={since}"), None).await?;

@@ -158,7 +158,7 @@ fn variables(command: &clap::Command) -> impl Iterator<Item = &str> {
 }
 
 /// A warning for each `ERRAND_` variable that nothing reads.
-pub fn strays() -> Vec<String> {
+pub fn unknown_variables() -> Vec<String> {
     let command = Cli::command();
     let known: Vec<&str> = variables(&command).chain(SECRETS).chain(OF_SCRIPTS).collect();
     let set = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());

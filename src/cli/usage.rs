@@ -8,7 +8,7 @@ use crate::session::{Timestamp, Usage};
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand usage --since 2027-01-01")]
-pub struct Arguments {
+pub struct UsageArgs {
     /// The first UTC day to count [default: all]
     #[arg(long, value_name = "DATE")]
     since: Option<Timestamp>,
@@ -18,7 +18,7 @@ pub struct Arguments {
     data: DataDir,
 }
 
-pub async fn run(Arguments { since, json, data }: Arguments) -> anyhow::Result<()> {
+pub async fn run(UsageArgs { since, json, data }: UsageArgs) -> anyhow::Result<()> {
     let days = data.open_existing()?.read(move |db| db.spending(since.unwrap_or_default())).await?;
     if json {
         return print_json(&days);

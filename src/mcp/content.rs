@@ -8,22 +8,22 @@ use serde_json::Value;
 const BASE64: GeneralPurpose = GeneralPurpose::new(&STANDARD, PAD_INDIFFERENT);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Output {
+pub struct McpOutput {
     /// Never empty. It marks the place of each image.
     pub text: String,
-    pub images: Vec<Image>,
+    pub images: Vec<McpImage>,
     /// The tool said that it failed, or the call did.
     pub is_error: bool,
 }
 
 /// As the server sent it: neither the type nor the size has been checked.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Image {
+pub struct McpImage {
     pub media_type: String,
     pub bytes: Vec<u8>,
 }
 
-impl Output {
+impl McpOutput {
     pub(super) fn of(result: &Value) -> Self {
         let mut images = Vec::new();
         let blocks = result["content"].as_array().into_iter().flatten();
@@ -50,7 +50,7 @@ fn says_the_same(text: &str, structured: &Value) -> bool {
     [Some(structured), wrapped].into_iter().flatten().any(|value| value == text || Some(value) == parsed.as_ref())
 }
 
-fn render(block: &Value, images: &mut Vec<Image>) -> String {
+fn render(block: &Value, images: &mut Vec<McpImage>) -> String {
     let field = |of: &Value, name| of[name].as_str().unwrap_or_default().to_owned();
     match block["type"].as_str() {
         Some("text") => field(block, "text"),
@@ -72,14 +72,14 @@ fn render(block: &Value, images: &mut Vec<Image>) -> String {
     }
 }
 
-fn binary(label: &str, media_type: &Value, data: &Value, images: &mut Vec<Image>) -> String {
+fn binary(label: &str, media_type: &Value, data: &Value, images: &mut Vec<McpImage>) -> String {
     let media_type = media_type.as_str().unwrap_or("application/octet-stream").to_ascii_lowercase();
     let encoded = data.as_str().map(|data| data.replace(['\r', '\n'], ""));
     let Some(bytes) = encoded.and_then(|encoded| BASE64.decode(encoded).ok()) else {
         return format!("[{label}: {media_type}, not valid base64]");
     };
     if media_type.starts_with("image/") && !media_type.starts_with("image/svg") {
-        images.push(Image { media_type, bytes });
+        images.push(McpImage { media_type, bytes });
         return format!("[{label}: attached image {}]", images.len());
     }
     match str::from_utf8(&bytes) {

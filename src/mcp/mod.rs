@@ -1,21 +1,18 @@
-//! The MCP client: the tools of remote servers, over Streamable HTTP or the older HTTP+SSE
-//! transport, in protocol versions 2024-11-05 to 2026-07-28.
+//! The MCP client: the tools of remote servers, in protocol versions 2024-11-05 to 2026-07-28.
 //!
-//! A [`Toolbox`] holds one turn's servers. Each `server` has a `session`, which speaks through one
-//! of the two transports to its `peer`.
+//! rmcp speaks the protocol. It reaches a server through `endpoint`, which is our guarded HTTP client, by `streamable`
+//! HTTP or by the `legacy_sse` transport that rmcp has dropped.
 
 mod content;
+mod endpoint;
 mod error;
-mod event_stream;
 mod input_schema;
+mod legacy_sse;
 mod names;
-mod peer;
-mod rpc;
+mod normalize;
 mod server;
-mod session;
-mod stateless;
 mod streamable;
-mod toolbox;
+mod tools;
 
-pub use content::{Image, Output};
-pub use toolbox::{CALL_TIMEOUT, LIST_TIMEOUT, Skipped, Tool, Toolbox};
+pub use content::{McpImage, McpOutput};
+pub use tools::{CALL_TIMEOUT, LIST_TIMEOUT, McpTool, McpTools, Skipped};

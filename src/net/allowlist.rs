@@ -11,17 +11,17 @@ use super::Purpose;
 /// `ERRAND_ALLOW_PRIVATE`: comma-separated `[purpose=]target[:port]`, where a target is a host name,
 /// `*.` and a domain, an address or a CIDR range.
 #[derive(Debug, Default, Clone)]
-pub struct Allowlist(Vec<Entry>);
+pub struct Allowlist(Vec<AllowRule>);
 
 #[derive(Debug, Clone)]
-struct Entry {
+struct AllowRule {
     purpose: Option<Purpose>,
-    target: Target,
+    target: HostPattern,
     port: Option<u16>,
 }
 
 #[derive(Debug, Clone)]
-enum Target {
+enum HostPattern {
     Name(String),
     /// Starts with a dot.
     Suffix(String),
@@ -46,9 +46,9 @@ impl Allowlist {
             entry.purpose.is_none_or(|only| only == purpose)
                 && entry.port.is_none_or(|only| only == port)
                 && match &entry.target {
-                    Target::Name(name) => host == *name,
-                    Target::Suffix(suffix) => host.ends_with(suffix),
-                    Target::Range(range) => ip.is_some_and(|ip| range.contains(&ip.to_canonical())),
+                    HostPattern::Name(name) => host == *name,
+                    HostPattern::Suffix(suffix) => host.ends_with(suffix),
+                    HostPattern::Range(range) => ip.is_some_and(|ip| range.contains(&ip.to_canonical())),
                 }
         })
     }
@@ -68,7 +68,7 @@ impl FromStr for Allowlist {
     }
 }
 
-fn parse_entry(entry: &str) -> Result<Entry, &'static str> {
+fn parse_entry(entry: &str) -> Result<AllowRule, &'static str> {
     if entry.contains("://") {
         return Err("is a URL, where only its host and port belong");
     }
@@ -89,20 +89,20 @@ fn parse_entry(entry: &str) -> Result<Entry, &'static str> {
         _ => (rest, None),
     };
     let target = parse_target(target).ok_or("is not a host name, an address or a CIDR range")?;
-    Ok(Entry { purpose, target, port })
+    Ok(AllowRule { purpose, target, port })
 }
 
-fn parse_target(text: &str) -> Option<Target> {
+fn parse_target(text: &str) -> Option<HostPattern> {
     let bare = text.replace(['[', ']'], "");
     if let Ok(range) = bare.parse() {
-        return Some(Target::Range(range));
+        return Some(HostPattern::Range(range));
     }
     if let Ok(ip) = bare.parse::<IpAddr>() {
-        return Some(Target::Range(ip.to_canonical().into()));
+        return Some(HostPattern::Range(ip.to_canonical().into()));
     }
     let domain = text.strip_prefix("*.").or_else(|| text.strip_prefix('.'));
     // Short forms such as `10.1` are addresses to a URL parser, but more likely slips here.
     let Host::Domain(name) = Host::parse(domain.unwrap_or(text).trim_end_matches('.')).ok()? else { return None };
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    plain.then(|| if domain.is_some() { Target::Suffix(format!(".{name}")) } else { Target::Name(name) })
+    plain.then(|| if domain.is_some() { HostPattern::Suffix(format!(".{name}")) } else { HostPattern::Name(name) })
 }

@@ -6,20 +6,18 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use url::{Host, Url};
 
 use super::error::NOT_HTTP;
-use super::guard::evident_addresses;
+use super::guard::literal_addresses;
 use super::http::Uri;
-use super::{EgressProxy, Error, Guard, Purpose, threads};
+use super::{Error, Guard, Purpose, threads};
 
 /// The longest wait for a connection, whatever the caller's other timeouts.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address is tried alone before the next joins in (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
-const MAX_TUNNEL_REPLY: usize = 16 * 1024;
 
 #[derive(Debug, Clone)]
 pub(super) struct Destination {
@@ -43,12 +41,12 @@ impl Destination {
     }
 
     async fn resolve(&self) -> Result<Vec<SocketAddr>, Error> {
-        let evident = evident_addresses(&self.host, self.port);
-        if !evident.is_empty() {
-            return Ok(evident);
+        let literal = literal_addresses(&self.host, self.port);
+        if !literal.is_empty() {
+            return Ok(literal);
         }
         let name = (self.host.to_string(), self.port);
-        let found = threads::run(move || name.to_socket_addrs()).await?;
+        let found = threads::spawn(move || name.to_socket_addrs()).await.map_err(threads::panicked)?;
         found.map(Iterator::collect).map_err(|why| Error::Transport(format!("could not resolve {}: {why}", self.host)))
     }
 
@@ -56,7 +54,7 @@ impl Destination {
     pub async fn dial(&self, guard: Option<(&Guard, Purpose)>) -> Result<TcpStream, Error> {
         let mut addrs = self.resolve().await?;
         if let Some((guard, purpose)) = guard {
-            guard.sift(purpose, &self.host.to_string(), &mut addrs)?;
+            guard.retain_permitted(purpose, &self.host.to_string(), &mut addrs)?;
         }
         race(addrs).await.map_err(|why| Error::Transport(format!("could not connect to {self}: {why}")))
     }
@@ -65,33 +63,14 @@ impl Destination {
     /// that DNS gives must pass, and a name that does not resolve here must be on the allowlist.
     pub async fn vet(&self, guard: &Guard, purpose: Purpose) -> Result<(), Error> {
         let host = self.host.to_string();
-        let mut evident = evident_addresses(&self.host, self.port);
-        if !evident.is_empty() {
-            return Ok(guard.sift(purpose, &host, &mut evident)?);
+        let mut literal = literal_addresses(&self.host, self.port);
+        if !literal.is_empty() {
+            return Ok(guard.retain_permitted(purpose, &host, &mut literal)?);
         }
         match self.resolve().await {
             Ok(addrs) => Ok(addrs.into_iter().try_for_each(|addr| guard.permits(purpose, &host, addr))?),
             Err(_) if guard.lists(purpose, &self.host, self.port) => Ok(()),
             Err(error) => Err(error),
-        }
-    }
-
-    /// Asks `proxy` for a tunnel to this destination.
-    pub async fn tunnel(&self, proxy: &EgressProxy) -> Result<TcpStream, Error> {
-        let mut stream = proxy.address.dial(None).await?;
-        let request = format!("CONNECT {self} HTTP/1.1\r\nHost: {self}\r\n{}\r\n", proxy.authorization_line());
-        stream.write_all(request.as_bytes()).await?;
-        // Byte by byte, because whatever follows the head belongs to the tunnel.
-        let mut head = Vec::new();
-        while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") && head.len() < MAX_TUNNEL_REPLY {
-            head.push(stream.read_u8().await?);
-        }
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut reply = httparse::Response::new(&mut headers);
-        match reply.parse(&head).ok().filter(httparse::Status::is_complete).and(reply.code) {
-            Some(200..=299) => Ok(stream),
-            Some(code) => Err(Error::Transport(format!("the proxy {proxy} answered {code} when asked for {self}"))),
-            None => Err(Error::Transport(format!("{proxy} did not answer as an HTTP proxy"))),
         }
     }
 }

@@ -7,11 +7,11 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
-use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::dial::Destination;
-use super::guard::evident_addresses;
+use super::guard::literal_addresses;
+use super::http::HeaderValue;
 
 /// `http://[user:password@]host[:port]`. The scheme may be left out.
 #[derive(Clone)]
@@ -19,21 +19,13 @@ pub struct EgressProxy {
     pub(super) address: Destination,
     /// Has ureq write plain HTTP requests in the form that a proxy wants. ureq does not dial it.
     pub(super) forwarding: ureq::Proxy,
-    authorization: Option<SecretString>,
+    pub(super) authorization: Option<HeaderValue>,
 }
 
 /// Does not quote the address, which may hold a password.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("a proxy must be a plain HTTP proxy, written as `http://host:port` or `http://user:password@host:port`")]
 pub struct InvalidProxy;
-
-impl EgressProxy {
-    /// The `Proxy-Authorization` header as a whole line, or nothing.
-    pub(super) fn authorization_line(&self) -> String {
-        let value = self.authorization.as_ref().map(ExposeSecret::expose_secret);
-        value.map(|value| format!("Proxy-Authorization: {value}\r\n")).unwrap_or_default()
-    }
-}
 
 impl FromStr for EgressProxy {
     type Err = InvalidProxy;
@@ -45,8 +37,9 @@ impl FromStr for EgressProxy {
         let host = url.host().ok_or(InvalidProxy)?.to_owned();
         let authorization = (!url.username().is_empty() || url.password().is_some()).then(|| {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>())).into()
+            format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>())).parse()
         });
+        let authorization = authorization.transpose().map_err(|_| InvalidProxy)?;
         let forwarding = ureq::Proxy::new(url.as_str()).map_err(|_| InvalidProxy)?;
         Ok(Self { address: Destination { host, port: url.port().unwrap_or(80) }, forwarding, authorization })
     }
@@ -67,7 +60,7 @@ impl fmt::Debug for EgressProxy {
 /// Whether to go around the environment's proxy: for this machine, and for what `no_proxy` lists.
 /// An entry is `*`, a domain with its subdomains (optionally with a port), an address or a range.
 pub(super) fn bypasses(no_proxy: &str, to: &Destination) -> bool {
-    let ip = evident_addresses(&to.host, to.port).first().map(|addr| addr.ip());
+    let ip = literal_addresses(&to.host, to.port).first().map(|addr| addr.ip());
     if ip.is_some_and(|ip| ip.is_loopback() || ip.is_unspecified()) {
         return true;
     }
@@ -106,6 +99,15 @@ mod tests {
             let to = Destination::of(&url.parse().unwrap()).unwrap();
             assert_eq!(bypasses(list, &to), expected, "{url}");
             assert!(bypasses("*", &to));
+        }
+    }
+
+    #[test]
+    fn an_egress_proxys_password_never_prints() {
+        let proxy: EgressProxy = " HTTP://ann:hunter2@Proxy.corp:3128/ ".parse().unwrap();
+        assert_eq!(format!("{proxy} {proxy:?}"), "http://proxy.corp:3128 http://proxy.corp:3128");
+        for bad in ["socks5://ann:hunter2@proxy.corp", "https://ann:hunter2@proxy.corp", "ann:hunter2@", ""] {
+            assert!(!bad.parse::<EgressProxy>().unwrap_err().to_string().contains("hunter2"));
         }
     }
 }

@@ -45,8 +45,8 @@ impl Response {
         body
     }
 
-    pub fn events(self) -> sse::Reader {
-        sse::Reader::new(self)
+    pub fn events(self) -> sse::EventReader {
+        sse::EventReader::new(self)
     }
 }
 

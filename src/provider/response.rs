@@ -42,7 +42,7 @@ impl ResponseReader {
     }
 
     /// Reads to the end of the body, past the reply's own end, so that the connection can be used again.
-    fn stream(&mut self, mut events: sse::Reader, decoder: &mut dyn Decode) -> Result<StreamEnd, StreamError> {
+    fn stream(&mut self, mut events: sse::EventReader, decoder: &mut dyn Decode) -> Result<StreamEnd, StreamError> {
         let (mut bytes, mut decoded) = (0, Ok(()));
         let lost = loop {
             let more = events.read(|event| {

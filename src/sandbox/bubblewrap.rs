@@ -13,29 +13,28 @@ use tokio::process::Command;
 
 use super::filter::feed;
 use super::jail::OWN_EXECUTABLE;
-use super::launcher::{self, Orders};
-use super::privilege::Demotion;
+use super::launcher::{self, LaunchSpec};
+use super::privilege::PrivilegeDrop;
 use super::view::{self, HOSTNAME, INNER_ID, Mount};
-use super::{Jail, JailError, Jailed, Unavailable, WORKSPACE};
+use super::{Jail, JailError, Jailed, NoSandbox, WORKSPACE};
 
 pub fn spawn(mut jail: Jail) -> Result<Jailed, JailError> {
-    let program = which::which("bwrap").map_err(|_| {
-        Unavailable("bubblewrap is not installed: install the package `bubblewrap`, then restart".into())
-    })?;
+    let program = which::which("bwrap")
+        .map_err(|_| NoSandbox("bubblewrap is not installed: install the package `bubblewrap`, then restart".into()))?;
     let mut command = Command::new(program);
     // Not `--die-with-parent`, which follows the spawning thread and misses a death during set-up: see `Jailed`.
     command.args(["--unshare-all", "--unshare-user", "--new-session", "--as-pid-1", "--cap-drop", "ALL"]);
     command.args(["--uid", INNER_ID, "--gid", INNER_ID, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]);
     command.args((!jail.user_namespaces).then_some("--disable-userns"));
 
-    let mut demotion = Demotion::if_root();
+    let mut privilege_drop = PrivilegeDrop::if_root();
     let mut inherited = Vec::new();
     for mount in view::mounts(&mut jail)? {
         match mount {
             Mount::Public(path) => command.arg("--ro-bind-try").args([&path, &path]),
             Mount::Private { source, writable, at } => {
-                let source = match &mut demotion {
-                    Some(demotion) => demotion.keep_in_reach(&source)?,
+                let source = match &mut privilege_drop {
+                    Some(privilege_drop) => privilege_drop.stage(&source)?,
                     None => std::path::absolute(source)?,
                 };
                 command.arg(if writable { "--bind" } else { "--ro-bind" }).args([source, at])
@@ -59,7 +58,7 @@ pub fn spawn(mut jail: Jail) -> Result<Jailed, JailError> {
     }
 
     let (lifeline, far_end) = UnixStream::pair()?;
-    let orders = Orders {
+    let spec = LaunchSpec {
         lifeline: far_end.as_raw_fd(),
         descriptors: jail.descriptors.iter().map(AsRawFd::as_raw_fd).collect(),
         network: jail.network,
@@ -68,18 +67,18 @@ pub fn spawn(mut jail: Jail) -> Result<Jailed, JailError> {
     inherited.push(far_end.into());
     inherited.append(&mut jail.descriptors);
     command.args(["--", OWN_EXECUTABLE, launcher::ARGUMENT]);
-    command.arg(serde_json::to_string(&orders).map_err(io::Error::from)?).args(&jail.command);
+    command.arg(serde_json::to_string(&spec).map_err(io::Error::from)?).args(&jail.command);
 
     // Its own process group, so that Ctrl-C at the server's terminal reaches the server alone.
     command.env_clear().process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.stdin(if jail.input.is_some() { Stdio::piped() } else { Stdio::null() });
-    let demoting = demotion.is_some();
+    let drops_root = privilege_drop.is_some();
     let numbers: Vec<_> = inherited.iter().map(AsRawFd::as_raw_fd).collect();
     // SAFETY: the closure makes only system calls, on descriptors that `inherited` keeps open past the spawn.
     unsafe {
         command.pre_exec(move || {
             numbers.iter().try_for_each(|&number| fcntl_setfd(BorrowedFd::borrow_raw(number), FdFlags::empty()))?;
-            demotion.as_ref().map_or(Ok(()), Demotion::apply)
+            privilege_drop.as_ref().map_or(Ok(()), PrivilegeDrop::apply)
         });
     }
     match command.spawn() {
@@ -87,10 +86,9 @@ pub fn spawn(mut jail: Jail) -> Result<Jailed, JailError> {
             feed(bubblewrap.stdin.take(), jail.input.unwrap_or_default());
             Ok(Jailed::new(bubblewrap, lifeline))
         }
-        Err(error) if demoting && matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
+        Err(error) if drops_root && matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
             let cure = "run Errand as an ordinary user";
-            Err(Unavailable(format!("root could not start bubblewrap as an unprivileged user ({error}): {cure}"))
-                .into())
+            Err(NoSandbox(format!("root could not start bubblewrap as an unprivileged user ({error}): {cure}")).into())
         }
         Err(error) => Err(error.into()),
     }

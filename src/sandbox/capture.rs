@@ -17,8 +17,13 @@ pub struct Captured {
 }
 
 impl Captured {
-    /// Reads `source` to its end and keeps `keep` bytes of it. Calls `flooded` once `most` have passed.
-    pub async fn read(source: Option<impl AsyncRead + Unpin>, keep: usize, most: u64, flooded: impl Fn()) -> Self {
+    /// Reads `source` to its end and keeps `keep` bytes of it. Calls `overflowed` once `max_omitted` have passed.
+    pub async fn read(
+        source: Option<impl AsyncRead + Unpin>,
+        keep: usize,
+        max_omitted: u64,
+        overflowed: impl Fn(),
+    ) -> Self {
         let mut all = Self::default();
         let Some(mut source) = source else { return all };
         let (mut chunk, mut tail) = (Vec::with_capacity(32 * 1024), VecDeque::new());
@@ -29,8 +34,8 @@ impl Captured {
             let excess = tail.len().saturating_sub(keep.div_ceil(2));
             tail.drain(..excess);
             all.omitted += excess as u64;
-            if all.omitted > most {
-                flooded();
+            if all.omitted > max_omitted {
+                overflowed();
             }
             chunk.clear();
         }

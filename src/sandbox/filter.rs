@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, Command};
 
-use super::{Captured, Exit, JailError, Limits, Output, Sandbox};
+use super::{Captured, Exit, JailError, JailLimits, JailOutput, Sandbox};
 
 /// How long a filter may run.
 pub const FILTER_TIME: Duration = Duration::from_secs(30);
@@ -19,7 +19,7 @@ const KEPT_OUTPUT: usize = 32 << 20;
 impl Sandbox {
     /// Feeds `input` to `program`, a path of the host, under limits on time and memory. It runs in a jail with no
     /// network where jails work, and as a plain child with an empty environment elsewhere.
-    pub async fn filter(&self, program: &Path, args: &[&str], input: Bytes) -> Result<Output, JailError> {
+    pub async fn filter(&self, program: &Path, args: &[&str], input: Bytes) -> Result<JailOutput, JailError> {
         let _slot = self.filter_slot().await;
         // Outside /usr, a program may need libraries that no jail has.
         let jailable = program == self.executable() || program.starts_with("/usr") || program.starts_with("/bin");
@@ -38,7 +38,7 @@ pub(super) fn feed(stdin: Option<ChildStdin>, input: Bytes) {
     }
 }
 
-async fn unjailed(program: &Path, args: &[&str], input: Bytes) -> io::Result<Output> {
+async fn unjailed(program: &Path, args: &[&str], input: Bytes) -> io::Result<JailOutput> {
     use std::os::unix::process::ExitStatusExt;
 
     let mut command = Command::new(program);
@@ -50,7 +50,7 @@ async fn unjailed(program: &Path, args: &[&str], input: Bytes) -> io::Result<Out
             // The limit on processor time ends it even if the server has died.
             lower(Resource::Cpu, FILTER_TIME.as_secs() + 1)?;
             lower(Resource::Core, 0)?;
-            lower(Resource::Data, Limits::MEMORY)
+            lower(Resource::Data, JailLimits::MEMORY)
                 .or_else(|error| if cfg!(target_os = "linux") { Err(error) } else { Ok(()) })
         });
     }
@@ -60,10 +60,10 @@ async fn unjailed(program: &Path, args: &[&str], input: Bytes) -> io::Result<Out
     let stderr = Captured::read(child.stderr.take(), KEPT_OUTPUT, u64::MAX, || ());
     let all = async { tokio::join!(child.wait(), stdout, stderr) };
     let Ok((status, stdout, stderr)) = tokio::time::timeout(FILTER_TIME, all).await else {
-        return Ok(Output { exit: Exit::OutOfTime, stdout: Captured::default(), stderr: Captured::default() });
+        return Ok(JailOutput { exit: Exit::OutOfTime, stdout: Captured::default(), stderr: Captured::default() });
     };
     let status = status?;
-    Ok(Output { exit: Exit::Code(status.code().unwrap_or(128 + status.signal().unwrap_or(0))), stdout, stderr })
+    Ok(JailOutput { exit: Exit::Code(status.code().unwrap_or(128 + status.signal().unwrap_or(0))), stdout, stderr })
 }
 
 /// Lowers one of this process's limits for good. Safe between fork and exec.

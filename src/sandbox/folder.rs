@@ -22,8 +22,8 @@ use crate::session::SessionId;
 
 /// The most that one session's folder may hold.
 pub const FOLDER_LIMIT: u64 = 1 << 30;
-const MOST_LISTED: usize = 1000;
-const MOST_LISTED_FOLDERS: usize = 5000;
+const MAX_LISTED: usize = 1000;
+const MAX_LISTED_FOLDERS: usize = 5000;
 /// How the name of a file still being written starts.
 const PARTIAL: &str = ".errand-partial-";
 const UNSAFE_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -59,9 +59,9 @@ pub struct Entry {
 
 /// The folders of all sessions under one root.
 #[derive(Clone)]
-pub struct Folders(Arc<Shared>);
+pub struct Folders(Arc<FolderRoot>);
 
-struct Shared {
+struct FolderRoot {
     root: PathBuf,
     limit: u64,
     /// What recently written folders hold, so that a write need not count it again.
@@ -74,7 +74,7 @@ impl Folders {
     }
 
     pub fn with_limit(root: PathBuf, limit: u64) -> Self {
-        Self(Arc::new(Shared { root, limit, used: Cache::new(2048) }))
+        Self(Arc::new(FolderRoot { root, limit, used: Cache::new(2048) }))
     }
 
     pub fn of(&self, session: &SessionId) -> Folder {
@@ -90,7 +90,7 @@ impl Folders {
 /// One session's folder, made on the first write.
 #[derive(Clone)]
 pub struct Folder {
-    shared: Arc<Shared>,
+    shared: Arc<FolderRoot>,
     name: String,
 }
 
@@ -181,10 +181,10 @@ impl Folder {
                 let name = name.to_string_lossy();
                 let Ok(metadata) = entry.metadata() else { continue };
                 if metadata.is_dir() {
-                    listing.truncated |= folders.len() == MOST_LISTED_FOLDERS;
-                    folders.extend((folders.len() < MOST_LISTED_FOLDERS).then(|| format!("{prefix}{name}/")));
+                    listing.truncated |= folders.len() == MAX_LISTED_FOLDERS;
+                    folders.extend((folders.len() < MAX_LISTED_FOLDERS).then(|| format!("{prefix}{name}/")));
                 } else if metadata.is_file() && !name.starts_with(PARTIAL) {
-                    if listing.files.len() == MOST_LISTED {
+                    if listing.files.len() == MAX_LISTED {
                         listing.truncated = true;
                         next = folders.len();
                         break;
@@ -219,23 +219,23 @@ impl Folder {
     }
 
     /// Lets a jail's user change all in the folder. Gives its size.
-    pub(super) fn lend(&self) -> io::Result<u64> {
+    pub(super) fn chown_for_jail(&self) -> io::Result<u64> {
         if !rustix::process::geteuid().is_root() {
             return self.size();
         }
         let top = self.open()?;
         std::os::unix::fs::fchown(&top, Some(tree::JAIL_ID), Some(tree::JAIL_ID))?;
-        tree::measure(&top, self.counted(), tree::give_to_jail)
+        tree::measure(&top, self.count_limit(), tree::give_to_jail)
     }
 
     /// Undoes any `chmod` that would keep the server from its own files. Gives the folder's size.
-    pub(super) fn take_back(&self) -> io::Result<u64> {
+    pub(super) fn restore_permissions(&self) -> io::Result<u64> {
         std::fs::set_permissions(self.host_path(), std::fs::Permissions::from_mode(0o700))?;
-        tree::measure(&self.open()?, self.counted(), |dir, name, metadata| _ = tree::unlock(dir, name, metadata))
+        tree::measure(&self.open()?, self.count_limit(), |dir, name, metadata| _ = tree::unlock(dir, name, metadata))
     }
 
     pub(super) fn size(&self) -> io::Result<u64> {
-        tree::measure(&self.open()?, self.counted(), |_, _, _| ())
+        tree::measure(&self.open()?, self.count_limit(), |_, _, _| ())
     }
 
     pub(super) fn forget_size(&self) {
@@ -243,7 +243,7 @@ impl Folder {
     }
 
     /// How far a count goes before it gives up.
-    fn counted(&self) -> u64 {
+    fn count_limit(&self) -> u64 {
         self.shared.limit.saturating_mul(4)
     }
 

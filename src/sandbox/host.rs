@@ -11,13 +11,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
-use super::{Exit, Jail, JailError, Limits};
+use super::{Exit, Jail, JailError, JailLimits};
 use crate::net::{Guard, Proxy};
 use crate::session::text::excerpt;
 
 const SOCKET: &str = "proxy.sock";
 
-pub struct Settings {
+pub struct SandboxSettings {
     /// Errand's own executable, which is the first process of every jail.
     pub executable: PathBuf,
     /// Hidden from every jail, wherever it is.
@@ -32,11 +32,11 @@ pub struct Settings {
 /// Why nothing can be confined on this machine, and the cure.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unavailable(pub String);
+pub struct NoSandbox(pub String);
 
 pub struct Sandbox {
-    pub(super) settings: Settings,
-    verdict: OnceCell<Result<(), Unavailable>>,
+    pub(super) settings: SandboxSettings,
+    availability: OnceCell<Result<(), NoSandbox>>,
     /// With the open data directory, through which it names its socket.
     proxy: Mutex<Option<(Proxy, File)>>,
     shells: OnceLock<Semaphore>,
@@ -44,10 +44,10 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: SandboxSettings) -> Self {
         Self {
             settings,
-            verdict: OnceCell::new(),
+            availability: OnceCell::new(),
             proxy: Mutex::new(None),
             shells: OnceLock::new(),
             filters: OnceLock::new(),
@@ -64,17 +64,17 @@ impl Sandbox {
     }
 
     /// Whether jails work here. The first call runs one; its answer is kept, unless the machine was merely busy.
-    pub async fn check(&self) -> Result<(), Unavailable> {
-        self.verdict.get_or_try_init(|| self.try_one()).await?.clone()
+    pub async fn check(&self) -> Result<(), NoSandbox> {
+        self.availability.get_or_try_init(|| self.trial_run()).await?.clone()
     }
 
-    async fn try_one(&self) -> Result<Result<(), Unavailable>, Unavailable> {
+    async fn trial_run(&self) -> Result<Result<(), NoSandbox>, NoSandbox> {
         match self.jail("/bin/sh").args(["-c", ":"]).run(Duration::from_secs(20), 2048).await {
             Ok(output) if output.exit == Exit::Code(0) => Ok(Ok(())),
-            Ok(_) => Err(Unavailable("a trial run of bubblewrap did not finish".into())),
+            Ok(_) => Err(NoSandbox("a trial run of bubblewrap did not finish".into())),
             Err(JailError::Unavailable(reason)) => Ok(Err(reason)),
-            Err(JailError::NotStarted(complaint)) => Ok(Err(diagnose(&complaint, kernel_setting))),
-            Err(error) => Err(Unavailable(error.to_string())),
+            Err(JailError::NotStarted(stderr_text)) => Ok(Err(diagnose(&stderr_text, kernel_setting))),
+            Err(error) => Err(NoSandbox(error.to_string())),
         }
     }
 
@@ -97,13 +97,13 @@ impl Sandbox {
     }
 
     pub(super) async fn shell_slot(&self) -> SemaphorePermit<'_> {
-        slot(&self.shells, || self.settings.max_shells.unwrap_or_else(what_memory_holds)).await
+        slot(&self.shells, || self.settings.max_shells.unwrap_or_else(jails_that_fit_in_memory)).await
     }
 
     /// Filters have slots of their own, so that reading a document never waits for a long command.
     pub(super) async fn filter_slot(&self) -> SemaphorePermit<'_> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        slot(&self.filters, || what_memory_holds().min(2 * cores())).await
+        slot(&self.filters, || jails_that_fit_in_memory().min(2 * cores())).await
     }
 }
 
@@ -112,8 +112,8 @@ async fn slot(slots: &OnceLock<Semaphore>, count: impl FnOnce() -> usize) -> Sem
     slots.acquire().await.expect("the semaphore is never closed")
 }
 
-fn what_memory_holds() -> usize {
-    (machine_memory() / Limits::MEMORY).max(2) as usize
+fn jails_that_fit_in_memory() -> usize {
+    (machine_memory() / JailLimits::MEMORY).max(2) as usize
 }
 
 /// The machine's memory in bytes, or the limit of this process's cgroup if that is lower.
@@ -131,10 +131,10 @@ fn kernel_setting(name: &str) -> Option<u64> {
 }
 
 /// Adds the likeliest cure to what bubblewrap said.
-fn diagnose(complaint: &str, setting: impl Fn(&str) -> Option<u64>) -> Unavailable {
-    let cure = if complaint.contains("Unknown option") {
+fn diagnose(stderr_text: &str, setting: impl Fn(&str) -> Option<u64>) -> NoSandbox {
+    let cure = if stderr_text.contains("Unknown option") {
         "Install bubblewrap 0.8 or later"
-    } else if complaint.contains("execvp") {
+    } else if stderr_text.contains("execvp") {
         "The errand executable must be executable by every user, and need no library from outside /usr"
     } else if setting("kernel/apparmor_restrict_unprivileged_userns") == Some(1) {
         "AppArmor restricts user namespaces here, as on Ubuntu 24.04: install errand as /usr/local/bin/errand, copy \
@@ -146,7 +146,7 @@ fn diagnose(complaint: &str, setting: impl Fn(&str) -> Option<u64>) -> Unavailab
     } else {
         "If Errand runs in a container or a hardened service, allow it to create namespaces and to mount /proc"
     };
-    Unavailable(format!("bubblewrap cannot make a sandbox here ({}). {cure}", excerpt(complaint, 300)))
+    NoSandbox(format!("bubblewrap cannot make a sandbox here ({}). {cure}", excerpt(stderr_text, 300)))
 }
 
 #[cfg(test)]

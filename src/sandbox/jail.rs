@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{FOLDER_LIMIT, Jailed, Output, Sandbox, Unavailable};
+use super::{FOLDER_LIMIT, JailOutput, Jailed, NoSandbox, Sandbox};
 
 /// The guarded proxy as a jail with a network sees it.
 pub const PROXY_URL: &str = "http://127.0.0.1:3128";
@@ -17,7 +17,7 @@ pub const PROXY_URL: &str = "http://127.0.0.1:3128";
 pub(super) const OWN_EXECUTABLE: &str = "/run/errand/errand";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Limits {
+pub struct JailLimits {
     /// Bytes, for each process and for all together.
     pub memory: Option<u64>,
     /// Threads count too.
@@ -27,11 +27,11 @@ pub struct Limits {
     pub file_size: u64,
 }
 
-impl Limits {
+impl JailLimits {
     pub const MEMORY: u64 = 1 << 30;
 }
 
-impl Default for Limits {
+impl Default for JailLimits {
     fn default() -> Self {
         Self { memory: Some(Self::MEMORY), processes: 256, scratch: 256 << 20, file_size: FOLDER_LIMIT }
     }
@@ -40,7 +40,7 @@ impl Default for Limits {
 #[derive(Debug, thiserror::Error)]
 pub enum JailError {
     #[error(transparent)]
-    Unavailable(#[from] Unavailable),
+    Unavailable(#[from] NoSandbox),
     /// Holds bubblewrap's complaint, which may name paths of the host and so is not shown.
     #[error("the sandbox did not start; the server's log says why")]
     NotStarted(String),
@@ -61,7 +61,7 @@ pub struct Jail<'a> {
     pub(super) workspace: Option<PathBuf>,
     pub(super) network: bool,
     pub(super) user_namespaces: bool,
-    pub(super) limits: Limits,
+    pub(super) limits: JailLimits,
 }
 
 impl<'a> Jail<'a> {
@@ -77,7 +77,7 @@ impl<'a> Jail<'a> {
             workspace: None,
             network: false,
             user_namespaces: false,
-            limits: Limits::default(),
+            limits: JailLimits::default(),
         }
     }
 
@@ -127,7 +127,7 @@ impl<'a> Jail<'a> {
         self
     }
 
-    pub fn limits(mut self, limits: Limits) -> Self {
+    pub fn limits(mut self, limits: JailLimits) -> Self {
         self.limits = limits;
         self
     }
@@ -139,11 +139,11 @@ impl<'a> Jail<'a> {
 
     #[cfg(not(target_os = "linux"))]
     pub fn spawn(self) -> Result<Jailed, JailError> {
-        Err(Unavailable("confinement needs bubblewrap, which runs on Linux only".into()).into())
+        Err(NoSandbox("confinement needs bubblewrap, which runs on Linux only".into()).into())
     }
 
     /// Runs the program for at most `time`, keeping `keep_bytes` of each of its two outputs.
-    pub async fn run(self, time: Duration, keep_bytes: usize) -> Result<Output, JailError> {
+    pub async fn run(self, time: Duration, keep_bytes: usize) -> Result<JailOutput, JailError> {
         self.spawn()?.finish(time, keep_bytes, std::future::pending()).await
     }
 }

@@ -17,8 +17,8 @@ use super::{Captured, JailError};
 pub(super) const STARTED: u8 = b'S';
 pub(super) const OUT_OF_MEMORY: u8 = b'M';
 
-/// Output past what is kept costs only time, but a program that writes this much more is in a loop.
-const MOST_OMITTED: u64 = 256 << 20;
+/// JailOutput past what is kept costs only time, but a program that writes this much more is in a loop.
+const MAX_OMITTED: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -34,7 +34,7 @@ pub enum Exit {
 }
 
 #[derive(Debug)]
-pub struct Output {
+pub struct JailOutput {
     pub exit: Exit,
     pub stdout: Captured,
     pub stderr: Captured,
@@ -90,15 +90,15 @@ impl Jailed {
         time: Duration,
         keep_bytes: usize,
         interruption: impl Future<Output = Exit>,
-    ) -> Result<Output, JailError> {
-        let flooded = Notify::new();
-        let stdout = Captured::read(self.stdout.take(), keep_bytes, MOST_OMITTED, || flooded.notify_one());
-        let stderr = Captured::read(self.stderr.take(), keep_bytes, MOST_OMITTED, || flooded.notify_one());
+    ) -> Result<JailOutput, JailError> {
+        let overflowed = Notify::new();
+        let stdout = Captured::read(self.stdout.take(), keep_bytes, MAX_OMITTED, || overflowed.notify_one());
+        let stderr = Captured::read(self.stderr.take(), keep_bytes, MAX_OMITTED, || overflowed.notify_one());
         let ending = async {
             let reason = tokio::select! {
                 exit = self.wait() => return exit,
                 () = tokio::time::sleep(time) => Exit::OutOfTime,
-                () = flooded.notified() => Exit::TooMuchOutput,
+                () = overflowed.notified() => Exit::TooMuchOutput,
                 reason = interruption => reason,
             };
             self.stop().await.map(|_| reason)
@@ -106,11 +106,11 @@ impl Jailed {
         let (exit, stdout, stderr) = tokio::join!(ending, stdout, stderr);
         match exit? {
             Exit::NotStarted => {
-                let complaint = stderr.text();
-                tracing::warn!(?complaint, "a sandbox did not start");
-                Err(JailError::NotStarted(complaint))
+                let stderr_text = stderr.text();
+                tracing::warn!(?stderr_text, "a sandbox did not start");
+                Err(JailError::NotStarted(stderr_text))
             }
-            exit => Ok(Output { exit, stdout, stderr }),
+            exit => Ok(JailOutput { exit, stdout, stderr }),
         }
     }
 }

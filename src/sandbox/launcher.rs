@@ -18,7 +18,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::filter::lower;
 use super::jailed::{OUT_OF_MEMORY, STARTED};
-use super::{Limits, PROXY_URL, memory};
+use super::{JailLimits, PROXY_URL, memory};
 
 pub const ARGUMENT: &str = "--launch-in-jail";
 pub const PROXY_SOCKET: &str = "/run/errand/proxy.sock";
@@ -27,12 +27,12 @@ const KILLED: u8 = 128 + libc::SIGKILL as u8;
 const MEMORY_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct LaunchSpec {
     pub lifeline: RawFd,
     /// To become the program's 3, 4 and so on.
     pub descriptors: Vec<RawFd>,
     pub network: bool,
-    pub limits: Limits,
+    pub limits: JailLimits,
 }
 
 /// Acts as a jail's first process if that is how this one was started. Call it first thing in `main`.
@@ -46,7 +46,7 @@ pub fn launcher_main() -> Option<ExitCode> {
 }
 
 fn launch(mut args: impl Iterator<Item = OsString>) -> io::Result<u8> {
-    let orders: Orders = serde_json::from_slice(args.next().unwrap_or_default().as_encoded_bytes())?;
+    let spec: LaunchSpec = serde_json::from_slice(args.next().unwrap_or_default().as_encoded_bytes())?;
     let mut program = Command::new(args.next().unwrap_or_default());
     program.args(args);
 
@@ -56,16 +56,16 @@ fn launch(mut args: impl Iterator<Item = OsString>) -> io::Result<u8> {
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     // SAFETY: no pointer is passed. Namespaces do not separate the session keyring, so it is left for a new one.
     unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0usize) };
-    let (lifeline, handed) = take_descriptors(&orders)?;
+    let (lifeline, handed) = take_descriptors(&spec)?;
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        if orders.network {
+        if spec.network {
             let address: std::net::SocketAddr = PROXY_URL["http://".len()..].parse().map_err(io::Error::other)?;
             tokio::spawn(forward(TcpListener::bind(address).await?));
         }
         let endings = signal(SignalKind::child())?;
         // SAFETY: `restrict` makes only system calls.
-        let child = unsafe { program.pre_exec(move || restrict(orders.limits)) }.spawn()?;
+        let child = unsafe { program.pre_exec(move || restrict(spec.limits)) }.spawn()?;
         drop(handed);
         (&lifeline).write_all(&[STARTED])?;
 
@@ -74,22 +74,22 @@ fn launch(mut args: impl Iterator<Item = OsString>) -> io::Result<u8> {
         tokio::select! {
             code = reap(Pid::from_child(&child), endings) => code,
             _ = watched.read_u8() => Ok(KILLED),
-            () = outgrown(orders.limits.memory) => (&lifeline).write_all(&[OUT_OF_MEMORY]).map(|()| KILLED),
+            () = exceeded(spec.limits.memory) => (&lifeline).write_all(&[OUT_OF_MEMORY]).map(|()| KILLED),
         }
     })
 }
 
 /// Numbers the handed descriptors from 3, keeps the lifeline from the program, and closes all others.
-fn take_descriptors(orders: &Orders) -> io::Result<(std::os::unix::net::UnixStream, Vec<OwnedFd>)> {
+fn take_descriptors(spec: &LaunchSpec) -> io::Result<(std::os::unix::net::UnixStream, Vec<OwnedFd>)> {
     let open: Vec<RawFd> = memory::numbered("/proc/self/fd").collect();
-    let first_free = 3 + orders.descriptors.len() as RawFd;
+    let first_free = 3 + spec.descriptors.len() as RawFd;
     // SAFETY: nothing in this process has opened a descriptor yet, so all above 2 were inherited and have no owner.
     unsafe {
         let owned =
             |number| if number < 0 { Err(io::Error::last_os_error()) } else { Ok(OwnedFd::from_raw_fd(number)) };
         let set_aside = |&number: &RawFd| owned(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, first_free));
-        let lifeline = set_aside(&orders.lifeline)?;
-        let aside = orders.descriptors.iter().map(set_aside).collect::<io::Result<Vec<_>>>()?;
+        let lifeline = set_aside(&spec.lifeline)?;
+        let aside = spec.descriptors.iter().map(set_aside).collect::<io::Result<Vec<_>>>()?;
         for number in open {
             if number > 2 && !aside.iter().chain([&lifeline]).any(|kept| kept.as_raw_fd() == number) {
                 libc::close(number);
@@ -101,7 +101,7 @@ fn take_descriptors(orders: &Orders) -> io::Result<(std::os::unix::net::UnixStre
     }
 }
 
-fn restrict(limits: Limits) -> io::Result<()> {
+fn restrict(limits: JailLimits) -> io::Result<()> {
     // Not the address space, of which Node and Chromium reserve far more than they use.
     lower(Resource::Data, limits.memory.unwrap_or(u64::MAX))?;
     lower(Resource::Nproc, limits.processes)?;
@@ -121,7 +121,7 @@ async fn reap(program: Pid, mut endings: Signal) -> io::Result<u8> {
     }
 }
 
-async fn outgrown(limit: Option<u64>) {
+async fn exceeded(limit: Option<u64>) {
     let Some(limit) = limit else { return std::future::pending().await };
     loop {
         tokio::time::sleep(MEMORY_CHECK).await;

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 
 pub fn exceeds(limit: u64) -> bool {
     let processes: Vec<i32> = numbered("/proc").filter(|&id| id != 1).collect();
-    let room = limit.saturating_sub(nameless_files(&processes));
+    let room = limit.saturating_sub(unlinked_files(&processes));
     let resident = |id: &i32| sum(&format!("/proc/{id}/status"), &["RssAnon:", "RssShmem:", "VmSwap:"]).unwrap_or(0);
     // Forks share pages, which only this slower figure counts once.
     let share = |id: &i32| {
@@ -23,7 +23,7 @@ pub fn numbered(folder: &str) -> impl Iterator<Item = i32> + use<> {
 }
 
 /// The bytes in open files that have no name, which no folder's size would show.
-fn nameless_files(processes: &[i32]) -> u64 {
+fn unlinked_files(processes: &[i32]) -> u64 {
     let descriptors = processes.iter().filter_map(|id| fs::read_dir(format!("/proc/{id}/fd")).ok()).flatten();
     let files = descriptors.filter_map(|entry| fs::metadata(entry.ok()?.path()).ok()).filter(|file| file.nlink() == 0);
     files.map(|file| ((file.dev(), file.ino()), file.blocks() * 512)).collect::<HashMap<_, _>>().values().sum()

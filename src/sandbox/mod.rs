@@ -25,9 +25,9 @@ mod view;
 pub use capture::Captured;
 pub use filter::FILTER_TIME;
 pub use folder::{Entry, FOLDER_LIMIT, FileError, Folder, Folders, Listing};
-pub use host::{Sandbox, Settings, Unavailable, machine_memory};
-pub use jail::{Jail, JailError, Limits, PROXY_URL};
-pub use jailed::{Exit, Jailed, Output};
+pub use host::{NoSandbox, Sandbox, SandboxSettings, machine_memory};
+pub use jail::{Jail, JailError, JailLimits, PROXY_URL};
+pub use jailed::{Exit, JailOutput, Jailed};
 #[cfg(target_os = "linux")]
 pub use launcher::launcher_main;
 pub use path::{WORKSPACE, check_folder_path, check_path};

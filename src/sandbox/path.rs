@@ -6,9 +6,9 @@ use crate::session::text::excerpt;
 /// Where the shell sees the workspace.
 pub const WORKSPACE: &str = "/workspace";
 
-const MOST_PATH_BYTES: usize = 1024;
-const MOST_NAME_BYTES: usize = 255;
-const MOST_NAMES: usize = 64;
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 255;
+const MAX_NAMES: usize = 64;
 
 /// The normal form of a file's path: relative, with single slashes and no `.`.
 pub fn check_path(path: &str) -> Result<String, FileError> {
@@ -21,8 +21,8 @@ pub fn check_path(path: &str) -> Result<String, FileError> {
 
 /// As `check_path`, but the folder's own top is allowed, and reads "".
 pub fn check_folder_path(path: &str) -> Result<String, FileError> {
-    if path.len() > MOST_PATH_BYTES {
-        return Err(bad_path(path, &format!("is longer than {MOST_PATH_BYTES} bytes")));
+    if path.len() > MAX_PATH_BYTES {
+        return Err(bad_path(path, &format!("is longer than {MAX_PATH_BYTES} bytes")));
     }
     if path.contains('\0') {
         return Err(bad_path(path, "contains a NUL character"));
@@ -36,11 +36,11 @@ pub fn check_folder_path(path: &str) -> Result<String, FileError> {
     if names.contains(&"..") {
         return Err(bad_path(path, "contains `..`; give a path inside the workspace without it"));
     }
-    if names.iter().any(|name| name.len() > MOST_NAME_BYTES) {
-        return Err(bad_path(path, &format!("has a name longer than {MOST_NAME_BYTES} bytes")));
+    if names.iter().any(|name| name.len() > MAX_NAME_BYTES) {
+        return Err(bad_path(path, &format!("has a name longer than {MAX_NAME_BYTES} bytes")));
     }
-    if names.len() > MOST_NAMES {
-        return Err(bad_path(path, &format!("is more than {MOST_NAMES} folders deep")));
+    if names.len() > MAX_NAMES {
+        return Err(bad_path(path, &format!("is more than {MAX_NAMES} folders deep")));
     }
     Ok(names.join("/"))
 }

@@ -17,7 +17,7 @@ use super::tree::JAIL_ID;
 /// Present on every system, and of no use to bubblewrap.
 const STAGE: &CStr = c"/sys";
 
-pub struct Demotion(Vec<Staged>);
+pub struct PrivilegeDrop(Vec<Staged>);
 
 struct Staged {
     source: CString,
@@ -25,13 +25,13 @@ struct Staged {
     is_folder: bool,
 }
 
-impl Demotion {
+impl PrivilegeDrop {
     pub fn if_root() -> Option<Self> {
         rustix::process::geteuid().is_root().then(|| Self(Vec::new()))
     }
 
     /// Where the unprivileged user will find `source`.
-    pub fn keep_in_reach(&mut self, source: &Path) -> io::Result<PathBuf> {
+    pub fn stage(&mut self, source: &Path) -> io::Result<PathBuf> {
         let at = format!("{}/{}", STAGE.to_string_lossy(), self.0.len());
         let is_folder = source.metadata()?.is_dir();
         self.0.push(Staged {

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::{Exit, Folder, JailError, Limits, Output, Sandbox};
+use super::{Exit, Folder, JailError, JailLimits, JailOutput, Sandbox};
 
 /// The command is a file, not an argument: any length fits, and the host's process list does not show it.
 const SCRIPT: &str = "/run/errand/command";
@@ -13,25 +13,25 @@ const GROWTH_CHECK: Duration = Duration::from_millis(200);
 
 impl Sandbox {
     /// Waits for a slot, then runs `command` for at most `time`. Dropping the future kills it.
-    pub async fn shell(&self, workspace: &Folder, command: &str, time: Duration) -> Result<Output, JailError> {
+    pub async fn shell(&self, workspace: &Folder, command: &str, time: Duration) -> Result<JailOutput, JailError> {
         let _slot = self.shell_slot().await;
         // Not on a blocking thread, which would outlive a cancel and could bring an erased workspace back.
         let (_, fresh) = workspace.make()?;
         if fresh {
             blocking(workspace, Folder::sync_root).await?;
         }
-        let held = blocking(workspace, Folder::lend).await?;
-        let _loan = Loan(workspace);
+        let held = blocking(workspace, Folder::chown_for_jail).await?;
+        let _invalidate = InvalidateSize(workspace);
 
         // In a workspace that is already too large, a command can still remove files but can write none.
         let file_size = if held > workspace.limit() { 0 } else { workspace.limit() };
         let shell = if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         let mut jail = self.jail(shell).args([SCRIPT]).file(SCRIPT, command).network();
         jail.workspace = Some(workspace.host_path());
-        let jailed = jail.limits(Limits { file_size, ..Limits::default() }).spawn()?;
-        let mut output = jailed.finish(time, KEPT_OUTPUT, outgrown(workspace, held.max(workspace.limit()))).await?;
+        let jailed = jail.limits(JailLimits { file_size, ..JailLimits::default() }).spawn()?;
+        let mut output = jailed.finish(time, KEPT_OUTPUT, exceeded(workspace, held.max(workspace.limit()))).await?;
 
-        if blocking(workspace, Folder::take_back).await? > workspace.limit() {
+        if blocking(workspace, Folder::restore_permissions).await? > workspace.limit() {
             output.exit = Exit::WorkspaceFull;
         }
         Ok(output)
@@ -39,15 +39,15 @@ impl Sandbox {
 }
 
 /// However a command ends, a cancel included, what was known of the workspace's size is out of date.
-struct Loan<'a>(&'a Folder);
+struct InvalidateSize<'a>(&'a Folder);
 
-impl Drop for Loan<'_> {
+impl Drop for InvalidateSize<'_> {
     fn drop(&mut self) {
         self.0.forget_size();
     }
 }
 
-async fn outgrown(workspace: &Folder, allowed: u64) -> Exit {
+async fn exceeded(workspace: &Folder, allowed: u64) -> Exit {
     let mut pause = GROWTH_CHECK;
     loop {
         tokio::time::sleep(pause).await;

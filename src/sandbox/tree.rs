@@ -14,7 +14,7 @@ pub const JAIL_ID: u32 = 65533;
 /// What any entry costs, so that a limit in bytes also bounds their number.
 pub const BLOCK: u64 = 4096;
 /// Each level of a walk holds descriptors.
-const MOST_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 pub fn cost(metadata: &Metadata) -> u64 {
     metadata.len().max(metadata.blocks().saturating_mul(512)).max(BLOCK)
@@ -42,7 +42,7 @@ pub fn measure(top: &Dir, limit: u64, mut visit: impl FnMut(&Dir, &OsStr, &Metad
             let Ok(level) = enter(dir, &name, &metadata).and_then(|dir| dir.entries().map(|all| (dir, all))) else {
                 continue;
             };
-            if levels.len() == MOST_DEPTH {
+            if levels.len() == MAX_DEPTH {
                 return Ok(u64::MAX);
             }
             levels.push(level);
@@ -79,16 +79,16 @@ pub fn give_to_jail(parent: &Dir, name: &OsStr, metadata: &Metadata) {
 pub fn remove(parent: &Dir, name: &OsStr) -> io::Result<()> {
     let top = enter(parent, name, &parent.symlink_metadata(name)?)?;
     let mut waiting = Vec::new();
-    hoist(&top, &top, &mut waiting)?;
+    flatten_into(&top, &top, &mut waiting)?;
     while let Some(next) = waiting.pop() {
-        hoist(&top.open_dir(&next)?, &top, &mut waiting)?;
+        flatten_into(&top.open_dir(&next)?, &top, &mut waiting)?;
         top.remove_dir(&next)?;
     }
     parent.remove_dir(name)
 }
 
 /// Removes the files of `dir` and moves its folders into `top`, noting their new names.
-fn hoist(dir: &Dir, top: &Dir, moved: &mut Vec<String>) -> io::Result<()> {
+fn flatten_into(dir: &Dir, top: &Dir, moved: &mut Vec<String>) -> io::Result<()> {
     for entry in dir.entries()?.collect::<io::Result<Vec<_>>>()? {
         if !entry.file_type()?.is_dir() && !entry.metadata()?.is_dir() {
             entry.remove_file()?;

@@ -18,7 +18,7 @@ impl Toolbox {
         let house = self.house_server(session).await?;
         let own = session.profile.mcp_servers.iter().filter(|(id, _)| *id != JARVIS);
         let servers = house.iter().map(|server| (JARVIS, server)).chain(own.map(|(id, server)| (id.as_str(), server)));
-        let listed = mcp::Toolbox::connect(&self.mcp, servers.collect::<Vec<_>>(), mcp::LIST_TIMEOUT).await;
+        let listed = mcp::McpTools::connect(&self.mcp, servers.collect::<Vec<_>>(), mcp::LIST_TIMEOUT).await;
         let tools: Vec<_> = listed.tools.into_iter().map(entry).collect();
         let offered = policy::offered(tools.iter().map(|tool| (tool.traits(), tool.clone())), &session.profile, origin);
         Ok((offered, listed.skipped))
@@ -37,7 +37,7 @@ impl Toolbox {
     }
 }
 
-fn entry(remote: mcp::Tool) -> Arc<Tool> {
+fn entry(remote: mcp::McpTool) -> Arc<Tool> {
     let remote = Arc::new(remote);
     let described = remote.clone();
     let spec =
@@ -54,8 +54,8 @@ fn entry(remote: mcp::Tool) -> Arc<Tool> {
     })
 }
 
-async fn call(remote: Arc<mcp::Tool>, input: serde_json::Value, cx: Arc<Context>) -> ToolOutcome {
-    let mcp::Output { mut text, images: received, is_error } = remote.call(input, mcp::CALL_TIMEOUT).await;
+async fn call(remote: Arc<mcp::McpTool>, input: serde_json::Value, cx: Arc<Context>) -> ToolOutcome {
+    let mcp::McpOutput { mut text, images: received, is_error } = remote.call(input, mcp::CALL_TIMEOUT).await;
     if is_error {
         return Err(ToolError(text));
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Builtin, Context, Effect, Facility, ToolError, ToolOutcome, Touches};
-use crate::sandbox::{Exit, FOLDER_LIMIT, Limits};
+use crate::sandbox::{Exit, FOLDER_LIMIT, JailLimits};
 use crate::session::policy::Need;
 
 const DEFAULT_SECONDS: u64 = 120;
@@ -58,7 +58,7 @@ fn failure(exit: Exit, seconds: u64) -> Option<String> {
             "Stopped at its time limit of {seconds} s. Do less in one call, or set timeout_seconds, up to {MAX_SECONDS}."
         ),
         Exit::OutOfMemory => {
-            format!("Stopped at its memory limit of {} MiB. Work in smaller pieces.", Limits::MEMORY >> 20)
+            format!("Stopped at its memory limit of {} MiB. Work in smaller pieces.", JailLimits::MEMORY >> 20)
         }
         Exit::TooMuchOutput => "Stopped because it wrote far too much output. Filter it, or write it to a file.".into(),
         Exit::WorkspaceFull => format!(

@@ -25,14 +25,14 @@ const DELETED: &str = "deleted-sessions";
 const SCRATCH: &str = ".errand-partial-";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct BackupArgs {
     /// The archive, such as errand.tar.gz
     file: PathBuf,
     #[command(flatten)]
     data: DataDir,
 }
 
-pub async fn backup(Arguments { file, data }: Arguments) -> anyhow::Result<()> {
+pub async fn backup(BackupArgs { file, data }: BackupArgs) -> anyhow::Result<()> {
     let source = data.existing()?;
     let file = std::path::absolute(file)?;
     let cannot_write = || format!("cannot write {}", file.display());
@@ -59,7 +59,7 @@ pub async fn backup(Arguments { file, data }: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn restore(Arguments { file, data }: Arguments) -> anyhow::Result<()> {
+pub async fn restore(BackupArgs { file, data }: BackupArgs) -> anyhow::Result<()> {
     let (archive, target) = (open_archive(&file)?, data.path()?);
     leftovers(&target)?;
     let _lock = data.lock()?;

@@ -10,7 +10,7 @@ use undoc::FormatType;
 use url::Url;
 
 use super::{Selection, Unreadable, html, picture, text, workbook};
-use crate::sandbox::{Exit, FILTER_TIME, Limits, Output, Sandbox};
+use crate::sandbox::{Exit, FILTER_TIME, JailLimits, JailOutput, Sandbox};
 use crate::session::text::excerpt;
 
 const ARGUMENT: &str = "--convert-document";
@@ -35,7 +35,7 @@ pub async fn run(sandbox: &Sandbox, conversion: &Conversion, input: Bytes) -> Re
 }
 
 /// Runs `program` on `input`. Passing a limit is an error; an exit code is left to the caller.
-pub async fn filter(sandbox: &Sandbox, program: &Path, args: &[&str], input: Bytes) -> Result<Output, Unreadable> {
+pub async fn filter(sandbox: &Sandbox, program: &Path, args: &[&str], input: Bytes) -> Result<JailOutput, Unreadable> {
     let output = sandbox.filter(program, args, input).await.map_err(|error| Unreadable(error.to_string()))?;
     // What Rust, C++ and poppler print when an allocation fails.
     let ran_out_of_memory = |stderr: String| {
@@ -45,7 +45,7 @@ pub async fn filter(sandbox: &Sandbox, program: &Path, args: &[&str], input: Byt
         Exit::OutOfTime => format!("more than {} seconds", FILTER_TIME.as_secs()),
         Exit::Code(0) if output.stdout.omitted == 0 => return Ok(output),
         Exit::Code(code) if code != 0 && !ran_out_of_memory(output.stderr.text()) => return Ok(output),
-        _ => format!("more than {} MiB of memory", Limits::MEMORY >> 20),
+        _ => format!("more than {} MiB of memory", JailLimits::MEMORY >> 20),
     };
     Err(Unreadable(format!("The file is too large or complex once unpacked: reading it takes {excess}.")))
 }

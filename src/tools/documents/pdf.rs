@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::converter::{self, Conversion, damaged, encrypted};
 use super::{ModelImage, Selection, Unreadable, picture};
-use crate::sandbox::{Exit, Output, Sandbox};
+use crate::sandbox::{Exit, JailOutput, Sandbox};
 
 /// The most pages converted for one call, without a count and with one.
 const DEFAULT_PAGES: u32 = 10;
@@ -68,7 +68,7 @@ async fn count_pages(sandbox: &Sandbox, bytes: &Bytes, page: u32) -> Result<u32,
     }
 }
 
-async fn poppler(sandbox: &Sandbox, tool: &str, args: &[&str], bytes: &Bytes) -> Result<Output, Unreadable> {
+async fn poppler(sandbox: &Sandbox, tool: &str, args: &[&str], bytes: &Bytes) -> Result<JailOutput, Unreadable> {
     let missing = "PDF files cannot be read here: the server's operator must install the package poppler-utils.";
     let program = which::which(tool).map_err(|_| Unreadable(missing.into()))?;
     let output = converter::filter(sandbox, &program, args, bytes.clone()).await?;

@@ -27,7 +27,7 @@ static SERVICE: LazyLock<Arc<Service>> = LazyLock::new(|| RUNTIME.block_on(servi
 async fn service() -> Arc<Service> {
     let data_dir = tempfile::tempdir_in("/dev/shm").unwrap().keep();
     let guard = Arc::new(Guard::new(Default::default()));
-    let sandbox = Arc::new(Sandbox::new(sandbox::Settings {
+    let sandbox = Arc::new(Sandbox::new(sandbox::SandboxSettings {
         executable: "/bin/false".into(),
         data_dir: data_dir.clone(),
         guard: guard.clone(),

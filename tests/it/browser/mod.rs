@@ -39,7 +39,7 @@ impl Fixture {
     fn with(site: Site, settings: Settings) -> Self {
         let data = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir().unwrap();
         let guard = Arc::new(Guard::new(site.allowance().parse().unwrap()));
-        let sandbox = Sandbox::new(sandbox::Settings {
+        let sandbox = Sandbox::new(sandbox::SandboxSettings {
             executable: env!("CARGO_BIN_EXE_errand").into(),
             data_dir: data.path().into(),
             guard: guard.clone(),

@@ -8,6 +8,8 @@ use serde_json::json;
 use super::scripted::{Scripted, endless, events};
 use super::{TOKEN, call, config, connect, try_connect};
 use crate::net::wire::Listener;
+use crate::standin::{Dialect, Reply, StandIn};
+use crate::support::{App, assert_has, assert_lacks};
 
 #[tokio::test]
 async fn a_session_is_opened_used_and_closed() {
@@ -125,4 +127,34 @@ async fn headers_follow_nothing_to_another_origin() {
         assert!(skipped[0].reason.contains("another origin"), "{skipped:?}");
     }
     other.assert_untouched();
+}
+
+#[tokio::test]
+async fn a_result_past_the_size_limit_says_so() {
+    for is_stream in [false, true] {
+        let server = Scripted::on("tools/call", move |_| {
+            let huge = "x".repeat(33 << 20);
+            if is_stream { events(format!("id: 1\n\ndata: {huge}\n\n")) } else { Some(huge.into_response()) }
+        })
+        .await;
+        let output = call(&connect(&server.url, Http).await, "t", json!({})).await;
+        assert_eq!(output.text, "The call failed: the response is larger than the limit of 33554432 bytes");
+    }
+}
+
+#[tokio::test]
+async fn the_log_names_a_rejected_tool_and_never_a_secret() {
+    let marked = Scripted::start(|request| match request.method.as_str() {
+        "initialize" => request.reply(json!({"protocolVersion": "2026-07-28"})),
+        "tools/list" => request.reply(json!({"tools": [{"name": "odd", "inputSchema": {"x-mcp-header": "A"}}]})),
+        _ => None,
+    })
+    .await;
+    let denied = Scripted::start(|_| Some((StatusCode::UNAUTHORIZED, "bad token zqxsecret1").into_response())).await;
+    let model = StandIn::start(Dialect::Anthropic, |_| Reply::text("Done.")).await;
+    let app = App::with(&model, &[("ERRAND_LOG", "debug")]).await;
+    let servers = json!({"a": {"url": marked.url}, "b": {"url": denied.url, "headers": {"X-Key": "zqxsecret1"}}});
+    app.create(json!({"messages": App::messages("Go."), "mcpServers": servers})).await.end(&app).await;
+    assert_has(app.log(), r#"x-mcp-header marks are invalid server="a" tool="odd""#);
+    assert_lacks(app.log(), "zqxsecret1");
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use errand::mcp::{CALL_TIMEOUT, LIST_TIMEOUT, Toolbox};
+use errand::mcp::{CALL_TIMEOUT, LIST_TIMEOUT, McpTools};
 use errand::session::McpTransport::{Http, Sse};
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::scripted::{Scripted, endless, tools};
 use super::{TOKEN, client, config, connect, try_connect};
 use crate::net::wire::Listener;
 
-fn wire_names(toolbox: &Toolbox) -> Vec<&str> {
+fn wire_names(toolbox: &McpTools) -> Vec<&str> {
     toolbox.tools.iter().map(|tool| tool.wire_name.as_str()).collect()
 }
 
@@ -53,7 +53,7 @@ async fn slow_servers_share_one_deadline_and_hold_up_no_other() {
     let servers =
         [silent.url(), stalled.url.clone(), paging.url.clone(), good.url.clone()].map(|url| config(&url, Http));
     let ids = ["silent", "stalled", "paging", "good"];
-    let toolbox = Toolbox::connect(&client(), ids.into_iter().zip(&servers), Duration::from_secs(3)).await;
+    let toolbox = McpTools::connect(&client(), ids.into_iter().zip(&servers), Duration::from_secs(3)).await;
     assert_eq!(wire_names(&toolbox), ["mcp_good__t"]);
     assert_eq!(toolbox.skipped.iter().map(|it| &it.server).collect::<Vec<_>>(), ids[..3]);
     assert!(toolbox.skipped.iter().all(|it| it.reason == "the server did not list its tools within 3s"));
@@ -79,7 +79,7 @@ async fn a_skipped_server_comes_with_its_reason() {
         assert!(skipped[0].reason.contains(reason), "{skipped:?}");
     }
     let guarded = errand::net::Client::guarded(Default::default(), errand::net::Purpose::Mcp);
-    let skipped = Toolbox::connect(&guarded, [("s", &config(&page.url, Http))], LIST_TIMEOUT).await.skipped;
+    let skipped = McpTools::connect(&guarded, [("s", &config(&page.url, Http))], LIST_TIMEOUT).await.skipped;
     assert!(skipped[0].reason.contains("ERRAND_ALLOW_PRIVATE"), "{skipped:?}");
 }
 
@@ -113,8 +113,8 @@ async fn a_name_does_not_pass_to_another_server_when_one_is_down() {
     let (short, long) = (listing(tools(&["b__c"])).await, listing(tools(&["c"])).await);
     let down = Scripted::start(|_| Some(StatusCode::BAD_GATEWAY.into_response())).await;
     let [short, long, down] = [&short, &long, &down].map(|server| config(&server.url, Http));
-    let both = Toolbox::connect(&client(), [("a", &short), ("a__b", &long)], LIST_TIMEOUT).await;
-    let one = Toolbox::connect(&client(), [("a", &down), ("a__b", &long)], LIST_TIMEOUT).await;
+    let both = McpTools::connect(&client(), [("a", &short), ("a__b", &long)], LIST_TIMEOUT).await;
+    let one = McpTools::connect(&client(), [("a", &down), ("a__b", &long)], LIST_TIMEOUT).await;
     assert_eq!(wire_names(&both), ["mcp_a__b__c", wire_names(&one)[0]]);
     assert_ne!(wire_names(&one), ["mcp_a__b__c"]);
 }
@@ -141,7 +141,9 @@ async fn a_server_that_counters_with_the_stateless_version_is_spoken_to_so() {
         "tools/list" => {
             let marked = |kind| json!({"properties": {"a/b": {"type": kind, "x-mcp-header": "Shard"}}});
             let [good, bad] = ["integer", "object"].map(|kind| json!({"name": kind, "inputSchema": marked(kind)}));
-            request.reply(json!({"tools": [good, bad]}))
+            let nested = json!({"name": "nested", "inputSchema": {"properties": {"a": {"items": marked("string")}}}});
+            let union = json!({"name": "union", "inputSchema": {"anyOf": [marked("string")]}});
+            request.reply(json!({"tools": [good, bad, nested, union]}))
         }
         _ => None,
     })

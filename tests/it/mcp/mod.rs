@@ -7,7 +7,7 @@ mod results;
 pub mod scripted;
 mod sdk_servers;
 
-use errand::mcp::{CALL_TIMEOUT, LIST_TIMEOUT, Output, Toolbox};
+use errand::mcp::{CALL_TIMEOUT, LIST_TIMEOUT, McpOutput, McpTools};
 use errand::net::{Client, Purpose};
 use errand::session::{McpServer, McpTransport};
 use serde_json::Value;
@@ -27,22 +27,22 @@ fn client() -> Client {
 }
 
 /// Connects to one server, with the id `s`.
-async fn try_connect(server: &McpServer) -> Toolbox {
+async fn try_connect(server: &McpServer) -> McpTools {
     let servers = [("s".to_owned(), server.clone())];
     // In a task, as a run does it.
     let connecting = async move {
-        Toolbox::connect(&client(), servers.iter().map(|(id, server)| (id.as_str(), server)), LIST_TIMEOUT).await
+        McpTools::connect(&client(), servers.iter().map(|(id, server)| (id.as_str(), server)), LIST_TIMEOUT).await
     };
     tokio::spawn(connecting).await.unwrap()
 }
 
-async fn connect(url: &str, transport: McpTransport) -> Toolbox {
+async fn connect(url: &str, transport: McpTransport) -> McpTools {
     let toolbox = try_connect(&config(url, transport)).await;
     assert_eq!(toolbox.skipped, []);
     toolbox
 }
 
-async fn call(toolbox: &Toolbox, name: &str, arguments: Value) -> Output {
+async fn call(toolbox: &McpTools, name: &str, arguments: Value) -> McpOutput {
     let tool = toolbox.tools.iter().find(|tool| tool.full_name == format!("mcp_s__{name}")).expect(name);
     soon(tool.call(arguments, CALL_TIMEOUT)).await
 }

@@ -1,6 +1,6 @@
 use axum::Json;
 use axum::response::IntoResponse;
-use errand::mcp::{Image, Output};
+use errand::mcp::{McpImage, McpOutput};
 use errand::session::McpTransport::Http;
 use serde_json::{Value, json};
 
@@ -46,9 +46,9 @@ async fn every_kind_of_content_reaches_the_model() {
         r#"{"n":1}"#,
     ];
     let images = [("image/jpeg", vec![1, 2]), ("image/png", vec![3])];
-    let images = images.map(|(media_type, bytes)| Image { media_type: media_type.into(), bytes }).into();
+    let images = images.map(|(media_type, bytes)| McpImage { media_type: media_type.into(), bytes }).into();
     let toolbox = connect(&server.url, Http).await;
-    assert_eq!(call(&toolbox, "t", result).await, Output { text: lines.join("\n"), images, is_error: true });
+    assert_eq!(call(&toolbox, "t", result).await, McpOutput { text: lines.join("\n"), images, is_error: true });
     assert_eq!(call(&toolbox, "t", saying("")).await.text, "(no content)");
     assert_eq!(call(&toolbox, "t", json!({"toolResult": 4})).await.text, r#"{"toolResult":4}"#);
 }

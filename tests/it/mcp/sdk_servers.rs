@@ -1,11 +1,11 @@
-use errand::mcp::{Image, Output, Toolbox};
+use errand::mcp::{McpImage, McpOutput, McpTools};
 use errand::session::McpTransport;
 use serde_json::json;
 
 use super::peers::{Kind, Peer};
 use super::{TOKEN, call, connect};
 
-async fn text(toolbox: &Toolbox, name: &str, arguments: serde_json::Value) -> String {
+async fn text(toolbox: &McpTools, name: &str, arguments: serde_json::Value) -> String {
     let output = call(toolbox, name, arguments).await;
     assert!(!output.is_error, "{output:?}");
     output.text
@@ -53,8 +53,8 @@ async fn exercise_python(kind: Kind, version: &str) {
     assert_eq!(text(&tools, "add", json!({"a": 2, "b": 3})).await, "5");
     let forecast = text(&tools, "forecast", json!({"city": "東京"})).await;
     assert_eq!(forecast.parse::<serde_json::Value>().unwrap(), json!({"city": "東京", "celsius": 21.5}));
-    let images = vec![Image { media_type: "image/png".into(), bytes: b"\x89PNG\r\n\x1a\n".into() }];
-    let picture = Output { text: "[image: attached image 1]".into(), images, is_error: false };
+    let images = vec![McpImage { media_type: "image/png".into(), bytes: b"\x89PNG\r\n\x1a\n".into() }];
+    let picture = McpOutput { text: "[image: attached image 1]".into(), images, is_error: false };
     assert_eq!(call(&tools, "picture", json!(null)).await, picture);
     let failure = call(&tools, "fail", json!({})).await;
     assert!(failure.is_error && failure.text.contains("the ledger is closed"), "{failure:?}");

@@ -4,7 +4,7 @@ use errand::net::{Client, Error, Purpose, Repeatable, Timeouts};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use super::wire::{Listener, PATIENT, Wire, get, guard, post, start, start_within};
+use super::wire::{Listener, PATIENT, Wire, get, guard, post, soon, start, start_within};
 
 const CHUNKED: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
 
@@ -243,4 +243,26 @@ async fn a_connection_that_never_opens_times_out_or_is_abandoned() {
     }
     // The network thread has let go of the request, well before any timeout.
     assert!(tokio::time::timeout(Duration::from_secs(15), released).await.unwrap().is_err());
+}
+
+#[tokio::test]
+async fn events_sent_a_byte_at_a_time_arrive_whole_and_before_the_end() {
+    let (server, client) = (Listener::new().await, Client::direct());
+    let (seen, mut events) = tokio::sync::mpsc::unbounded_channel();
+    let call = client.send(get(&server.url()), PATIENT, move |response| {
+        let mut reader = response.events();
+        while reader.read(|event| seen.send(event.data.to_owned()).unwrap())? {}
+        Ok::<_, Error>(reader.stray().to_owned())
+    });
+    let (stray, ()) = tokio::join!(call, async {
+        let mut wire = server.accept().await;
+        wire.request().await;
+        wire.send("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n").await;
+        for byte in "data: né 東京 🙂\r\n\r\n".bytes() {
+            wire.send([b'1', b'\r', b'\n', byte, b'\r', b'\n']).await;
+        }
+        assert_eq!(soon(events.recv()).await.unwrap(), "né 東京 🙂");
+        wire.send("2\r\n{}\r\n0\r\n\r\n").await;
+    });
+    assert_eq!(stray.unwrap().unwrap(), "{}\n");
 }

@@ -4,5 +4,4 @@ mod client;
 mod environment;
 mod guard;
 mod proxy;
-mod sse;
 pub mod wire;

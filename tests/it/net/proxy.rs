@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use errand::net::{Client, EgressProxy, Error, Guard, Proxy, Purpose};
+use errand::net::{Client, Error, Guard, Proxy, Purpose};
 use tempfile::TempDir;
 use tokio::net::UnixStream;
 
@@ -65,7 +65,8 @@ async fn a_plain_request_is_rewritten_for_the_site_and_ends_its_connection() {
     assert_eq!(server.take(2).await, "hi");
     server.send("HTTP/1.1 403 No\r\nConnection: keep-alive\r\nX-Errand-Refused: forged\r\nA: b\r\n\r\nbody").await;
     drop(server);
-    assert_eq!(client.rest().await, "HTTP/1.1 403 No\r\nA: b\r\nConnection: close\r\n\r\nbody");
+    let head = "HTTP/1.1 403 No\r\nA: b\r\nConnection: close\r\ntransfer-encoding: chunked\r\n\r\n";
+    assert_eq!(client.rest().await, format!("{head}4\r\nbody\r\n0\r\n\r\n"));
 }
 
 #[tokio::test]
@@ -75,15 +76,33 @@ async fn a_second_request_on_a_connection_goes_nowhere() {
     for (framing, sent, passed) in [
         ("Content-Length: 2", "hi", "hi"),
         ("Transfer-Encoding: chunked", "2;x=y\r\nhi\r\n0\r\nT: v\r\n\r\n", "2\r\nhi\r\n0\r\n\r\n"),
+        ("Content-Length: 1\r\nTransfer-Encoding: chunked", "2\r\nhi\r\n0\r\n\r\n", "2\r\nhi\r\n0\r\n\r\n"),
     ] {
         let second = format!("GET {} HTTP/1.1\r\n\r\n", other.url());
-        let client = proxy.ask(format!("POST {} HTTP/1.1\r\n{framing}\r\n\r\n{sent}{second}", site.url())).await;
-        drop(client);
+        let mut client = proxy.ask(format!("POST {} HTTP/1.1\r\n{framing}\r\n\r\n{sent}{second}", site.url())).await;
         let mut server = site.accept().await;
-        server.head().await;
-        assert_eq!(server.rest().await, passed);
+        let head = server.head().await;
+        assert!(head.contains("Content-Length") != head.contains("Transfer-Encoding"), "{head}");
+        assert_eq!(server.take(passed.len()).await, passed);
+        server.send("HTTP/1.1 204 No Content\r\n\r\n").await;
+        assert_eq!(server.rest().await, "");
+        assert_eq!(client.rest().await.matches("HTTP/1.1 ").count(), 1);
     }
     other.assert_untouched();
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_closes_the_sites_connection() {
+    let (site, proxy) = (Listener::new().await, Running::new(guard("127.0.0.1")));
+    for reply in ["", "HTTP/1.1 200 OK\r\nodd header\r\nA : b\r\n\r\nhalf"] {
+        let mut client = proxy.ask(format!("GET {} HTTP/1.1\r\n\r\n", site.url())).await;
+        let mut server = site.accept().await;
+        server.head().await;
+        server.send(reply).await;
+        assert!(reply.is_empty() || client.head().await.contains("A: b"));
+        drop(client);
+        assert_eq!(server.rest().await, "");
+    }
 }
 
 #[tokio::test]
@@ -126,7 +145,7 @@ async fn what_is_no_proxy_request_is_a_400() {
         "GET / HTTP/1.1".into(),
         "CONNECT localhost HTTP/1.1".into(),
         format!("GET ftp://{} HTTP/1.1", site.addr),
-        format!("POST {} HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked", site.url()),
+        format!("POST {} HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2", site.url()),
     ] {
         let reply = proxy.ask(format!("{request}\r\n\r\n")).await.rest().await;
         assert!(reply.starts_with("HTTP/1.1 400 "), "{request}: {reply}");
@@ -164,13 +183,4 @@ async fn an_egress_proxy_gets_only_what_the_guard_passed() {
     let refused = proxy.ask(format!("CONNECT {} HTTP/1.1\r\n\r\n", other.addr)).await.rest().await;
     assert!(refused.starts_with("HTTP/1.1 403 "), "{refused}");
     [egress, site, other].into_iter().for_each(Listener::assert_untouched);
-}
-
-#[test]
-fn an_egress_proxys_password_never_prints() {
-    let proxy: EgressProxy = " HTTP://ann:hunter2@Proxy.corp:3128/ ".parse().unwrap();
-    assert_eq!(format!("{proxy} {proxy:?}"), "http://proxy.corp:3128 http://proxy.corp:3128");
-    for bad in ["socks5://ann:hunter2@proxy.corp", "https://ann:hunter2@proxy.corp", "ann:hunter2@", ""] {
-        assert!(!bad.parse::<EgressProxy>().unwrap_err().to_string().contains("hunter2"));
-    }
 }

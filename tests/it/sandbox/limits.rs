@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use errand::sandbox::{Exit, FileError, Limits, Output};
+use errand::sandbox::{Exit, FileError, JailLimits, JailOutput};
 
 use super::{Fixture, LONG, is_sleeping, marker};
 
-async fn run_under(limits: Limits, script: &str) -> Output {
+async fn run_under(limits: JailLimits, script: &str) -> JailOutput {
     let fixture = Fixture::new();
     fixture.sandbox.jail("/bin/sh").args(["-c", script]).limits(limits).run(LONG, 9999).await.unwrap()
 }
@@ -20,7 +20,7 @@ async fn time_runs_out() {
 
 #[tokio::test]
 async fn memory_is_capped_for_one_process_and_for_all() {
-    let limits = Limits { memory: Some(64 << 20), ..Limits::default() };
+    let limits = JailLimits { memory: Some(64 << 20), ..JailLimits::default() };
     let one = run_under(limits, "dd if=/dev/zero of=/dev/null bs=100M count=1").await;
     assert!(one.stderr.text().contains("memory exhausted"), "{one:?}");
     let all = run_under(limits, "for n in 1 2 3; do dd if=/dev/zero bs=30M count=1 | sleep 600 & done; wait").await;
@@ -31,7 +31,7 @@ async fn memory_is_capped_for_one_process_and_for_all() {
 
 #[tokio::test]
 async fn processes_and_scratch_space_are_capped() {
-    let limits = Limits { processes: 20, scratch: 1 << 20, ..Limits::default() };
+    let limits = JailLimits { processes: 20, scratch: 1 << 20, ..JailLimits::default() };
     let crowd =
         run_under(limits, "exec perl -e 'for (1..50) { defined($p = fork) or last; $p or sleep 600; $n++ } print $n'");
     assert_eq!(crowd.await.stdout.text(), "18", "besides perl and the launcher");

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use errand::net::Guard;
-use errand::sandbox::{Exit, FOLDER_LIMIT, Folder, Folders, Output, Sandbox, Settings};
+use errand::sandbox::{Exit, FOLDER_LIMIT, Folder, Folders, JailOutput, Sandbox, SandboxSettings};
 use errand::session::SessionId;
 use tempfile::TempDir;
 
@@ -32,9 +32,9 @@ impl Fixture {
         Self::with(FOLDER_LIMIT, |_| ())
     }
 
-    fn with(limit: u64, change: impl FnOnce(&mut Settings)) -> Self {
+    fn with(limit: u64, change: impl FnOnce(&mut SandboxSettings)) -> Self {
         let data = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir().unwrap();
-        let mut settings = Settings {
+        let mut settings = SandboxSettings {
             executable: env!("CARGO_BIN_EXE_errand").into(),
             data_dir: data.path().into(),
             guard: Arc::new(Guard::new(Default::default())),
@@ -51,7 +51,7 @@ impl Fixture {
         self.data.path().join("workspaces/mine").join(path)
     }
 
-    async fn run(&self, command: &str) -> Output {
+    async fn run(&self, command: &str) -> JailOutput {
         self.sandbox.shell(&self.workspace, command, LONG).await.unwrap()
     }
 

@@ -79,7 +79,7 @@ impl Events {
         let relay = move |response: errand::net::Response| {
             let _ = opened.send(response.status);
             let mut reader = response.events();
-            let mut forward = |event: errand::net::sse::Event| {
+            let mut forward = |event: errand::net::sse::ServerEvent| {
                 let data = serde_json::from_str(event.data).unwrap_or_else(|_| event.data.into());
                 let _ = sender.send(Sse { id: event.id.and_then(|id| id.parse().ok()), kind: event.name.into(), data });
             };

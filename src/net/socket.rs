@@ -1,40 +1,34 @@
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
-use crate::net::Error;
-use crate::net::exchange::Exchange;
+use super::Error;
+use super::in_flight::InFlight;
 
-/// A timeout this close to the one already set is not worth a system call.
-const SLACK: Duration = Duration::from_millis(20);
-
-/// A blocking socket that obeys the time limits and the cancel of the exchange using it.
+/// A blocking socket that follows the timeouts and the cancellation of the request using it.
 #[derive(Debug)]
 pub(super) struct Socket {
     stream: Arc<TcpStream>,
     /// `None` while pooled.
-    exchange: Option<Arc<Exchange>>,
-    read_timeout: Option<Duration>,
-    write_timeout: Option<Duration>,
+    exchange: Option<Arc<InFlight>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, exchange: Arc<Exchange>) -> io::Result<Self> {
+    pub fn new(stream: TcpStream, exchange: Arc<InFlight>) -> io::Result<Self> {
         stream.set_nonblocking(false)?;
         let stream = Arc::new(stream);
         exchange.attach(stream.clone(), false);
-        Ok(Self { stream, exchange: Some(exchange), read_timeout: None, write_timeout: None })
+        Ok(Self { stream, exchange: Some(exchange) })
     }
 
     /// The exchange that uses this socket. A pooled one joins the calling thread's.
-    pub fn exchange(&mut self) -> io::Result<&Exchange> {
+    pub fn exchange(&mut self) -> io::Result<&InFlight> {
         let exchange = match self.exchange.take() {
             Some(exchange) => exchange,
-            None => Exchange::current().inspect(|exchange| exchange.attach(self.stream.clone(), true))?,
+            None => InFlight::current().inspect(|exchange| exchange.attach(self.stream.clone(), true))?,
         };
         Ok(self.exchange.insert(exchange))
     }
@@ -56,15 +50,6 @@ impl Drop for Socket {
     }
 }
 
-/// Notes `wanted` as the timeout in force, and says whether the socket has to be told.
-fn changes(current: &mut Option<Duration>, wanted: Duration) -> bool {
-    let changed = current.is_none_or(|current| current.abs_diff(wanted) > SLACK);
-    if changed {
-        *current = Some(wanted);
-    }
-    changed
-}
-
 fn blocking(mut call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
     loop {
         match call() {
@@ -77,14 +62,12 @@ fn blocking(mut call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
 
 impl Read for Socket {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        let patience = self.exchange()?.patience()?;
-        if changes(&mut self.read_timeout, patience) {
-            self.stream.set_read_timeout(Some(patience))?;
-        }
+        let limit = self.exchange()?.next_timeout()?;
+        self.stream.set_read_timeout(Some(limit))?;
         let amount = blocking(|| (&*self.stream).read(buf))?;
         if amount == 0 {
             // A cancel must not pass for the end of the body.
-            self.exchange()?.patience()?;
+            self.exchange()?.next_timeout()?;
         }
         Ok(amount)
     }
@@ -96,15 +79,13 @@ impl Write for Socket {
     }
 
     fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        let patience = self.exchange()?.patience()?;
-        if changes(&mut self.write_timeout, patience) {
-            self.stream.set_write_timeout(Some(patience))?;
-        }
+        let limit = self.exchange()?.next_timeout()?;
+        self.stream.set_write_timeout(Some(limit))?;
         match blocking(|| (&*self.stream).write_vectored(bufs)) {
             // A server may answer, with a 413 say, and close before it has read everything. The read
             // that follows finds either that answer or the closed connection.
             Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
-                self.exchange()?.progress(|progress| progress.write_failed = true);
+                self.exchange()?.send_state(|state| state.write_failed = true);
                 Ok(bufs.iter().map(|buf| buf.len()).sum())
             }
             result => result,

@@ -1,4 +1,4 @@
-//! One request in flight: its time limits, and the means to cut it off, which ureq lacks.
+//! One request in flight: its timeouts, and the means to cancel it, which ureq lacks.
 
 use std::cell::RefCell;
 use std::net::{Shutdown, TcpStream};
@@ -29,34 +29,34 @@ impl Timeouts {
 
 /// How far a request got on its connection, which decides whether it may be sent again.
 #[derive(Debug, Default, Clone, Copy)]
-pub(super) struct Progress {
+pub(super) struct SendState {
     pub reused: bool,
     pub write_failed: bool,
     pub answered: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Exchange {
-    state: Mutex<State>,
+pub(super) struct InFlight {
+    state: Mutex<InFlightState>,
     cancelled: Notify,
     runtime: Handle,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct InFlightState {
     deadline: Option<Instant>,
     idle: Duration,
     cancelled: bool,
     socket: Option<Arc<TcpStream>>,
-    progress: Progress,
+    send_state: SendState,
 }
 
 thread_local! {
     /// ureq passes nothing of the request to a pooled connection, but runs it on the calling thread.
-    static CURRENT: RefCell<Option<Arc<Exchange>>> = const { RefCell::new(None) };
+    static CURRENT: RefCell<Option<Arc<InFlight>>> = const { RefCell::new(None) };
 }
 
-impl Exchange {
+impl InFlight {
     pub fn new(timeouts: Timeouts) -> Arc<Self> {
         let exchange = Self { state: Mutex::default(), cancelled: Notify::new(), runtime: Handle::current() };
         exchange.limit(timeouts);
@@ -82,7 +82,7 @@ impl Exchange {
     }
 
     /// How long the next read or write may block.
-    pub fn patience(&self) -> Result<Duration, Error> {
+    pub fn next_timeout(&self) -> Result<Duration, Error> {
         let state = self.state.lock();
         if state.cancelled {
             return Err(cancelled());
@@ -93,12 +93,12 @@ impl Exchange {
 
     /// Blocks on a step of connecting. Those run on tokio, where a look-up or dial can be abandoned.
     pub fn connecting<T>(&self, step: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let patience = self.patience()?.min(CONNECT_TIMEOUT);
+        let limit = self.next_timeout()?.min(CONNECT_TIMEOUT);
         self.runtime.block_on(async {
             tokio::select! {
                 biased;
                 () = self.cancelled.notified() => Err(cancelled()),
-                result = tokio::time::timeout(patience, step) => result.unwrap_or(Err(Error::Timeout)),
+                result = tokio::time::timeout(limit, step) => result.unwrap_or(Err(Error::Timeout)),
             }
         })
     }
@@ -106,18 +106,18 @@ impl Exchange {
     pub fn attach(&self, socket: Arc<TcpStream>, reused: bool) {
         let mut state = self.state.lock();
         state.socket = Some(socket);
-        state.progress = Progress { reused, ..Progress::default() };
+        state.send_state = SendState { reused, ..SendState::default() };
     }
 
     /// Lets go of the socket, so that a late cancel cannot hit its next user. False if it is unfit for one.
     pub fn detach(&self) -> bool {
         let mut state = self.state.lock();
         state.socket = None;
-        !state.cancelled && !state.progress.write_failed
+        !state.cancelled && !state.send_state.write_failed
     }
 
-    pub fn progress<T>(&self, access: impl FnOnce(&mut Progress) -> T) -> T {
-        access(&mut self.state.lock().progress)
+    pub fn send_state<T>(&self, access: impl FnOnce(&mut SendState) -> T) -> T {
+        access(&mut self.state.lock().send_state)
     }
 
     pub fn cancel(&self) {

@@ -1,0 +1,124 @@
+//! The connections under ureq. Unlike its own, they are guarded, can be cancelled, and cost no DNS look-up when reused.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use rustls::ClientConnection;
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
+
+use super::dial::Destination;
+use super::http::Uri;
+use super::in_flight::InFlight;
+use super::socket::Socket;
+use super::upstream::Tunnel;
+use super::{EgressProxy, Error, Guard, Purpose, tls};
+
+pub(super) const MAX_RESPONSE_HEAD: usize = 256 * 1024;
+/// Also the longest request line or header that can be sent.
+const BUFFER_SIZE: usize = 16 * 1024;
+
+/// ureq resolves before it looks in its pool. This leaves the look-up to [`Dialer`], which only a new
+/// connection needs.
+#[derive(Debug)]
+pub(super) struct ResolveLater;
+
+impl Resolver for ResolveLater {
+    fn resolve(&self, _: &Uri, _: &ureq::config::Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        Ok(self.empty())
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Dialer {
+    Open,
+    Guarded(Arc<Guard>, Purpose),
+    Through(EgressProxy),
+}
+
+impl Dialer {
+    fn open(&self, to: &Destination, secure: bool) -> Result<HttpConnection, Error> {
+        let exchange = InFlight::current()?;
+        let stream = exchange.connecting(async {
+            let stream = match self {
+                Self::Open => to.dial(None).await,
+                Self::Guarded(guard, purpose) => to.dial(Some((guard, *purpose))).await,
+                Self::Through(proxy) if secure => Tunnel::through(proxy, to).await.map(|tunnel| tunnel.stream),
+                Self::Through(proxy) => proxy.address.dial(None).await,
+            };
+            Ok(stream?.into_std()?)
+        })?;
+        let mut socket = Socket::new(stream, exchange)?;
+        let mut session = secure.then(|| tls::session(&to.host).map(Box::new)).transpose()?;
+        if let Some(session) = &mut session {
+            session.complete_io(&mut socket).map_err(|error| tls::handshake_failure(&to.host, error))?;
+        }
+        Ok(HttpConnection { socket, session, buffers: LazyBuffers::new(BUFFER_SIZE, BUFFER_SIZE) })
+    }
+}
+
+impl Connector for Dialer {
+    type Out = HttpConnection;
+
+    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<HttpConnection>, ureq::Error> {
+        let connection = Destination::of(details.uri).and_then(|to| self.open(&to, details.needs_tls()));
+        Ok(Some(connection.map_err(io::Error::from)?))
+    }
+}
+
+pub(super) struct HttpConnection {
+    socket: Socket,
+    session: Option<Box<ClientConnection>>,
+    buffers: LazyBuffers,
+}
+
+/// The buffers hold credentials.
+impl std::fmt::Debug for HttpConnection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.socket.fmt(f)
+    }
+}
+
+impl Transport for HttpConnection {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        &mut self.buffers
+    }
+
+    fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
+        let output = &self.buffers.output()[..amount];
+        Ok(match &mut self.session {
+            Some(session) => {
+                let mut stream = rustls::Stream::new(&mut **session, &mut self.socket);
+                stream.write_all(output).and_then(|()| stream.flush())
+            }
+            None => self.socket.write_all(output),
+        }?)
+    }
+
+    fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
+        // A response's head must fit whole, and few are long enough to give every connection that room.
+        if self.buffers.input_append_buf().is_empty() {
+            let (head, mut larger) = (self.buffers.input(), LazyBuffers::new(2 * MAX_RESPONSE_HEAD, BUFFER_SIZE));
+            larger.input_append_buf()[..head.len()].copy_from_slice(head);
+            larger.input_appended(head.len());
+            self.buffers = larger;
+        }
+        let space = self.buffers.input_append_buf();
+        let amount = match &mut self.session {
+            Some(session) => rustls::Stream::new(&mut **session, &mut self.socket).read(space)?,
+            None => self.socket.read(space)?,
+        };
+        self.buffers.input_appended(amount);
+        self.socket.exchange()?.send_state(|state| state.answered |= amount > 0);
+        Ok(amount > 0)
+    }
+
+    /// ureq asks when it returns a connection to its pool, which is the moment to detach it from its request.
+    fn is_open(&mut self) -> bool {
+        self.socket.release().unwrap_or_else(|| self.socket.is_quiet())
+    }
+
+    fn is_tls(&self) -> bool {
+        self.session.is_some()
+    }
+}
