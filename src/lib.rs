@@ -14,6 +14,7 @@ pub mod agent;
 pub mod webhook;
 
 pub mod tools;
+pub mod turn;
 
 pub mod browser;
 pub mod mcp;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use prometheus::core::Collector;
 use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
 
-use crate::session::{Outcome, Usage};
+use crate::session::{DeliverableStatus, Outcome, Usage};
 
 const MODEL_SECONDS: &[f64] = &[0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 320.0];
 const TOOL_SECONDS: &[f64] = &[0.01, 0.05, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
@@ -70,15 +70,10 @@ impl Metrics {
         })
     }
 
-    pub fn turn_ended(&self, outcome: Outcome, deliverable_status: Option<&str>) {
-        let outcome = match outcome {
-            Outcome::Succeeded => "succeeded",
-            Outcome::Errored => "errored",
-            Outcome::Cancelled => "cancelled",
-        };
-        self.runs.with_label_values(&[outcome]).inc();
-        if let Some(status) = deliverable_status {
-            self.deliverables.with_label_values(&[status]).inc();
+    pub fn turn_ended(&self, outcome: Outcome, deliverable: Option<DeliverableStatus>) {
+        self.runs.with_label_values(&[format!("{outcome:?}").to_lowercase()]).inc();
+        if let Some(status) = deliverable {
+            self.deliverables.with_label_values(&[format!("{status:?}").to_lowercase()]).inc();
         }
     }
 

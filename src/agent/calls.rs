@@ -8,10 +8,12 @@ use tokio::time::Instant;
 
 use super::run::{Run, Stop};
 use crate::metrics::METRICS;
-use crate::session::{InputId, Message, Part, Question, Role, Timestamp, ToolCall, ToolResult, unanswered_calls};
-use crate::store::Wait;
+use crate::session::{Event, InputId, Message, Part, Question, Role, Timestamp, ToolCall, ToolResult};
+use crate::store::{Begun, Wait};
 use crate::tools::{self, Command, Effect, Output, Tool, ToolError, ToolOutcome};
+use crate::turn::{CallState, Entry, call_states};
 
+const SUMMARY_CHARS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 16;
 /// Steps in a row that may consist of the same failing calls.
 const MAX_REPEATED_FAILURES: usize = 10;
@@ -23,19 +25,19 @@ impl Run<'_> {
     /// Runs the last step's calls that have no result yet: together where they cannot conflict, else in order.
     pub async fn answer_calls(&mut self) -> Result<(), Stop> {
         let mut planned = Vec::new();
-        for call in unanswered_calls(self.transcript.messages()) {
-            match self.vet(&call) {
+        let states = call_states(self.transcript.messages(), &self.journal.progress).into_iter();
+        let open = states.filter(|(_, state)| *state != CallState::Done).map(|(call, state)| (call.clone(), state));
+        for (call, state) in open.collect::<Vec<_>>() {
+            match self.vet(&call, state) {
                 Ok(tool) => planned.push((call, tool)),
-                Err(why) => self.refuse(&call, why),
+                Err(why) => self.refuse(&call, why).await?,
             }
         }
         if let Some(asking) = planned.iter().position(|(_, tool)| tool.name == tools::QUESTION_TOOL) {
             let question = planned.remove(asking);
             for (call, _) in std::mem::replace(&mut planned, vec![question]) {
-                self.refuse(
-                    &call,
-                    "Not run, because this step asked a question. Call it again if it is still needed.".into(),
-                );
+                let why = "Not run, because this step asked a question. Call it again if it is still needed.";
+                self.refuse(&call, why.into()).await?;
             }
         }
         while !planned.is_empty() && self.journal.progress.submitted.is_none() {
@@ -50,9 +52,9 @@ impl Run<'_> {
     }
 
     /// The tool to run, or what to tell the model instead.
-    fn vet(&self, call: &ToolCall) -> Result<Arc<Tool>, String> {
+    fn vet(&self, call: &ToolCall, state: CallState) -> Result<Arc<Tool>, String> {
         let tool = self.tools.tool(&call.name);
-        if self.journal.progress.begun.contains(&call.call_id) && tool.is_none_or(|tool| tool.effect == Effect::Acts) {
+        if state == CallState::Started && tool.is_none_or(|tool| tool.effect == Effect::Acts) {
             return Err(
                 "Interrupted by a restart of the server, so its outcome is unknown: it may have done all, some or \
                         none of its work. Check before you run it again."
@@ -69,16 +71,15 @@ impl Run<'_> {
         Ok(tool.clone())
     }
 
-    fn refuse(&mut self, call: &ToolCall, why: String) {
+    async fn refuse(&mut self, call: &ToolCall, why: String) -> Result<(), Stop> {
         self.begin(call);
-        self.record_result(call.fail(why));
+        self.record_result(call.fail(why)).await
     }
 
     fn begin(&mut self, call: &ToolCall) {
-        if !self.journal.progress.begun.contains(&call.call_id) {
-            self.journal.progress.begun.push(call.call_id.clone());
-            let call = call.clone();
-            self.journal.record(move |tx, run| tx.record_call(run, &call));
+        if self.journal.progress.calls.insert(call.call_id.clone(), Begun::Started).is_none() {
+            let (call_id, name, summary) = (call.call_id.clone(), call.name.clone(), call.summary(SUMMARY_CHARS));
+            self.journal.notify(Event::ToolStarted { call_id, name, summary });
         }
     }
 
@@ -94,7 +95,7 @@ impl Run<'_> {
         };
         let mut running: futures_util::stream::FuturesUnordered<_> = calls.into_iter().map(start).collect();
         while !running.is_empty() {
-            let clock = self.clock();
+            let clock = self.caller.allowance.clock(&self.journal.progress);
             // A call that needs no waiting shares a commit with the step that made it.
             let finished = match running.next().now_or_never() {
                 Some(finished) => Ok(finished),
@@ -103,7 +104,7 @@ impl Run<'_> {
                     clock.limit(running.next()).await
                 }
             };
-            self.charge_time(&clock);
+            clock.charge(&mut self.journal.progress);
             self.tools.report(&mut self.journal.progress);
             if let Some((call, outcome)) = finished? {
                 self.settle(call, outcome, began.elapsed()).await?;
@@ -125,28 +126,21 @@ impl Run<'_> {
             Ok(Output::Command(Command::Ask { question, options })) => {
                 let wait = self.terms.limits.max_wait_seconds.map_or(DEFAULT_WAIT, Duration::from_secs_f64);
                 let deadline = Timestamp::now() + wait;
-                let wait = Wait::Answer(Question {
-                    input_id: InputId::mint(),
-                    call_id: call.call_id,
-                    question,
-                    options,
-                    deadline,
-                });
-                self.journal.commit(move |tx, run| tx.park(run, &wait)).await?;
+                let (input_id, call_id) = (InputId::mint(), call.call_id.clone());
+                let wait = Wait::Answer(Question { input_id, call_id, question, options, deadline });
+                self.journal.commit(move |change, run| change.park(run, &call.call_id, wait.clone())).await?;
                 return Err(Stop::Parked);
             }
         };
-        self.record_result(ToolResult { duration_ms: took.as_millis() as u64, ..result });
-        Ok(())
+        self.record_result(ToolResult { duration_ms: took.as_millis() as u64, ..result }).await
     }
 
-    fn record_result(&mut self, mut result: ToolResult) {
-        self.session.profile.site_auth.iter().for_each(|site| site.redact(&mut result.output));
-        let whole = tools::clip(&mut result.output, &result.call_id);
-        let message = self.transcript.draft(self.journal.lease.turn, Role::Tool, vec![Part::ToolResult(result)]);
-        self.transcript.push(message.clone());
-        self.journal.record(move |tx, run| tx.record_result(run, &message, whole.as_deref()));
-        self.journal.mark_moved();
+    async fn record_result(&mut self, result: ToolResult) -> Result<(), Stop> {
+        let (session, last, turn) = (self.session.clone(), self.transcript.last_id(), self.journal.lease.turn);
+        // Redacting reads all of a result, which may be many megabytes.
+        let entry = move || Entry::new(&session, last, turn, Role::Tool, vec![Part::ToolResult(result)]);
+        self.append(tokio::task::spawn_blocking(entry).await.map_err(Stop::errored)?);
+        Ok(())
     }
 
     fn check_for_loop(&self) -> Result<(), Stop> {

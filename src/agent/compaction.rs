@@ -3,9 +3,10 @@
 
 use std::fmt::Write;
 
-use super::model::Ask;
+use super::caller::{Completion, Request};
 use super::prompt;
 use super::run::{Run, Stop};
+use super::step::Ask;
 use super::transcript::{text_tokens, tokens_of};
 use crate::provider::{Call, FailureKind, MAX_IMAGE_BYTES};
 use crate::session::{Compaction, Event, Message, MessageId, Part, Plan, Requirements, Role};
@@ -19,7 +20,7 @@ const MOST_EVIDENCE_KEPT: usize = 100;
 impl Run<'_> {
     /// Compacts ahead of a call that would leave the model less than a fifth of its window to answer in.
     pub async fn make_room(&mut self, ask: Ask<'_>) -> Result<(), Stop> {
-        let window = self.model.context_window().map(u64::from);
+        let window = self.caller.model.context_window().map(u64::from);
         let is_full = window.is_some_and(|window| self.transcript.tokens(self.overhead(ask)) > window / 5 * 4);
         if is_full || self.transcript.image_bytes() > MAX_IMAGE_BYTES {
             self.compact(ask, window.unwrap_or(u32::MAX.into())).await?;
@@ -30,11 +31,11 @@ impl Run<'_> {
     /// The window is evidently smaller than this request. False if nothing could be taken out.
     pub async fn recover_from_overflow(&mut self, ask: Ask<'_>) -> Result<bool, Stop> {
         let refused = tokens_of(self.transcript.messages()) + self.overhead(ask);
-        self.compact(ask, (refused / 5 * 4).min(self.model.context_window().map_or(u64::MAX, u64::from))).await
+        self.compact(ask, (refused / 5 * 4).min(self.caller.model.context_window().map_or(u64::MAX, u64::from))).await
     }
 
     /// What a request holds besides the history.
-    fn overhead(&self, ask: Ask) -> u64 {
+    pub fn overhead(&self, ask: Ask) -> u64 {
         let own: u64 = match ask {
             Ask::Step => self.specs.iter().map(|spec| spec.size().div_ceil(3) as u64).sum(),
             // The schema can count twice: as the format, and in the last message.
@@ -61,7 +62,7 @@ impl Run<'_> {
         }
 
         self.journal.progress.compacting = true;
-        self.journal.record(move |tx, run| tx.emit(run, &Event::CompactionStarted { tokens: before }));
+        self.journal.notify(Event::CompactionStarted { tokens: before });
         // The summary is written from the results as they were, not from what trimming leaves of them.
         let untouched: Vec<String> = messages.iter().map(render).collect();
         self.transcript.compact(Compaction { trimmed_through, ..self.transcript.compaction.clone() });
@@ -77,10 +78,8 @@ impl Run<'_> {
 
         let (note, tokens) = (self.transcript.compaction.clone(), self.transcript.tokens(overhead));
         self.journal.progress.compacting = false;
-        self.journal.record(move |tx, run| {
-            tx.set_note(run.session.key, &note)?;
-            tx.emit(run, &Event::CompactionCompleted { tokens, summarised_through })
-        });
+        self.journal.record(move |change, run| change.set_note(run.session.key, &note));
+        self.journal.notify(Event::CompactionCompleted { tokens, summarised_through });
         Ok(true)
     }
 
@@ -90,19 +89,15 @@ impl Run<'_> {
         let mut bytes = (window * 9 / 5) as usize;
         let mut tries = 1;
         loop {
-            self.check_limits().await?;
-            self.journal.sync().await?;
             let text = format!("<transcript>\n{}\n</transcript>\n\nWrite the notes.", fit(older, bytes));
             let history = [Message::new(MessageId(1), 0, Role::User, vec![Part::text(text)])];
             let (system, cache_key) = (prompt::SUMMARISE, self.session.id.0.as_str());
-            let call =
-                Call { system, history: &history, tools: &[], cache_key, closing: &[], format: None, max_tokens };
-            let pass = self.model.admit().await;
-            let clock = self.clock();
-            let answered = clock.limit(self.model.complete(pass, call, &self.model.meter(0), |_| ())).await;
-            self.charge_time(&clock);
-            match self.charge(answered?, |reply| reply.usage) {
-                Ok(reply) => return Ok(shorten(&Part::join_text(&reply.parts), (room * 3 / 5).max(1024) as usize)),
+            let call = Call { system, history: &history, cache_key, max_tokens, ..Call::default() };
+            let request = Request::Reply { call, tokens: tokens_of(&history), streams_as: None };
+            match self.caller.call(self.journal, request).await {
+                Ok(Completion::Whole(reply) | Completion::CutOff(reply) | Completion::Refused(reply, _)) => {
+                    return Ok(shorten(&reply.text(), (room * 3 / 5).max(1024) as usize));
+                }
                 Err(Stop::Provider(failure)) if failure.kind == FailureKind::Overflow && tries < SUMMARY_TRIES => {
                     (bytes, tries) = (bytes / 2, tries + 1);
                 }
@@ -121,7 +116,7 @@ impl Run<'_> {
             let requests = (if turn > 1 { lost(1)? } else { None }, lost(turn)?);
             Ok((requests, db.note::<Plan>(session)?, db.note::<Requirements>(session)?, db.evidence(session)?))
         };
-        let ((first, latest), plan, requirements, evidence) = self.agent.store.read(read).await?;
+        let ((first, latest), plan, requirements, evidence) = self.journal.lease.store().read(read).await?;
         let mut text = format!(
             "[The conversation up to {through} was replaced by these notes to save room. list_transcript, read_message and \
              search_transcript still reach all of it.]\n"
@@ -191,4 +186,20 @@ fn shorten(text: &str, bytes: usize) -> String {
     }
     let (head, tail) = (text.floor_char_boundary(bytes / 4 * 3), text.ceil_char_boundary(text.len() - bytes / 4));
     format!("{} […] {}", &text[..head], &text[tail..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cut_falls_between_whole_steps_and_never_takes_the_request_alone() {
+        let roles = [Role::User, Role::Assistant, Role::Tool, Role::Assistant, Role::Tool, Role::Tool];
+        // A hundred tokens each.
+        let message = |(id, role)| Message::new(MessageId(id), 1, role, vec![Part::text("x".repeat(252))]);
+        let messages: Vec<_> = (1..).zip(roles).map(message).collect();
+        let cuts = [500, 600, 1_600, 2_000].map(|room| cut_point(&messages, MessageId(0), room));
+        assert_eq!(cuts, [Some(6), Some(3), Some(3), None]);
+        assert_eq!(cut_point(&messages, MessageId(3), 1_600), None);
+    }
 }

@@ -1,31 +1,23 @@
 //! Commanding sub-agents. An order and its tool result commit together, so it takes effect exactly once.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::run::{Run, Stop};
 use crate::session::text::excerpt;
-use crate::session::{Caps, Message, Note, Origin, Outcome, Part, Role, SessionId, ToolCall};
-use crate::store::{self, Child, Lease, NewSession, NewTurn, Terms, Tx, Wait};
-use crate::tools::{self, AgentOrder, Delegate};
+use crate::session::{Caps, Origin, Outcome, Part, Role, SessionId, ToolCall};
+use crate::store::{self, Child, NewSession, Terms, Wait};
+use crate::tools::{AgentOrder, Delegate};
+use crate::turn::{Change, Lease, NewTurn, TITLE_CHARS};
 
-/// The last of a child's turns whose result its parent has been given.
-#[derive(Default, Serialize, Deserialize)]
-struct Reported(u32);
-
-impl Note for Reported {
-    const NAME: &'static str = "reported";
-}
-
-enum Answer {
+enum Handled {
     Done(Value),
     Refused(String),
-    Parked,
+    Waits(Wait),
 }
 
-/// One parent's hold on its children, inside a transaction.
-struct Family<'a, 'c> {
-    tx: &'a mut Tx<'c>,
+/// Carries out one parent's command, inside a transaction.
+struct Delegator<'a, 't, 'c> {
+    change: &'a mut Change<'t, 'c>,
     run: &'a Lease,
     caps: Caps,
     terms: &'a Terms,
@@ -34,67 +26,65 @@ struct Family<'a, 'c> {
 impl Run<'_> {
     pub async fn delegate(&mut self, call: ToolCall, order: Delegate) -> Result<(), Stop> {
         let caps = self.session.profile.delegation.under(self.agent.settings.ceiling);
-        let (id, turn) = (self.transcript.next_id(), self.journal.lease.turn);
-        let terms = Terms { root_turn: self.terms.root_turn.or(Some(turn)), ..self.terms.clone() };
+        let terms = Terms { root_turn: self.terms.root_turn.or(Some(self.journal.lease.turn)), ..self.terms.clone() };
         self.journal.mark_moved();
-        let obey = move |tx: &mut Tx, run: &Lease| {
-            let mut result = match (Family { tx, run, caps, terms: &terms }).obey(&order)? {
-                Answer::Done(value) => call.answer(value.to_string()),
-                Answer::Refused(why) => call.fail(why),
-                Answer::Parked => return Ok(None),
+        let answered = self.journal.commit(move |change, run| {
+            let result = match (Delegator { change, run, caps, terms: &terms }).handle(&order)? {
+                Handled::Done(value) => call.answer(value.to_string()),
+                Handled::Refused(why) => call.fail(why),
+                Handled::Waits(wait) => return change.park(run, &call.call_id, wait).map(|()| None),
             };
-            let whole = tools::clip(&mut result.output, &call.call_id);
-            let message = Message::new(id, turn, Role::Tool, vec![Part::ToolResult(result)]);
-            tx.record_result(run, &message, whole.as_deref()).map(|()| Some(message))
-        };
-        let message = self.journal.commit(obey).await?.ok_or(Stop::Parked)?;
+            let turn = change.turn(run.session.key, run.turn)?;
+            change.append(&run.session, &turn, Role::Tool, vec![Part::ToolResult(result)]).map(Some)
+        });
+        let message = answered.await?.ok_or(Stop::Parked)?;
         self.transcript.push(message);
         Ok(())
     }
 }
 
-impl Family<'_, '_> {
-    fn obey(&mut self, order: &Delegate) -> store::Result<Answer> {
-        let children = self.tx.children(&self.run.session)?;
+impl Delegator<'_, '_, '_> {
+    fn handle(&mut self, order: &Delegate) -> store::Result<Handled> {
+        let children = self.change.children(&self.run.session)?;
         let named = match order {
             Delegate::Spawn(_) | Delegate::List => &[][..],
             Delegate::Wait(ids) => ids,
             Delegate::Message(id, _) | Delegate::Cancel(id) => std::slice::from_ref(id),
         };
         if let Some(stranger) = named.iter().find(|id| children.iter().all(|child| child.id != **id)) {
-            return Ok(Answer::Refused(format!("You have no sub-agent {stranger}. list_agents gives the ids.")));
+            return Ok(Handled::Refused(format!("You have no sub-agent {stranger}. list_agents gives the ids.")));
         }
         let chosen: Vec<_> =
             children.into_iter().filter(|child| named.is_empty() || named.contains(&child.id)).collect();
         match order {
             Delegate::Spawn(orders) => self.spawn(orders),
-            Delegate::List => Ok(Answer::Done(json!({ "agents": chosen.iter().map(describe).collect::<Vec<_>>() }))),
+            Delegate::List => Ok(Handled::Done(json!({ "agents": chosen.iter().map(describe).collect::<Vec<_>>() }))),
             Delegate::Wait(_) => self.collect(&chosen),
             Delegate::Message(_, text) => self.message(&chosen[0], text),
             Delegate::Cancel(id) => {
-                let cancelled = self.tx.cancel(&self.tx.session(chosen[0].key)?)? > 0;
-                Ok(Answer::Done(
+                let cancelled = self.change.cancel(&self.change.session(chosen[0].key)?)? > 0;
+                Ok(Handled::Done(
                     json!({ "id": id, "status": if cancelled { "cancelled" } else { "had already ended" } }),
                 ))
             }
         }
     }
 
-    fn spawn(&mut self, orders: &[AgentOrder]) -> store::Result<Answer> {
+    fn spawn(&mut self, orders: &[AgentOrder]) -> store::Result<Handled> {
         let parent = &self.run.session;
         let browsers = orders.iter().filter(|order| order.wants_browser()).count();
         if orders.is_empty() || orders.iter().any(|order| order.objective.trim().is_empty()) {
-            return Ok(Answer::Refused("Give at least one agent, each with an objective.".into()));
+            return Ok(Handled::Refused("Give at least one agent, each with an objective.".into()));
         }
         if browsers > 0 && !parent.profile.capabilities.browser {
-            return Ok(Answer::Refused("This session has no browser to give. Spawn with browser \"none\".".into()));
+            return Ok(Handled::Refused("This session has no browser to give. Spawn with browser \"none\".".into()));
         }
         if let Some(why) = self.over_cap(orders.len(), browsers)? {
-            return Ok(Answer::Refused(why));
+            return Ok(Handled::Refused(why));
         }
         let mut agents = Vec::new();
         for order in orders {
-            let title = excerpt(&order.objective, store::TITLE_CHARS);
+            let title = excerpt(&order.objective, TITLE_CHARS);
             let child = NewSession {
                 idempotency_key: None,
                 key_id: parent.key_id,
@@ -105,53 +95,54 @@ impl Family<'_, '_> {
                 profile: parent.profile.for_child(&parent.id, order.wants_browser()),
                 warnings: Vec::new(),
             };
-            let id = self.tx.spawn_child(self.run, child, self.task(&order.objective))?;
+            let id = self.change.spawn_child(self.run, child, self.task(&order.objective))?;
             agents.push(json!({ "id": id, "objective": title }));
         }
-        Ok(Answer::Done(json!({ "agents": agents })))
+        Ok(Handled::Done(json!({ "agents": agents })))
     }
 
-    fn message(&mut self, child: &Child, text: &str) -> store::Result<Answer> {
+    fn message(&mut self, child: &Child, text: &str) -> store::Result<Handled> {
         if text.trim().is_empty() {
-            return Ok(Answer::Refused("The text is blank.".into()));
+            return Ok(Handled::Refused("The text is blank.".into()));
         }
         if child.outcome.is_some()
             && let Some(why) = self.over_cap(1, child.has_browser.into())?
         {
-            return Ok(Answer::Refused(why));
+            return Ok(Handled::Refused(why));
         }
-        Ok(match self.tx.send(&self.tx.session(child.key)?, self.task(text), None, None)? {
-            Ok(_) => Answer::Done(json!({ "id": child.id, "status": "running" })),
-            Err(refusal) => Answer::Refused(refusal.to_string()),
+        Ok(match self.change.send(&self.change.session(child.key)?, self.task(text), None, None)? {
+            Ok(_) => Handled::Done(json!({ "id": child.id, "status": "running" })),
+            Err(refusal) => Handled::Refused(refusal.to_string()),
         })
     }
 
-    fn collect(&mut self, children: &[Child]) -> store::Result<Answer> {
+    fn collect(&mut self, children: &[Child]) -> store::Result<Handled> {
         let live: Vec<SessionId> =
             children.iter().filter(|child| child.outcome.is_none()).map(|child| child.id.clone()).collect();
         if !live.is_empty() {
-            self.tx.park(self.run, &Wait::Children(live))?;
-            return Ok(Answer::Parked);
+            return Ok(Handled::Waits(Wait::Children(live)));
         }
         let mut agents = Vec::new();
         for child in children {
-            let (mut agent, turns) = (describe(child), self.tx.turn_count(child.key)?);
-            let Reported(reported) = self.tx.note(child.key)?;
-            let results = (reported + 1..=turns).map(|turn| self.tx.child_result(child.key, turn));
-            let results = results.collect::<store::Result<Vec<_>>>()?;
+            let (mut agent, mut results) = (describe(child), Vec::new());
+            for turn in self.change.take_results(self.run.session.key, child.key)? {
+                results.push(match turn.progress.submitted.or(turn.error) {
+                    Some(result) => result,
+                    None => self.change.last_reply(child.key, turn.number)?.unwrap_or_default(),
+                });
+            }
             match results.is_empty() {
                 true => agent["note"] = "its result was given earlier".into(),
                 false => agent["result"] = results.join("\n\n").into(),
             }
-            self.tx.set_note(child.key, &Reported(turns))?;
             agents.push(agent);
         }
-        Ok(Answer::Done(json!({ "agents": agents })))
+        Ok(Handled::Done(json!({ "agents": agents })))
     }
 
     /// Why that many more children and browsers may not be live, if they may not.
     fn over_cap(&self, children: usize, browsers: usize) -> store::Result<Option<String>> {
-        let mut live = self.tx.descendants(self.run.session.root)?;
+        let mut live = self.change.descendants(self.run.session.root)?;
         live.retain(|child| child.outcome.is_none());
         let live_browsers = live.iter().filter(|child| child.has_browser).count();
         let counts = [

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::model::Ask;
+use super::caller::Completion;
 use super::prompt;
 use super::run::{Run, Stop};
+use super::step::Ask;
 use crate::metrics::METRICS;
-use crate::provider;
 use crate::schema::{Plan, Rules, Schema};
-use crate::session::{Part, Role, Verdict};
+use crate::session::{Role, Verdict};
 use crate::store::Phase;
 
 /// A batch that ends together would otherwise start a thread for each of its values.
-static JUDGES: Semaphore = Semaphore::const_new(8);
+static VALIDATIONS: Semaphore = Semaphore::const_new(8);
 
 /// The caller's schema, and how it travels to this run's model.
 #[derive(Clone)]
@@ -38,7 +38,8 @@ impl Run<'_> {
     pub async fn deliver(&mut self) -> Result<Option<Verdict>, Stop> {
         let Some(format) = self.format.clone() else { return Ok(None) };
         if self.session.profile.sub_agents {
-            self.journal.record(|tx, run| tx.cancel_children(&run.session));
+            self.journal.record(|change, run| change.cancel_children(&run.session));
+            self.count_others().await?;
         }
         let (raw_text, violations) = match self.journal.progress.phase.clone() {
             Phase::Correct { raw_text, violations } => (raw_text, violations),
@@ -48,7 +49,6 @@ impl Run<'_> {
                     self.journal.progress.phase =
                         Phase::Correct { raw_text: raw_text.clone(), violations: violations.clone() };
                     self.journal.mark_moved();
-                    self.bill();
                     self.journal.commit(|_, _| Ok(())).await?;
                     METRICS.corrections.inc();
                     (raw_text, violations)
@@ -62,27 +62,28 @@ impl Run<'_> {
     }
 
     async fn ask_for_value(&mut self, format: &Format, closing: &[(Role, &str)]) -> Result<Verdict, Stop> {
-        let reply = self.ask(Ask::Value(closing)).await?;
-        let (text, format) = (Part::join_text(&reply.parts), format.clone());
         let failed = |error: String, text: String| Verdict::Failed {
             error,
             raw_text: Some(text).filter(|text| !text.is_empty()),
             violations: Vec::new(),
         };
-        let judge = move || match reply.stop {
-            provider::StopReason::CutOff => failed("the output was cut off at the model's token limit".into(), text),
-            provider::StopReason::Refused(why) => failed(format!("the model refused: {why}"), text),
-            provider::StopReason::Done => match format.schema.read(&format.plan, &text) {
-                Ok(value) => Verdict::Ready { value: value.into() },
-                Err(violations) => {
-                    let violations: Vec<_> = violations.iter().map(ToString::to_string).collect();
-                    let error = format!("the value did not match the schema: {}", violations.join("; "));
-                    Verdict::Failed { error, raw_text: Some(text), violations }
-                }
-            },
+        let (text, format) = match self.ask(Ask::Value(closing)).await? {
+            Completion::Whole(reply) => (reply.text(), format.clone()),
+            Completion::CutOff(reply) => {
+                return Ok(failed("the output was cut off at the model's token limit".into(), reply.text()));
+            }
+            Completion::Refused(reply, why) => return Ok(failed(format!("the model refused: {why}"), reply.text())),
         };
-        let _place = JUDGES.acquire().await.map_err(Stop::errored)?;
-        tokio::task::spawn_blocking(judge)
+        let validate = move || match format.schema.read(&format.plan, &text) {
+            Ok(value) => Verdict::Ready { value: value.into() },
+            Err(violations) => {
+                let violations: Vec<_> = violations.iter().map(ToString::to_string).collect();
+                let error = format!("the value did not match the schema: {}", violations.join("; "));
+                Verdict::Failed { error, raw_text: Some(text), violations }
+            }
+        };
+        let _permit = VALIDATIONS.acquire().await.map_err(Stop::errored)?;
+        tokio::task::spawn_blocking(validate)
             .await
             .map_err(|error| Stop::Errored(format!("the value could not be checked: {error}")))
     }

@@ -7,7 +7,8 @@ use futures_util::TryFutureExt;
 use tokio::time::Instant;
 
 use super::run::{Run, Stop};
-use crate::session::{Warning, WarningCode};
+use crate::provider::Model;
+use crate::session::{Limits, Usage, Warning, WarningCode};
 use crate::store::Progress;
 
 /// For a request that sets none of its own.
@@ -32,6 +33,10 @@ impl Clock {
         *self.took.get_or_init(|| self.began.elapsed())
     }
 
+    pub fn charge(&self, progress: &mut Progress) {
+        progress.worked_ms += self.stop().as_millis() as u64;
+    }
+
     pub fn limit<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T, Stop>> {
         let left = self.left.saturating_sub(self.began.elapsed());
         tokio::time::timeout(left, work).map_err(|_| reached("maxSeconds", self.max_seconds))
@@ -42,38 +47,68 @@ fn reached(name: &str, limit: impl std::fmt::Display) -> Stop {
     Stop::Errored(format!("the turn reached its limit: limits.{name} is {limit}"))
 }
 
-impl Run<'_> {
-    pub fn clock(&self) -> Clock {
-        let max_seconds = self.terms.limits.max_seconds.unwrap_or(self.agent.settings.limits.max_seconds);
-        let worked = Duration::from_millis(self.journal.progress.worked_ms) + self.others_worked;
+#[derive(Clone, Copy, Default)]
+struct Spent {
+    steps: u32,
+    usage: Usage,
+    worked_ms: u64,
+}
+
+impl Spent {
+    fn plus(mut self, progress: &Progress) -> Self {
+        self.usage += progress.usage;
+        Self { steps: self.steps + progress.steps, worked_ms: self.worked_ms + progress.worked_ms, ..self }
+    }
+}
+
+/// The limits in force for one turn.
+pub struct Allowance {
+    max_steps: u32,
+    max_tokens: u64,
+    max_seconds: f64,
+    max_cost_usd: Option<f64>,
+    /// By the other agents that work on the turn: its sub-agents or, for one of them, its parent and siblings.
+    others: Spent,
+}
+
+impl Allowance {
+    pub fn new(asked: Limits, defaults: DefaultLimits) -> Self {
+        Self {
+            max_steps: asked.max_steps.unwrap_or(defaults.max_steps),
+            max_tokens: asked.max_tokens.unwrap_or(defaults.max_tokens),
+            max_seconds: asked.max_seconds.unwrap_or(defaults.max_seconds),
+            max_cost_usd: asked.max_cost_usd,
+            others: Spent::default(),
+        }
+    }
+
+    pub fn clock(&self, own: &Progress) -> Clock {
+        let (max_seconds, worked) = (self.max_seconds, Duration::from_millis(self.others.plus(own).worked_ms));
         let left = Duration::try_from_secs_f64(max_seconds).unwrap_or(Duration::MAX).saturating_sub(worked);
         Clock { began: Instant::now(), took: OnceLock::new(), left, max_seconds }
     }
 
-    pub fn charge_time(&mut self, clock: &Clock) {
-        self.journal.progress.worked_ms += clock.stop().as_millis() as u64;
-    }
-
     /// Ends the run if another model call is not allowed.
-    pub async fn check_limits(&mut self) -> Result<(), Stop> {
-        let (spent, limits) = (self.spent().await?, self.terms.limits);
-        let max_tokens = limits.max_tokens.unwrap_or(self.agent.settings.limits.max_tokens);
-        let clock = self.clock();
-        match limits.max_cost_usd {
-            _ if spent.usage.tokens() >= max_tokens => Err(reached("maxTokens", max_tokens)),
-            _ if clock.left.is_zero() => Err(reached("maxSeconds", clock.max_seconds)),
-            Some(_) if !self.model.has_price() => {
-                Err(Stop::Errored(format!("limits.maxCostUsd cannot hold: {} has no known price", self.model.name())))
+    pub fn check(&self, own: &Progress, model: &Model) -> Result<(), Stop> {
+        let usage = self.others.plus(own).usage;
+        match self.max_cost_usd {
+            _ if usage.tokens() >= self.max_tokens => Err(reached("maxTokens", self.max_tokens)),
+            _ if self.clock(own).left.is_zero() => Err(reached("maxSeconds", self.max_seconds)),
+            Some(_) if !model.has_price() => {
+                Err(Stop::Errored(format!("limits.maxCostUsd cannot hold: {} has no known price", model.name())))
             }
-            Some(most) if spent.usage.cost_usd.is_some_and(|cost| cost >= most) => Err(reached("maxCostUsd", most)),
+            Some(most) if usage.cost_usd.is_some_and(|cost| cost >= most) => Err(reached("maxCostUsd", most)),
             _ => Ok(()),
         }
     }
+}
 
+impl Run<'_> {
     /// Whether the tool work must end here. The deliverable is still collected.
     pub async fn is_out_of_steps(&mut self) -> Result<bool, Stop> {
-        let max_steps = self.terms.limits.max_steps.unwrap_or(self.agent.settings.limits.max_steps);
-        let is_out = self.spent().await?.steps >= max_steps;
+        self.count_others().await?;
+        let Allowance { max_steps, others, .. } = self.caller.allowance;
+        let is_out = others.plus(&self.journal.progress).steps >= max_steps;
         if is_out {
             let message =
                 format!("The work was stopped before the model had finished: limits.maxSteps is {max_steps}.");
@@ -82,23 +117,17 @@ impl Run<'_> {
         Ok(is_out)
     }
 
-    /// By the whole tree of agents that works on the turn.
-    async fn spent(&mut self) -> Result<Progress, Stop> {
-        let mut total = Progress::default();
+    /// Reads in the commit that the next call would wait for anyway, so the figures are those of that moment.
+    pub async fn count_others(&mut self) -> Result<(), Stop> {
         if self.session.profile.sub_agents {
-            let root = self.session.root;
-            let turn = self.terms.root_turn.unwrap_or(self.journal.lease.turn);
-            // As a write, it reads this run's progress as just saved.
-            let tree = self
-                .journal
-                .commit(move |tx, _| Ok((tx.turn(root, turn)?.progress, tx.children_progress(root, turn)?)));
-            let (root_progress, children) = tree.await?;
-            total.add_spending(&root_progress);
-            total.add_spending(&children);
-            self.others_worked = Duration::from_millis(total.worked_ms.saturating_sub(self.journal.progress.worked_ms));
-        } else {
-            total.add_spending(&self.journal.progress);
+            let (root, turn) = (self.session.root, self.terms.root_turn.unwrap_or(self.journal.lease.turn));
+            let others = self.journal.commit(move |change, run| {
+                let tree = change.child_turns(root, turn)?.into_iter().chain([change.turn(root, turn)?]);
+                let others = tree.filter(|other| (other.session, other.number) != (run.session.key, run.turn));
+                Ok(others.fold(Spent::default(), |spent, other| spent.plus(&other.progress)))
+            });
+            self.caller.allowance.others = others.await?;
         }
-        Ok(total)
+        Ok(())
     }
 }

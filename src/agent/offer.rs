@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::journal::Journal;
 use crate::mcp::Skipped;
 use crate::session::{Event, Origin, Warning, WarningCode};
 use crate::store;
 use crate::tools::{Tool, Toolbox};
+use crate::turn::Journal;
 
 /// The built-in tools and then the MCP servers'. Whatever the run must do without goes into its warnings.
 pub async fn tools(
@@ -33,7 +33,7 @@ pub async fn tools(
             code: WarningCode::McpSkipped,
             message: format!("The MCP server {server} was skipped: {reason}"),
         });
-        journal.record(move |tx, run| tx.emit(run, &Event::McpSkipped { server: &server, reason: &reason }));
+        journal.notify(Event::McpSkipped { server, reason });
     }
     warnings.into_iter().for_each(|warning| journal.progress.warn(warning));
     Ok(tools)

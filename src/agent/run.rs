@@ -2,24 +2,19 @@
 
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::watch;
-
+use super::caller::{ModelCaller, Request};
 use super::deliverable::Format;
-use super::journal::{Journal, RETRY_PAUSE};
+use super::limits::Allowance;
+use super::retry::{self, FailedRun};
 use super::transcript::Transcript;
 use super::{Agent, offer, prompt};
-use crate::provider::{Failure, FailureKind, Model, ToolSpec};
+use crate::provider::{Failure, ToolSpec};
 use crate::sandbox::{FileError, Folder};
-use crate::session::{Message, Timestamp, Usage, Verdict};
-use crate::store::{self, Attachment, Claim, End, Lease, Phase, Session, Terms, Turn};
+use crate::session::{Message, Timestamp, Verdict};
+use crate::store::{self, Attachment, Phase, Session, Terms, Turn};
 use crate::tools::Context;
-
-const MAX_FRUITLESS_ATTEMPTS: u32 = 5;
-/// Bounds a turn that the provider always rate-limits while it serves others.
-const MAX_LIMITED_ATTEMPTS: u32 = 100;
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(15 * 60);
+use crate::turn::{End, Entry, Journal, Lease, RETRY_PAUSE, Start};
 
 /// Why a run stops short of a result.
 pub enum Stop {
@@ -42,49 +37,48 @@ impl From<store::Error> for Stop {
     }
 }
 
-pub struct Run<'j> {
-    pub agent: Arc<Agent>,
+pub struct Run<'a> {
+    pub agent: &'a Agent,
     pub session: Arc<Session>,
-    pub terms: Terms,
-    pub journal: &'j mut Journal,
+    pub terms: &'a Terms,
+    pub journal: &'a mut Journal,
     pub transcript: Transcript,
-    pub model: Model,
+    pub caller: ModelCaller,
     pub format: Option<Format>,
     pub system: String,
     pub tools: Arc<Context>,
     pub specs: Vec<Arc<ToolSpec>>,
-    /// Used, but not yet in the day's account.
-    pub unbilled: Usage,
-    /// Time that this turn's sub-agents, or for one of them its parent and siblings, have taken.
-    pub others_worked: Duration,
     pub has_stepped: bool,
 }
 
-/// The claim is boxed because a future keeps room for its arguments as long as it lives.
-pub async fn execute(agent: Arc<Agent>, claim: Box<Claim>, alive: watch::Receiver<()>) -> store::Result<()> {
-    let Claim { session, turn, resumed, transcript } = *{ claim };
-    let lease = Lease::new(Arc::new(session), &turn);
-    let mut journal = Journal::new(agent.store.clone(), lease, turn.version, turn.progress.clone());
-    let mut retry_at = None;
-    let result = match Run::prepare(agent, &mut journal, &turn, transcript, alive).await {
-        Ok(mut run) => {
-            let result = run.turn(resumed).await;
-            if let Err(Stop::Provider(failure)) = &result {
-                retry_at = run.plan_retry(failure, turn.attempt);
-            }
-            run.bill();
-            result
+pub async fn execute(
+    agent: &Agent,
+    lease: Arc<Lease>,
+    turn: &Turn,
+    start: Start,
+    transcript: Option<Vec<Message>>,
+) -> store::Result<()> {
+    let (mut journal, mut delay) = (Journal::new(lease, turn), None);
+    let result = async {
+        let mut run = Run::prepare(agent, &mut journal, turn, transcript).await?;
+        let result = run.turn(start).await;
+        if let Err(Stop::Provider(failure)) = &result {
+            let failed =
+                FailedRun { attempt: turn.attempt, has_stepped: run.has_stepped, served: run.caller.model.served() };
+            delay = retry::plan(&mut run.journal.progress, failure, failed, agent.settings.retry_base);
         }
-        Err(stop) => Err(stop),
+        result
     };
+    let result = result.await;
     journal.progress.compacting = false;
-    let end = match (result, retry_at) {
+    let end = match (result, delay) {
         (Ok(verdict), _) => End::succeeded(verdict),
         (Err(Stop::Store(error)), _) => return Err(error),
         (Err(Stop::Parked), _) => return Ok(()),
-        (Err(Stop::Provider(failure)), Some(retry_at)) => {
+        (Err(Stop::Provider(failure)), Some(delay)) => {
+            let retry_at = Timestamp::now() + delay;
             tracing::warn!(error = ?failure.message, %retry_at, "the model call failed; retrying");
-            return journal.commit(move |tx, run| tx.retry(run, &failure.message, retry_at)).await;
+            return journal.commit(move |change, run| change.retry(run, failure.message.clone(), retry_at)).await;
         }
         (Err(Stop::Provider(failure)), None) => End::errored(failure.message),
         (Err(Stop::Errored(error)), _) => End::errored(error),
@@ -93,14 +87,15 @@ pub async fn execute(agent: Arc<Agent>, claim: Box<Claim>, alive: watch::Receive
         Some(error) => tracing::warn!(?error, "the turn errored"),
         None => tracing::info!(tokens = journal.progress.usage.tokens(), "the turn succeeded"),
     }
-    journal.commit(move |tx, run| tx.finish(&run.session, tx.turn(run.session.key, run.turn)?, end.clone())).await
+    journal.commit(move |change, run| change.finish(&run.session, run.turn, end.clone())).await
 }
 
-impl<'j> Run<'j> {
-    async fn turn(&mut self, resumed: bool) -> Result<Option<Verdict>, Stop> {
+impl<'a> Run<'a> {
+    async fn turn(&mut self, start: Start) -> Result<Option<Verdict>, Stop> {
         self.unpack_attachments().await?;
-        if !resumed {
-            self.probe().await?;
+        if let (Some(format), Start::NewRun) = (&self.format, start) {
+            // Before any paid work. However the reply stops, the provider has compiled the schema.
+            let _ = self.caller.call(self.journal, Request::Probe(&format.plan)).await?;
         }
         while self.journal.progress.phase == Phase::Work {
             self.answer_calls().await?;
@@ -113,11 +108,10 @@ impl<'j> Run<'j> {
     }
 
     async fn prepare(
-        agent: Arc<Agent>,
-        journal: &'j mut Journal,
-        turn: &Turn,
+        agent: &'a Agent,
+        journal: &'a mut Journal,
+        turn: &'a Turn,
         known: Option<Vec<Message>>,
-        alive: watch::Receiver<()>,
     ) -> Result<Self, Stop> {
         let session = journal.lease.session.clone();
         let model = agent.providers.model(turn.terms.model.as_deref()).map_err(Stop::errored)?;
@@ -130,27 +124,34 @@ impl<'j> Run<'j> {
             _ => Vec::new(),
         };
         let specs = offered.iter().map(|tool| tool.spec().clone()).collect();
-        let tools = Arc::new(Context::new(agent.toolbox.clone(), session.clone(), turn.number, offered, alive));
+        let tools = Arc::new(Context::new(agent.toolbox.clone(), journal.lease.clone(), offered));
         let transcript = match known {
             Some(messages) => Transcript::whole(messages),
-            None => Transcript::load(&tools).await?,
+            None => Transcript::load(&journal.lease, &tools).await?,
         };
         tools.recall_browsing(transcript.messages());
+        let caller = ModelCaller { model, allowance: Allowance::new(turn.terms.limits, agent.settings.limits) };
+        let (terms, system) = (&turn.terms, prompt::system(&session));
         Ok(Self {
-            system: prompt::system(&session),
-            terms: turn.terms.clone(),
-            unbilled: Usage::default(),
-            others_worked: Duration::ZERO,
-            has_stepped: false,
             agent,
             session,
+            terms,
             journal,
             transcript,
-            model,
+            caller,
             format,
+            system,
             tools,
             specs,
+            has_stepped: false,
         })
+    }
+
+    /// The run goes on at once, and the entry commits with the next batch.
+    pub fn append(&mut self, entry: Entry) {
+        self.transcript.push(entry.message.clone());
+        self.journal.record(move |change, run| change.record(run, &entry));
+        self.journal.mark_moved();
     }
 
     async fn unpack_attachments(&mut self) -> Result<(), Stop> {
@@ -158,7 +159,7 @@ impl<'j> Run<'j> {
             return Ok(());
         }
         let (session, turn) = (self.session.key, self.journal.lease.turn);
-        let mut files = self.agent.store.read(move |db| db.attachments(session, turn)).await?;
+        let mut files = self.journal.lease.store().read(move |db| db.attachments(session, turn)).await?;
         loop {
             let workspace = self.tools.workspace();
             let written = self.tools.blocking(move || write_attachments(&workspace, files));
@@ -169,28 +170,8 @@ impl<'j> Run<'j> {
             tokio::time::sleep(RETRY_PAUSE).await;
         }
         self.journal.progress.has_attachments = false;
-        self.journal.record(move |tx, _| tx.drop_attachments(session, turn));
+        self.journal.record(move |change, _| change.drop_attachments(session, turn));
         Ok(())
-    }
-
-    /// When to try again after `failure`, if at all.
-    fn plan_retry(&mut self, failure: &Failure, attempt: u32) -> Option<Timestamp> {
-        let progress = &mut self.journal.progress;
-        let is_excused = match failure.kind {
-            FailureKind::Transient => false,
-            // While the provider serves others, a rate limit is a queue and not a fault.
-            FailureKind::RateLimited => {
-                let served = self.model.served();
-                let earlier = progress.served_when_limited.replace(served);
-                earlier.is_some_and(|earlier| earlier != served) && attempt < MAX_LIMITED_ATTEMPTS
-            }
-            _ => return None,
-        };
-        progress.failures += u32::from(!self.has_stepped && !is_excused);
-        let doubled = self.agent.settings.retry_base.saturating_mul(1 << progress.failures.saturating_sub(1));
-        let delay = doubled.min(LONGEST_BACK_OFF).mul_f64(rand::random_range(1.0..1.5));
-        let delay = delay.max(failure.retry_after.unwrap_or_default()).min(LONGEST_BACK_OFF);
-        (progress.failures < MAX_FRUITLESS_ATTEMPTS).then(|| Timestamp::now() + delay)
     }
 }
 

@@ -6,6 +6,7 @@ use crate::session::text::excerpt;
 use crate::session::{Compaction, Message, MessageId, Part, Role, Verdict};
 use crate::store;
 use crate::tools::Context;
+use crate::turn::Lease;
 
 const TOKENS_PER_IMAGE: u64 = 2_000;
 const TOKENS_PER_MESSAGE: u64 = 16;
@@ -26,13 +27,13 @@ impl Transcript {
     }
 
     /// Reads only what the summary does not stand for, so a long session costs no more than its window.
-    pub async fn load(cx: &Context) -> store::Result<Self> {
+    pub async fn load(lease: &Lease, cx: &Context) -> store::Result<Self> {
         let session = cx.session.key;
         let read = move |db: &store::Db| {
             let compaction: Compaction = db.note(session)?;
             Ok((db.messages(session, compaction.summarised_through, u32::MAX)?, compaction))
         };
-        let (messages, compaction) = cx.toolbox.store.read(read).await?;
+        let (messages, compaction) = lease.store().read(read).await?;
         let mut transcript = Self::whole(messages);
         transcript.last_id = transcript.last_id.max(compaction.summarised_through);
         transcript.compact(compaction);
@@ -49,13 +50,8 @@ impl Transcript {
         &self.messages
     }
 
-    pub fn next_id(&self) -> MessageId {
-        self.last_id.next()
-    }
-
-    /// The message that would come next.
-    pub fn draft(&self, turn: u32, role: Role, parts: Vec<Part>) -> Message {
-        Message::new(self.next_id(), turn, role, parts)
+    pub fn last_id(&self) -> MessageId {
+        self.last_id
     }
 
     pub fn push(&mut self, message: Message) {

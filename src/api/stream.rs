@@ -84,7 +84,7 @@ fn encode(frames: &[Arc<Frame>]) -> String {
         if let Place::Stored(id) = frame.place {
             let _ = writeln!(text, "id: {id}");
         }
-        let _ = write!(text, "event: {}\ndata: {}\n\n", frame.kind, frame.data);
+        let _ = write!(text, "event: {}\ndata: {}\n\n", frame.kind.as_str(), frame.data);
     }
     text
 }

@@ -14,7 +14,7 @@ use super::reply::{JsonBody, JsonReply, Path, WithStatus, reply};
 use crate::service::request::{self, CreateSession, SendMessage};
 use crate::service::{Caller, Error, Result, Sender, Service, blocking};
 use crate::session::{AgentStatus, Origin, RequestId, RequestStatus, RunId, SessionId, Warning};
-use crate::store::Accepted;
+use crate::turn::Accepted;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

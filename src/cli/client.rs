@@ -12,7 +12,7 @@ use url::Url;
 use super::settings::{variable, web_url};
 use crate::net::http::{Method, Request, StatusCode, header, request};
 use crate::net::{self, Client, Timeouts};
-use crate::session::Event;
+use crate::session::EventKind;
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
 /// Several missed heartbeats.
@@ -115,7 +115,7 @@ fn relay(response: net::Response, events: &mpsc::UnboundedSender<Value>) -> anyh
     while !is_complete {
         let more = reader.read(|event| {
             last_id = event.id.map(String::from).or(last_id.take());
-            is_complete |= event.name == Event::RUN_COMPLETED;
+            is_complete |= event.name == EventKind::RunCompleted.as_str();
             let _ = events.send(serde_json::from_str(event.data).unwrap_or_default());
         });
         if !matches!(more, Ok(true)) && !is_complete {

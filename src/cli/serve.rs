@@ -26,6 +26,7 @@ use crate::service::{self, Service};
 use crate::session::Caps;
 use crate::store::{KeyGrants, Store};
 use crate::tools::{self, Toolbox};
+use crate::turn::{Capacity, Turns};
 use crate::webhook::Outbox;
 
 /// How long requests in flight get to finish once the server is told to stop.
@@ -57,7 +58,10 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let toolbox = toolbox(&settings, &guard, store.clone())?;
     let origin = origin(settings.public_url.as_ref(), address);
     toolbox.set_origin(&origin);
-    let agent = Agent::start(agent_settings(&settings), providers, toolbox.clone()).await?;
+    let capacity = Capacity { max_runs: settings.max_runs, daily_budget_usd: settings.daily_budget_usd };
+    let turns = Turns::new(store.clone(), capacity);
+    let agent = Arc::new(Agent { settings: agent_settings(&settings), providers, toolbox: toolbox.clone(), turns });
+    agent.start().await?;
     let (workspaces, evidence, hosting) =
         (toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox.hosting.clone());
     let service =
@@ -145,11 +149,9 @@ pub(super) fn toolbox(settings: &Settings, guard: &Arc<Guard>, store: Store) -> 
 fn agent_settings(settings: &Settings) -> agent::Settings {
     let Settings { max_steps, max_tokens, max_seconds, max_live_children, max_live_browsers, .. } = *settings;
     agent::Settings {
-        max_runs: settings.max_runs,
         retry_base: settings.model_retry_base,
         limits: DefaultLimits { max_steps, max_tokens, max_seconds },
         ceiling: Caps { max_live_children, max_live_browsers },
-        daily_budget_usd: settings.daily_budget_usd,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use crate::session::{Outcome, TurnState};
+use crate::session::{DeliverableStatus, Outcome, TurnState};
 
 #[derive(Clone, Copy, Template)]
 #[template(ext = "html", source = r#"<span class="badge {{ tone }}">{{ label }}</span>"#)]
@@ -14,13 +14,13 @@ pub struct Badge {
 
 impl Badge {
     /// `result` is the status of the newest deliverable.
-    pub fn of_session(state: TurnState, result: Option<&str>, is_asking: bool) -> Self {
+    pub fn of_session(state: TurnState, result: Option<DeliverableStatus>, is_asking: bool) -> Self {
         let (tone, label) = match (state, result) {
             _ if is_asking => ("warn", "Question"),
             (TurnState::Running | TurnState::Compacting, _) => ("busy", "Running"),
             (TurnState::Errored, _) => ("bad", "Errored"),
-            (TurnState::Idle, Some("ready")) => ("good", "Ready"),
-            (TurnState::Idle, Some("failed")) => ("bad", "Failed"),
+            (TurnState::Idle, Some(DeliverableStatus::Ready)) => ("good", "Ready"),
+            (TurnState::Idle, Some(DeliverableStatus::Failed)) => ("bad", "Failed"),
             (TurnState::Idle, _) => ("quiet", "Idle"),
         };
         Self { tone, label }

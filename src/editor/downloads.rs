@@ -40,9 +40,7 @@ pub async fn message(visit: Visit, Path((_, id)): Path<(SessionId, MessageId)>) 
     let found = visit.service.read(move |db| {
         let Some(message) = db.message(session, id)? else { return Ok(None) };
         Ok(Some(match message.parts.last() {
-            Some(Part::ToolResult(result)) => {
-                (TEXT, db.output(session, &result.call_id)?.unwrap_or_else(|| result.output.clone()))
-            }
+            Some(Part::ToolResult(result)) => (TEXT, db.output(session, id)?.unwrap_or_else(|| result.output.clone())),
             Some(Part::DataDeliverable { data: Deliverable { verdict, .. } }) => match verdict {
                 Verdict::Ready { value } => ("application/json", format!("{value:#}\n")),
                 Verdict::Failed { raw_text, .. } => (TEXT, raw_text.clone().unwrap_or_default()),
@@ -81,7 +79,9 @@ async fn batch(service: &Service, query: ListQuery) -> Result<(String, Option<Se
 
 fn line(db: &Db, listed: &Listed) -> store::Result<String> {
     let Some(turn) = db.current_turn(listed.key)? else { return Ok(String::new()) };
-    let Some(deliverable) = db.deliverable(&db.session(listed.key)?, &turn)? else { return Ok(String::new()) };
+    let Some(deliverable) = crate::turn::deliverable(db, &db.session(listed.key)?, &turn)? else {
+        return Ok(String::new());
+    };
     #[derive(serde::Serialize)]
     struct Line<'a> {
         #[serde(flatten)]

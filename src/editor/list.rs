@@ -132,7 +132,7 @@ impl ListPage {
     }
 
     fn badge(&self, listed: &Listed) -> Badge {
-        Badge::of_session(listed.turn_state, listed.deliverable_status.as_deref(), listed.pending_input.is_some())
+        Badge::of_session(listed.turn_state, listed.deliverable_status, listed.pending_input.is_some())
     }
 }
 

@@ -24,7 +24,7 @@ use super::reply::PageResult;
 use super::transcript::TranscriptRange;
 use super::visit::Visit;
 use crate::service::{Error, Tick, blocking};
-use crate::session::MessageId;
+use crate::session::{EventKind, MessageId};
 use crate::store::{Frame, Place};
 use crate::web::STREAM_HEADERS;
 
@@ -63,14 +63,16 @@ impl LiveView {
             text: String,
         }
         for frame in frames {
-            match (frame.place, &*frame.kind) {
+            match (frame.place, frame.kind) {
                 (Place::Draft(message), _) => {
                     if std::mem::replace(&mut self.drafting, message) != message {
                         self.draft.clear();
                     }
                     self.draft.extend(serde_json::from_str(&frame.data).map(|delta: TextDelta| delta.text));
                 }
-                (_, "run.retrying" | "run.completed" | "compaction.started") => self.draft.clear(),
+                (_, EventKind::RunRetrying | EventKind::RunCompleted | EventKind::CompactionStarted) => {
+                    self.draft.clear()
+                }
                 _ => {}
             }
         }

@@ -54,7 +54,7 @@ impl Regions {
         let open = db.open_turns(session.key)?;
         let mut queued = Vec::new();
         for turn in open.iter().filter(|turn| turn.attempt == 0 && turn.number > 1) {
-            let drafts = db.drafts(session.key, turn.number)?;
+            let drafts = db.unsent_messages(session.key, turn.number)?;
             let text = excerpt(
                 &drafts.last().map(|draft| split_attachments(&draft.parts).0).unwrap_or_default(),
                 QUEUED_CHARS,
@@ -62,7 +62,7 @@ impl Regions {
             queued.push((Author::new(turn.origin, turn.terms.user_id.as_deref(), turn.terms.source), text));
         }
         let doing = status.waiting_for.as_deref().map(format::sentence).or_else(|| doing(open.first()?));
-        let result = status.deliverable_status.as_deref();
+        let result = status.deliverable_status;
         Ok(Self {
             status: StatusRegion {
                 badge: Badge::of_session(status.turn_state, result, status.pending_input.is_some()),
@@ -99,7 +99,7 @@ impl Regions {
 }
 
 fn doing(turn: &Turn) -> Option<String> {
-    let doing = match (turn.state, &turn.wait, &turn.progress.phase) {
+    let doing = match (turn.state, turn.waits().next(), &turn.progress.phase) {
         (_, Some(Wait::Answer(_)), _) => return None,
         (_, Some(Wait::Children(_)), _) => "Waiting for sub-agents",
         (State::Ready, ..) if turn.attempt > 0 && !turn.resume => "Waiting to try again",

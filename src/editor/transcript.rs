@@ -10,9 +10,10 @@ use super::format;
 use super::markdown::Markup;
 use super::visit::Visit;
 use crate::session::{
-    Message, MessageId, Origin, Outcome, Part, Question, Role, Source, Timestamp, ToolCall, ToolResult,
+    Event, Message, MessageId, Origin, Outcome, Part, Question, Role, Source, StoredEvent, Timestamp, ToolCall,
+    ToolResult,
 };
-use crate::store::{Db, Happening, Milestone, Result, State, Turn};
+use crate::store::{Db, Result, State, Turn};
 use crate::tools::QUESTION_TOOL;
 
 const PAGE_MESSAGES: u32 = 150;
@@ -181,17 +182,17 @@ impl BlockRenderer<'_> {
         &mut self,
         turn: &Turn,
         messages: &[Message],
-        milestones: &[Milestone],
+        milestones: &[StoredEvent],
         next: Option<&Message>,
     ) -> Result<()> {
         // A retry or an answer changes a turn's origin, but not who sent it.
         let origin = match milestones.first() {
-            Some(Milestone { what: Happening::Started { origin }, .. }) => *origin,
+            Some(StoredEvent { event: Event::RunStarted { lifecycle }, .. }) => lifecycle.origin,
             _ => turn.origin,
         };
         if turn.attempt == 0 && next.is_none() {
             // Stopped while it was queued, so its message never entered the transcript.
-            for (index, draft) in self.db.drafts(turn.session, turn.number)?.iter().enumerate() {
+            for (index, draft) in self.db.unsent_messages(turn.session, turn.number)?.iter().enumerate() {
                 let text = Text::new(&split_attachments(&draft.parts).0, None, Markup::plain);
                 let prompt = BlockContent::Prompt {
                     author: self.author(turn, origin),
@@ -215,7 +216,7 @@ impl BlockRenderer<'_> {
             let during = milestones.get(from..to).unwrap_or_default();
             self.step(turn, origin, step, during)?;
             for (index, milestone) in (from..).zip(during) {
-                if let Some(remark) = remark(&milestone.what) {
+                if let Some(remark) = remark(&milestone.event) {
                     self.push(format!("turn-{}-remark-{index}", turn.number), remark);
                 }
             }
@@ -233,7 +234,7 @@ impl BlockRenderer<'_> {
         }
     }
 
-    fn step(&mut self, turn: &Turn, origin: Origin, step: &[Message], during: &[Milestone]) -> Result<()> {
+    fn step(&mut self, turn: &Turn, origin: Origin, step: &[Message], during: &[StoredEvent]) -> Result<()> {
         let (message, (text, files)) = (&step[0], split_attachments(&step[0].parts));
         if message.role == Role::User {
             let text = Text::new(&text, Some(message.id), Markup::plain);
@@ -264,13 +265,13 @@ impl BlockRenderer<'_> {
         turn: &'a Turn,
         call: &'a ToolCall,
         results: &'a [Message],
-        during: &[Milestone],
+        during: &[StoredEvent],
     ) -> BlockContent<'a> {
         let mut results = results.iter().filter_map(|message| Some((message.id, message.result()?)));
         let result = results.find(|(_, result)| result.call_id == call.call_id);
         let open = turn.question().filter(|question| result.is_none() && question.call_id == call.call_id);
-        let answered = during.iter().find_map(|milestone| match &milestone.what {
-            Happening::Answered { text, origin, user_id } => Some((text, *origin, user_id)),
+        let answered = during.iter().find_map(|milestone| match &milestone.event {
+            Event::InputAnswered { text, origin, user_id, .. } => Some((text, *origin, user_id)),
             _ => None,
         });
         let answered = answered.filter(|_| result.is_some_and(|(_, result)| !result.is_error));
@@ -286,21 +287,18 @@ impl BlockRenderer<'_> {
                     }),
                 }
             }
-            _ => BlockContent::Call { call, result, is_waiting: !turn.progress.begun.contains(&call.call_id) },
+            _ => BlockContent::Call { call, result, is_waiting: !turn.progress.calls.contains_key(&call.call_id) },
         }
     }
 }
 
-fn remark(what: &Happening) -> Option<BlockContent<'_>> {
-    let (tone, icon, title, detail) = match what {
-        Happening::Started { .. } | Happening::Answered { .. } => return None,
-        Happening::Retrying { error, attempt } => {
-            ("warn", "retry", format!("Attempt {attempt} failed; retrying"), &**error)
+fn remark(event: &Event) -> Option<BlockContent<'_>> {
+    let (tone, icon, title, detail) = match event {
+        Event::RunRetrying { error, lifecycle, .. } => {
+            ("warn", "retry", format!("Attempt {} failed; retrying", lifecycle.attempt), &**error)
         }
-        Happening::Skipped { server, reason } => {
-            ("warn", "warn", format!("Skipped the MCP server {server}"), &**reason)
-        }
-        Happening::Compacted { tokens, summarised_through } => (
+        Event::McpSkipped { server, reason } => ("warn", "warn", format!("Skipped the MCP server {server}"), &**reason),
+        Event::CompactionCompleted { tokens, summarised_through } => (
             "quiet",
             "fold",
             format!("Context compacted to {} tokens", format::count(tokens)),
@@ -309,6 +307,7 @@ fn remark(what: &Happening) -> Option<BlockContent<'_>> {
                 None => "The model now sees earlier tool results cut short.",
             },
         ),
+        _ => return None,
     };
     Some(BlockContent::Remark { tone, icon, title, detail })
 }

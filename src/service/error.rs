@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::sandbox::FileError;
-use crate::store;
+use crate::{store, turn};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -68,7 +68,7 @@ impl Error {
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         match error {
-            store::Error::Closed => Self::NotFound("session"),
+            store::Error::NotFound(what) => Self::NotFound(what),
             store::Error::Unwritable(_) => {
                 Self::Unavailable(format!("{error}; nothing was changed, so try again later"))
             }
@@ -77,11 +77,11 @@ impl From<store::Error> for Error {
     }
 }
 
-impl From<store::Refusal> for Error {
-    fn from(refusal: store::Refusal) -> Self {
+impl From<turn::Refusal> for Error {
+    fn from(refusal: turn::Refusal) -> Self {
         match refusal {
-            store::Refusal::StaleQuestion => Self::StaleQuestion,
-            store::Refusal::QueueFull => Self::RateLimited(refusal.to_string()),
+            turn::Refusal::StaleQuestion => Self::StaleQuestion,
+            turn::Refusal::QueueFull => Self::RateLimited(refusal.to_string()),
         }
     }
 }

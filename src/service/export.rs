@@ -15,7 +15,7 @@ const SHORTEST_TOKEN: usize = 8;
 const SHORTEST_PASSWORD: usize = 4;
 
 pub async fn export(store: &Store, id: SessionId) -> Result<Export> {
-    Ok(store.read(move |db| gather(db, db.find_session(&id)?.ok_or(store::Error::Closed)?)).await?)
+    Ok(store.read(move |db| gather(db, db.find_session(&id)?.ok_or(store::Error::NotFound("session"))?)).await?)
 }
 
 /// Of the profile, only the target and the schema go out. A secret of it that was typed or echoed anywhere is
@@ -30,7 +30,7 @@ fn gather(db: &Db, session: Session) -> store::Result<Export> {
     for Message { id, role, turn, created_at, mut parts, .. } in db.messages(session.key, MessageId(0), u32::MAX)? {
         for part in &mut parts {
             if let Part::ToolResult(result) = part
-                && let Some(whole) = db.output(session.key, &result.call_id)?
+                && let Some(whole) = db.output(session.key, id)?
             {
                 result.output = whole;
             }

@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::Instant;
 
 use super::{Error, Result, Service};
-use crate::session::{Event, MessageId, RequestId, SessionId};
+use crate::session::{EventKind, MessageId, RequestId, SessionId};
 use crate::store::{self, Db, Frame, Place, SessionKey, State, Store, Subscription};
 
 pub(super) const MAX_OPEN_STREAMS: usize = 10_000;
@@ -65,7 +65,7 @@ impl Cursor {
         if self.has_ended || self.turn.is_some_and(|turn| turn != frame.turn) {
             return false;
         }
-        self.has_ended = self.turn.is_some() && frame.kind == Event::RUN_COMPLETED;
+        self.has_ended = self.turn.is_some() && frame.kind == EventKind::RunCompleted;
         match frame.place {
             Place::Stored(seq) => {
                 let is_new = seq > self.after;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::request::from_query;
 use super::{Error, Result, Service};
-use crate::session::{Message, MessageId, SessionId, Source, Timestamp, TurnState};
+use crate::session::{DeliverableStatus, Message, MessageId, SessionId, Source, Timestamp, TurnState};
 use crate::store::{Filter, Listed, SessionKey};
 
 const DEFAULT_PAGE: u32 = 50;
@@ -32,8 +32,8 @@ pub struct ListParameters {
     #[schemars(with = "Option<String>", extend("enum" = ["idle", "running", "errored"]))]
     state: Option<TurnState>,
     /// The status of the newest deliverable.
-    #[schemars(extend("enum" = ["pending", "ready", "failed"]))]
-    deliverable: Option<String>,
+    #[schemars(with = "Option<String>", extend("enum" = ["pending", "ready", "failed"]))]
+    deliverable: Option<DeliverableStatus>,
     /// Created from then on. A bare date works too.
     since: Option<Timestamp>,
     /// Created before then.
@@ -61,7 +61,7 @@ pub struct ListQuery {
 
 impl ListQuery {
     pub fn parse(pairs: &[(String, String)]) -> Result<Self> {
-        let ListParameters { state, deliverable, since, until, user_id, source, q, limit, cursor, .. } =
+        let ListParameters { state, deliverable: result, since, until, user_id, source, q, limit, cursor, .. } =
             from_query(pairs.iter().filter(|(name, _)| !name.starts_with("metadata.")))?;
         let tags =
             pairs.iter().filter_map(|(name, value)| Some((name.strip_prefix("metadata.")?.into(), value.clone())));
@@ -72,10 +72,6 @@ impl ListQuery {
         }
         if state == Some(TurnState::Compacting) {
             return Err(Error::invalid("state", "a compacting session is listed as running"));
-        }
-        let result = deliverable.map(|status| status.trim().to_ascii_lowercase());
-        if !matches!(result.as_deref(), None | Some("pending" | "ready" | "failed")) {
-            return Err(Error::invalid("deliverable", "must be pending, ready or failed"));
         }
         let before = cursor.map(|cursor| cursor.trim().parse().map(SessionKey)).transpose();
         let before = before.map_err(|_| Error::invalid("cursor", "must be a page's nextCursor"))?;

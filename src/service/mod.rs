@@ -35,6 +35,7 @@ use crate::net::Guard;
 use crate::sandbox::Folders;
 use crate::store::{self, Db, Store};
 use crate::tools::Toolbox;
+use crate::turn::Turns;
 
 pub struct Settings {
     /// The hash of `ERRAND_API_KEY`.
@@ -55,6 +56,7 @@ pub struct Service {
     /// Asked only which tools a profile gets.
     toolbox: Arc<Toolbox>,
     agent: Arc<Agent>,
+    turns: Arc<Turns>,
     streams: Arc<Semaphore>,
     stopping: watch::Sender<bool>,
 }
@@ -69,7 +71,17 @@ impl Service {
         agent: Arc<Agent>,
     ) -> Arc<Self> {
         let (streams, stopping) = (Arc::new(Semaphore::new(feed::MAX_OPEN_STREAMS)), watch::Sender::new(false));
-        Arc::new(Self { settings, store, workspaces, evidence, toolbox, agent, streams, stopping })
+        Arc::new(Self {
+            settings,
+            store,
+            workspaces,
+            evidence,
+            toolbox,
+            turns: agent.turns.clone(),
+            agent,
+            streams,
+            stopping,
+        })
     }
 
     /// Runs `query` on one snapshot, for a view that is made of many rows. Every write has a method of its own.
@@ -83,7 +95,7 @@ impl Service {
     /// Ends every stream, and interrupts every run so that the next start resumes it.
     pub async fn stop(&self) -> Result<()> {
         self.stopping.send_replace(true);
-        Ok(self.agent.stop().await?)
+        Ok(self.turns.stop().await?)
     }
 }
 

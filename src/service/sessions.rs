@@ -12,7 +12,10 @@ use crate::session::{
     Requirements, SessionId, Timestamp, TurnState,
 };
 use crate::store::{self, Child, Db, Delivery, Session};
+use crate::turn;
 
+/// How long a cancel waits for file work that had already begun.
+const HALT_TIMEOUT: Duration = Duration::from_millis(500);
 const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(Serialize, JsonSchema)]
@@ -81,28 +84,30 @@ impl Service {
 
     /// The same, within a snapshot that the caller holds.
     pub fn status_in(&self, db: &Db, session: &Session) -> store::Result<AgentStatus> {
-        let mut status = db.agent_status(session, self.ceiling())?;
+        let mut status = turn::agent_status(db, session, self.ceiling())?;
         if status.turn_state == TurnState::Running && status.active_run_id.is_none() {
-            status.waiting_for = self.agent.hold(db)?;
+            status.waiting_for = self.turns.hold(db)?;
         }
         Ok(status)
     }
 
     pub async fn request_status(&self, id: SessionId, request: RequestId) -> Result<RequestStatus> {
-        let agent = self.agent.clone();
+        let turns = self.turns.clone();
         let read = self.read_session(id, move |db, session| {
-            let mut status = db.request_status(&session, &request)?;
-            if let Some(status) = status.as_mut().filter(|status| status.status == RequestState::Pending) {
-                status.waiting_for = agent.hold(db)?;
-            }
-            Ok(status)
+            let status = turn::request_status(db, &session, &request)?;
+            let waiting_for = if status.status == RequestState::Pending { turns.hold(db)? } else { None };
+            Ok(RequestStatus { waiting_for, ..status })
         });
-        read.await?.ok_or(Error::NotFound("request"))
+        read.await
     }
 
     /// Returns how many open turns it closed.
     pub async fn cancel(&self, id: SessionId) -> Result<usize> {
-        Ok(self.store.write(move |tx| tx.cancel(&tx.find_session(&id)?.ok_or(store::Error::Closed)?)).await?)
+        let session = self.session(id).await?;
+        let key = session.key;
+        let closed = self.turns.write(move |change| change.cancel(&session)).await?;
+        let _ = tokio::time::timeout(HALT_TIMEOUT, self.turns.until_halted(key)).await;
+        Ok(closed)
     }
 
     pub async fn delete(self: &Arc<Self>, id: SessionId) -> Result<()> {
@@ -111,8 +116,8 @@ impl Service {
         let (service, key) = (self.clone(), session.key);
         // Its own task, so that a caller who hangs up does not leave the files behind.
         let erase = tokio::spawn(async move {
-            for (key, id) in service.store.write(move |tx| tx.delete_session(&tx.session(key)?)).await? {
-                service.agent.quiet(key).await;
+            for (key, id) in service.turns.write(move |change| change.delete_session(&change.session(key)?)).await? {
+                service.turns.until_halted(key).await;
                 service.erase_files(id).await?;
             }
             Ok(())
@@ -131,7 +136,7 @@ impl Service {
 
     pub async fn retry_delivery(&self, id: SessionId, delivery: DeliveryId) -> Result<()> {
         let revive = self.store.write(move |tx| {
-            let session = tx.session_key(&id)?.ok_or(store::Error::Closed)?;
+            let session = tx.session_key(&id)?.ok_or(store::Error::NotFound("session"))?;
             Ok(match tx.revive_delivery(session, &delivery)? {
                 true => Ok(()),
                 false if tx.deliveries(session)?.iter().all(|known| known.id != delivery) => {

@@ -1,7 +1,8 @@
 //! What happens in a run, as streams and webhooks tell it.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{
@@ -23,6 +24,16 @@ pub enum Hook {
     InputRequested,
 }
 
+impl From<Hook> for EventKind {
+    fn from(hook: Hook) -> Self {
+        match hook {
+            Hook::RunStarted => Self::RunStarted,
+            Hook::RunCompleted => Self::RunCompleted,
+            Hook::InputRequested => Self::InputRequested,
+        }
+    }
+}
+
 /// Whose event it is.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,134 +43,112 @@ pub struct Envelope {
     pub run_id: RunId,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Lifecycle<'a> {
+pub struct Lifecycle {
     pub source: Source,
     pub origin: Origin,
     pub turn: u32,
-    pub user_id: Option<&'a str>,
-    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
-    pub metadata: &'a RawValue,
+    pub user_id: Option<String>,
+    #[serde(deserialize_with = "buffered_json")]
+    #[schemars(with = "serde_json::Map<String, Value>")]
+    pub metadata: Box<RawValue>,
     pub attempt: u32,
-    pub first_run_id: &'a RunId,
+    pub first_run_id: RunId,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
-pub struct Ending<'a> {
+/// Serde buffers the fields of a tagged enum, and a `RawValue` cannot be read from that buffer.
+fn buffered_json<'de, D: Deserializer<'de>>(field: D) -> Result<Box<RawValue>, D::Error> {
+    serde_json::value::to_raw_value(&Value::deserialize(field)?).map_err(serde::de::Error::custom)
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Ending {
     pub outcome: Outcome,
-    pub error: Option<&'a str>,
+    pub error: Option<String>,
     pub usage: Usage,
-    pub warnings: &'a [Warning],
-    pub deliverable: Option<&'a Deliverable>,
+    pub warnings: Vec<Warning>,
+    pub deliverable: Option<Deliverable>,
 }
 
-/// A variant's title lists its kinds, for the API's description.
-#[derive(Debug, Serialize, JsonSchema)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-pub enum Event<'a> {
-    #[schemars(title = "run.started")]
-    RunStarted(Lifecycle<'a>),
-    #[schemars(title = "text.delta")]
-    TextDelta { message_id: MessageId, text: &'a str },
-    #[schemars(title = "message.completed")]
-    MessageCompleted { message_id: MessageId, text: &'a str },
-    #[schemars(title = "tool.started")]
-    ToolStarted { call_id: &'a str, name: &'a str, summary: &'a str },
-    #[schemars(title = "tool.completed")]
-    ToolCompleted {
-        call_id: &'a str,
-        name: &'a str,
-        message_id: MessageId,
-        is_error: bool,
-        duration_ms: u64,
-        summary: &'a str,
-    },
-    #[schemars(title = "input.requested")]
-    InputRequested {
-        #[serde(flatten)]
-        lifecycle: Lifecycle<'a>,
-        #[serde(flatten)]
-        question: &'a Question,
-    },
+/// Declares [`Event`] and [`EventKind`] from one list.
+macro_rules! events {
+    ($($(#[$about:meta])* $name:ident = $kind:literal { $($fields:tt)* })*) => {
+        #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+        #[serde(tag = "kind", rename_all_fields = "camelCase")]
+        pub enum Event {
+            $($(#[$about])* #[serde(rename = $kind)] $name { $($fields)* },)*
+        }
+
+        #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum EventKind {
+            $(#[serde(rename = $kind)] $name,)*
+        }
+
+        impl EventKind {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => $kind,)* }
+            }
+        }
+
+        impl Event {
+            pub fn kind(&self) -> EventKind {
+                match self { $(Self::$name { .. } => EventKind::$name,)* }
+            }
+        }
+    };
+}
+
+events! {
+    RunStarted = "run.started" { #[serde(flatten)] lifecycle: Lifecycle }
+    TextDelta = "text.delta" { message_id: MessageId, text: String }
+    MessageCompleted = "message.completed" { message_id: MessageId, text: String }
+    ToolStarted = "tool.started" { call_id: String, name: String, summary: String }
+    ToolCompleted = "tool.completed" {
+        call_id: String, name: String, message_id: MessageId, is_error: bool, duration_ms: u64, summary: String
+    }
+    InputRequested = "input.requested" { #[serde(flatten)] lifecycle: Lifecycle, #[serde(flatten)] question: Question }
     /// `text` is null when the deadline passed.
-    #[schemars(title = "input.answered")]
-    InputAnswered { input_id: &'a InputId, text: Option<&'a str>, origin: Origin, user_id: Option<&'a str> },
-    #[schemars(title = "mcp.skipped")]
-    McpSkipped { server: &'a str, reason: &'a str },
-    #[schemars(title = "compaction.started")]
-    CompactionStarted { tokens: u64 },
-    #[schemars(title = "compaction.completed")]
-    CompactionCompleted {
+    InputAnswered = "input.answered" { input_id: InputId, text: Option<String>, origin: Origin, user_id: Option<String> }
+    McpSkipped = "mcp.skipped" { server: String, reason: String }
+    CompactionStarted = "compaction.started" { tokens: u64 }
+    CompactionCompleted = "compaction.completed" {
         tokens: u64,
         /// The last message that the summary stands for, if a summary was written.
         summarised_through: Option<MessageId>,
-    },
-    #[schemars(title = "agent.spawned")]
-    AgentSpawned { agent_id: &'a SessionId, title: &'a str },
-    #[schemars(title = "agent.completed")]
-    AgentCompleted { agent_id: &'a SessionId, outcome: Outcome },
-    #[schemars(title = "deliverable.ready deliverable.failed")]
-    Delivered { message_id: MessageId, deliverable: &'a Deliverable },
-    #[schemars(title = "run.retrying")]
-    RunRetrying {
-        #[serde(flatten)]
-        lifecycle: Lifecycle<'a>,
-        error: &'a str,
-        retry_at: Timestamp,
-    },
-    #[schemars(title = "run.completed")]
-    RunCompleted {
-        #[serde(flatten)]
-        lifecycle: Lifecycle<'a>,
-        #[serde(flatten)]
-        ending: Ending<'a>,
-    },
+    }
+    AgentSpawned = "agent.spawned" { agent_id: SessionId, title: String }
+    AgentCompleted = "agent.completed" { agent_id: SessionId, outcome: Outcome }
+    DeliverableReady = "deliverable.ready" { message_id: MessageId, deliverable: Deliverable }
+    DeliverableFailed = "deliverable.failed" { message_id: MessageId, deliverable: Deliverable }
+    RunRetrying = "run.retrying" { #[serde(flatten)] lifecycle: Lifecycle, error: String, retry_at: Timestamp }
+    RunCompleted = "run.completed" { #[serde(flatten)] lifecycle: Lifecycle, #[serde(flatten)] ending: Ending }
 }
 
-impl Event<'_> {
-    pub const RUN_COMPLETED: &'static str = "run.completed";
+/// An event as it is read back.
+#[derive(Debug, Deserialize)]
+pub struct StoredEvent {
+    #[serde(flatten)]
+    pub event: Event,
+    pub timestamp: Timestamp,
+}
 
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::RunStarted(_) => "run.started",
-            Self::TextDelta { .. } => "text.delta",
-            Self::MessageCompleted { .. } => "message.completed",
-            Self::ToolStarted { .. } => "tool.started",
-            Self::ToolCompleted { .. } => "tool.completed",
-            Self::InputRequested { .. } => "input.requested",
-            Self::InputAnswered { .. } => "input.answered",
-            Self::McpSkipped { .. } => "mcp.skipped",
-            Self::CompactionStarted { .. } => "compaction.started",
-            Self::CompactionCompleted { .. } => "compaction.completed",
-            Self::AgentSpawned { .. } => "agent.spawned",
-            Self::AgentCompleted { .. } => "agent.completed",
-            Self::Delivered { deliverable, .. } => match deliverable.verdict {
-                Verdict::Ready { .. } => "deliverable.ready",
-                _ => "deliverable.failed",
-            },
-            Self::RunRetrying { .. } => "run.retrying",
-            Self::RunCompleted { .. } => Self::RUN_COMPLETED,
-        }
-    }
-
-    pub fn hook(&self) -> Option<Hook> {
-        match self {
-            Self::RunStarted(_) => Some(Hook::RunStarted),
-            Self::InputRequested { .. } => Some(Hook::InputRequested),
-            Self::RunCompleted { .. } => Some(Hook::RunCompleted),
-            _ => None,
+impl Event {
+    pub fn delivered(message_id: MessageId, deliverable: Deliverable) -> Self {
+        match deliverable.verdict {
+            Verdict::Ready { .. } => Self::DeliverableReady { message_id, deliverable },
+            _ => Self::DeliverableFailed { message_id, deliverable },
         }
     }
 
     /// The event as one line of JSON.
     pub fn to_json(&self, envelope: &Envelope, timestamp: Timestamp) -> String {
-        json(&Stamped { kind: self.kind(), envelope, timestamp, body: self })
+        json(&Stamped { event: self, envelope, timestamp })
     }
 
     /// A new delivery of the event: its id, and the bytes that every attempt signs and sends.
     pub fn to_delivery(&self, envelope: &Envelope, timestamp: Timestamp) -> (DeliveryId, String) {
-        let data = Stamped { kind: self.kind(), envelope, timestamp, body: self };
+        let data = Stamped { event: self, envelope, timestamp };
         let whole = json(&HookBody { event: self.kind(), envelope, timestamp, data: &data, truncated: false });
         if whole.len() <= MAX_HOOK_BYTES {
             return (DeliveryId::mint(), whole);
@@ -176,17 +165,16 @@ impl Event<'_> {
 
 #[derive(Serialize)]
 struct Stamped<'a> {
-    kind: &'static str,
+    #[serde(flatten)]
+    event: &'a Event,
     #[serde(flatten)]
     envelope: &'a Envelope,
     timestamp: Timestamp,
-    #[serde(flatten)]
-    body: &'a Event<'a>,
 }
 
 #[derive(Serialize)]
 struct HookBody<'a, Data> {
-    event: &'static str,
+    event: EventKind,
     #[serde(flatten)]
     envelope: &'a Envelope,
     timestamp: Timestamp,

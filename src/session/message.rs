@@ -143,12 +143,3 @@ impl ToolCall {
         ToolResult { is_error: true, ..self.answer(reason) }
     }
 }
-
-/// The calls of the transcript's last step that have no result yet.
-pub fn unanswered_calls(transcript: &[Message]) -> Vec<ToolCall> {
-    let Some(step) = transcript.iter().rposition(|message| message.role != Role::Tool) else {
-        return Vec::new();
-    };
-    let results = || transcript[step + 1..].iter().filter_map(Message::result);
-    transcript[step].calls().filter(|call| results().all(|result| result.call_id != call.call_id)).cloned().collect()
-}

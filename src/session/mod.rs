@@ -14,9 +14,9 @@ pub mod text;
 mod time;
 pub mod variant;
 
-pub use event::{Ending, Envelope, Event, Hook, Lifecycle};
+pub use event::{Ending, Envelope, Event, EventKind, Hook, Lifecycle, StoredEvent};
 pub use ids::{DeliveryId, InputId, MessageId, RequestId, RunId, SessionId, random_token};
-pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult, unanswered_calls};
+pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
 pub use notes::{Compaction, Note, Plan, PlanStep, Requirements, StepStatus};
 pub use policy::ToolPolicy;
 pub use profile::{
@@ -25,7 +25,7 @@ pub use profile::{
 pub use redact::Redactor;
 pub use site_auth::SiteAuth;
 pub use status::{
-    AgentStatus, Deliverable, Outcome, Question, RequestState, RequestStatus, StartupStatus, TurnState, Usage, Verdict,
-    Warning, WarningCode,
+    AgentStatus, Deliverable, DeliverableStatus, Outcome, Question, RequestState, RequestStatus, StartupStatus,
+    TurnState, Usage, Verdict, Warning, WarningCode,
 };
 pub use time::Timestamp;

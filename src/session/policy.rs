@@ -71,3 +71,25 @@ pub fn offered<'a, T>(
 pub fn matches(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exclusions_win_over_includes_and_spare_the_tools_outside_the_policy() {
+        let tools = [
+            ("read", Class::Analysis),
+            ("edit", Class::Editing),
+            ("edit_more", Class::Editing),
+            ("plan", Class::Outside),
+        ];
+        let lists = r#"{"include": ["edit*"], "exclude": ["edit_more", "plan"], "externalTurnExclude": ["read"]}"#;
+        let profile = serde_json::from_str(&format!(r#"{{"outputSchema": {{}}, "tools": {lists}}}"#)).unwrap();
+        let names = |origin| {
+            offered(tools.map(|(name, class)| (Traits { name, class, need: Need::Nothing }, name)), &profile, origin)
+        };
+        assert_eq!(names(Origin::Person), ["read", "edit", "plan"]);
+        assert_eq!(names(Origin::External), ["edit", "plan"]);
+    }
+}

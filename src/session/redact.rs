@@ -140,3 +140,16 @@ fn spellings(secret: &str) -> [String; 7] {
         in_form,
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_goes_in_every_spelling_and_a_short_value_only_after_its_name() {
+        let headers = [("Authorization", "Bearer a/b+c=1234"), ("X-Version", "2")];
+        let redactor = Redactor::new(&headers.map(|(name, value)| (name.into(), value.into())));
+        let text = redactor.text("a/b+c=1234, a%2Fb%2Bc%3D1234, x-version: 2, page 2".into());
+        assert_eq!(text, "[redacted], [redacted], x-version: [redacted], page 2");
+    }
+}

@@ -1,7 +1,6 @@
 //! What callers are told about a turn.
 
 use std::ops::AddAssign;
-
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -41,13 +40,21 @@ impl Verdict {
         Self::Failed { error: error.into(), raw_text: None, violations: Vec::new() }
     }
 
-    pub fn status(&self) -> &'static str {
+    pub fn status(&self) -> DeliverableStatus {
         match self {
-            Self::Pending => "pending",
-            Self::Ready { .. } => "ready",
-            Self::Failed { .. } => "failed",
+            Self::Pending => DeliverableStatus::Pending,
+            Self::Ready { .. } => DeliverableStatus::Ready,
+            Self::Failed { .. } => DeliverableStatus::Failed,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DeliverableStatus {
+    Pending,
+    Ready,
+    Failed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -129,7 +136,7 @@ pub enum TurnState {
     Errored,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum StartupStatus {
     Uninitialized,
@@ -146,7 +153,7 @@ pub struct AgentStatus {
     #[schemars(with = "Option<Deliverable>")]
     pub deliverable: Option<Box<RawValue>>,
     #[serde(skip)]
-    pub deliverable_status: Option<String>,
+    pub deliverable_status: Option<DeliverableStatus>,
     pub error: Option<String>,
     pub usage: Usage,
     pub warnings: Vec<Warning>,
@@ -159,7 +166,7 @@ pub struct AgentStatus {
     pub delegation: Caps,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RequestState {
     Pending,

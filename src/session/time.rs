@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    pub const NEVER: Self = Self(i64::MAX);
+
     pub fn now() -> Self {
         Self(jiff::Timestamp::now().as_millisecond())
     }
@@ -22,6 +24,12 @@ impl Timestamp {
     /// How long it is from now until then; zero once it has passed.
     pub fn from_now(self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(Self::now().0).try_into().unwrap_or(0))
+    }
+
+    /// The next midnight in UTC.
+    pub fn next_day(self) -> Self {
+        const DAY: i64 = 86_400_000;
+        Self((self.0 / DAY + 1) * DAY)
     }
 
     /// The day in UTC, as `2027-01-31`.

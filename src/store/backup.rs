@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::{Db, Error, Result, format, tune};
+use super::{Db, Error, Result, configure, format};
 
 /// A database file, open for reading alone.
 pub struct Original(Connection);
@@ -13,8 +13,8 @@ pub struct Original(Connection);
 impl Original {
     pub fn open(path: &Path) -> Result<Self> {
         let mut connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        tune(&mut connection)?;
-        format::vet(&connection)?;
+        configure(&mut connection)?;
+        format::check(&connection)?;
         Ok(Self(connection))
     }
 
@@ -37,6 +37,6 @@ pub fn vacuum(path: &Path) -> Result<()> {
     // The exclusive lock is refused while any other program has the database open. A checkpoint beside Litestream
     // could damage its replica.
     connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
-    format::vet(&connection)?;
+    format::check(&connection)?;
     Ok(connection.execute_batch("PRAGMA synchronous = FULL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?)
 }

@@ -7,7 +7,8 @@ use serde::de::value::StrDeserializer;
 
 use super::{DeliveryState, LinkRole, SessionKey, State};
 use crate::session::{
-    DeliveryId, MessageId, Origin, Outcome, RequestId, Role, RunId, SessionId, Source, Timestamp, TurnState,
+    DeliverableStatus, DeliveryId, EventKind, MessageId, Origin, Outcome, RequestId, Role, RunId, SessionId, Source,
+    Timestamp, TurnState,
 };
 
 /// A value kept as JSON text.
@@ -76,4 +77,4 @@ macro_rules! words {
 }
 
 wrapped!(DeliveryId, MessageId, RequestId, RunId, SessionId, SessionKey, Timestamp);
-words!(DeliveryState, LinkRole, Origin, Outcome, Role, Source, State, TurnState);
+words!(DeliverableStatus, DeliveryState, EventKind, LinkRole, Origin, Outcome, Role, Source, State, TurnState);

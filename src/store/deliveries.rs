@@ -104,7 +104,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub(super) fn queue_delivery(
+    pub fn queue_delivery(
         &mut self,
         session: SessionKey,
         callback: &Callback,

@@ -13,9 +13,8 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// Cancels a root session and erases its tree's rows. The caller removes the files of those returned.
-    pub fn delete_session(&mut self, session: &Session) -> Result<Vec<(SessionKey, SessionId)>> {
-        self.cancel(session)?;
+    /// Erases the rows of a root session's tree, which has no open turn. The caller removes the files of those returned.
+    pub fn erase_session(&mut self, session: &Session) -> Result<Vec<(SessionKey, SessionId)>> {
         let children = self.descendants(session.key)?.into_iter().map(|child| (child.key, child.id));
         let tree: Vec<_> = children.chain([(session.key, session.id.clone())]).collect();
         // Asking the schema means that a table added later cannot be forgotten here.
@@ -51,7 +50,7 @@ impl Tx<'_> {
         )?;
         let mut erased = Vec::new();
         for key in keys {
-            erased.extend(self.delete_session(&self.session(key)?)?.into_iter().map(|(_, id)| id));
+            erased.extend(self.erase_session(&self.session(key)?)?.into_iter().map(|(_, id)| id));
         }
         Ok(erased)
     }

@@ -1,12 +1,13 @@
-//! Stored events. Each commits with whatever it tells of, and with its webhook.
+//! Stored events. Each commits with whatever it tells of.
 
 use std::ops::RangeInclusive;
 
 use rusqlite::params;
 
+use super::columns::json;
 use super::writer::Effect;
-use super::{Db, Frame, Place, Result, Session, SessionKey, Turn, Tx};
-use crate::session::{Envelope, Event};
+use super::{Db, Frame, Place, Result, SessionKey, Tx};
+use crate::session::{Envelope, Event, StoredEvent};
 
 impl Db<'_> {
     /// The first `limit` events of those turns after event `after`.
@@ -22,13 +23,19 @@ impl Db<'_> {
              WHERE session_id = ? AND turn BETWEEN ? AND ? AND seq > ? ORDER BY turn, seq LIMIT ?",
             params![session, turns.start(), turns.end(), after, limit],
             |row| {
-                Ok(Frame {
-                    place: Place::Stored(row.get(0)?),
-                    turn: row.get(1)?,
-                    kind: row.get::<_, String>(2)?.into(),
-                    data: row.get(3)?,
-                })
+                Ok(Frame { place: Place::Stored(row.get(0)?), turn: row.get(1)?, kind: row.get(2)?, data: row.get(3)? })
             },
+        )
+    }
+
+    /// The events of a turn that its messages do not tell of, oldest first.
+    pub fn milestones(&self, session: SessionKey, turn: u32) -> Result<Vec<StoredEvent>> {
+        self.all(
+            "SELECT data FROM events WHERE session_id = ? AND turn = ?
+             AND kind IN ('run.started', 'run.retrying', 'input.answered', 'mcp.skipped', 'compaction.completed')
+             ORDER BY seq",
+            params![session, turn],
+            |row| json(row, 0),
         )
     }
 
@@ -40,23 +47,12 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    /// Journals an event of `turn`, and queues its webhook if the session asked for one.
-    pub(super) fn announce(&mut self, session: &Session, turn: &Turn, event: &Event) -> Result<()> {
-        let envelope = turn.envelope(session);
-        if let Some(callback) = &session.profile.callback
-            && event.hook().is_some_and(|hook| callback.events.contains(&hook))
-        {
-            self.queue_delivery(session.key, callback, &envelope, event)?;
-        }
-        self.journal(session.key, turn.number, &envelope, event)
-    }
-
-    pub(super) fn journal(&mut self, session: SessionKey, turn: u32, envelope: &Envelope, event: &Event) -> Result<()> {
+    pub fn insert_event(&mut self, session: SessionKey, turn: u32, envelope: &Envelope, event: &Event) -> Result<()> {
         let seq = self.last_event(session)? + 1;
         let (kind, data) = (event.kind(), event.to_json(envelope, self.now));
         let sql = "INSERT INTO events (session_id, turn, seq, kind, data) VALUES (?, ?, ?, ?, ?)";
         self.execute(sql, params![session, turn, seq, kind, data])?;
-        self.effects.push(Effect::Publish(session, Frame { place: Place::Stored(seq), turn, kind: kind.into(), data }));
+        self.effects.push(Effect::Publish(session, Frame { place: Place::Stored(seq), turn, kind, data }));
         Ok(())
     }
 }

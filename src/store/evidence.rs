@@ -49,6 +49,10 @@ impl Db<'_> {
 impl Tx<'_> {
     pub fn add_evidence(&mut self, session: SessionKey, evidence: &Evidence) -> Result<()> {
         let sql = "INSERT INTO evidence (session_id, public_id, record) SELECT id, ?, ? FROM sessions WHERE id = ?";
-        if self.execute(sql, params![evidence.id, Json(evidence), session])? == 1 { Ok(()) } else { Err(Error::Closed) }
+        if self.execute(sql, params![evidence.id, Json(evidence), session])? == 1 {
+            Ok(())
+        } else {
+            Err(Error::NotFound("session"))
+        }
     }
 }

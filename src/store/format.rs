@@ -9,7 +9,7 @@ use super::{Error, MIGRATIONS, Result};
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Errd");
 
 /// Passes an empty database, and one of this or an earlier version.
-pub(super) fn vet(connection: &Connection) -> Result<()> {
+pub(super) fn check(connection: &Connection) -> Result<()> {
     // Closing would otherwise move a refused file's write-ahead log into it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)

@@ -8,7 +8,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{Notify, broadcast};
 
 use super::SessionKey;
-use crate::session::MessageId;
+use crate::session::{EventKind, MessageId};
 
 /// How far a reader may fall behind before it has to catch up from the database.
 const BACKLOG: usize = 64;
@@ -18,7 +18,7 @@ const BACKLOG: usize = 64;
 pub struct Frame {
     pub place: Place,
     pub turn: u32,
-    pub kind: std::borrow::Cow<'static, str>,
+    pub kind: EventKind,
     pub data: String,
 }
 

@@ -69,7 +69,7 @@ impl Tx<'_> {
              SELECT id, ?, ?, ?, ?, ?, ?, ?, ? FROM sessions WHERE id = ?",
             params![id, token.of(*maker), role, name, maker.person_id, maker.key_id, created_at, expires_at, session],
         )?;
-        if added == 1 { Ok(()) } else { Err(Error::Closed) }
+        if added == 1 { Ok(()) } else { Err(Error::NotFound("session")) }
     }
 
     /// Ends one link, or with no `id` all of the session's, and says how many there were.

@@ -8,13 +8,12 @@ use serde_json::value::RawValue;
 use super::columns::json;
 use super::search::TURN_BITS;
 use super::{Db, Result, Session, SessionKey, Tx};
-use crate::session::{Question, SessionId, Source, Timestamp, TurnState, Usage, Warning};
+use crate::session::{DeliverableStatus, Question, SessionId, Source, Timestamp, TurnState, Usage, Warning};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub state: Option<TurnState>,
-    /// A deliverable's status.
-    pub result: Option<String>,
+    pub result: Option<DeliverableStatus>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     pub user_id: Option<String>,
@@ -42,7 +41,7 @@ pub struct Listed {
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub metadata: Box<RawValue>,
     pub turn_state: TurnState,
-    pub deliverable_status: Option<String>,
+    pub deliverable_status: Option<DeliverableStatus>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     /// This, `warnings` and the open question are of its newest started turn.
@@ -131,7 +130,7 @@ impl Db<'_> {
 
 impl Tx<'_> {
     /// Makes the scalar values at the top of a session's metadata filterable.
-    pub(super) fn tag(&mut self, session: &Session) -> Result<()> {
+    pub fn tag(&mut self, session: &Session) -> Result<()> {
         self.execute(
             "INSERT OR IGNORE INTO tags (name, value, session_id)
              SELECT key, iif(type IN ('true', 'false'), type, CAST(atom AS TEXT)), ? FROM json_each(?)

@@ -1,10 +1,11 @@
 //! The transcript.
 
 use rusqlite::{Row, params};
+use serde_json::value::RawValue;
 
 use super::columns::{Json, json, optional_json};
 use super::{Db, Result, SessionKey, Tx};
-use crate::session::{Message, MessageId, ToolCall, unanswered_calls};
+use crate::session::{Message, MessageId};
 
 macro_rules! select_messages {
     ($rest:literal) => {
@@ -61,23 +62,47 @@ impl Db<'_> {
         Ok(self.value(sql, [session])?.unwrap_or_default())
     }
 
-    /// The whole of a tool result that the transcript shows in part.
-    pub fn output(&self, session: SessionKey, call_id: &str) -> Result<Option<String>> {
-        self.value("SELECT text FROM outputs WHERE session_id = ? AND call_id = ?", params![session, call_id])
+    /// The newest thing that the model said in a turn.
+    pub fn last_reply(&self, session: SessionKey, turn: u32) -> Result<Option<String>> {
+        let sql = "SELECT parts ->> '$[0].text' AS said FROM messages
+                   WHERE session_id = ? AND turn = ? AND role = 'assistant' AND said <> '' ORDER BY seq DESC LIMIT 1";
+        self.value(sql, params![session, turn])
     }
 
-    pub(super) fn unanswered_calls(&self, session: SessionKey) -> Result<Vec<ToolCall>> {
-        let last_step = select_messages!(
+    /// The newest message that is not a tool result, and the results after it.
+    pub fn last_step(&self, session: SessionKey) -> Result<Vec<Message>> {
+        let sql = select_messages!(
             "seq >= (SELECT seq FROM messages WHERE session_id = ?1 AND role <> 'tool' ORDER BY seq DESC LIMIT 1)
              ORDER BY seq"
         );
-        Ok(unanswered_calls(&self.all(last_step, [session], message)?))
+        self.all(sql, [session], message)
+    }
+
+    pub fn deliverable_json(&self, session: SessionKey, id: MessageId) -> Result<Option<Box<RawValue>>> {
+        let sql = "SELECT parts -> '$[0].data' FROM messages WHERE session_id = ? AND seq = ?";
+        self.one(sql, params![session, id], |row| json(row, 0))
+    }
+
+    /// The whole of a tool result that its message shows in part.
+    pub fn output(&self, session: SessionKey, id: MessageId) -> Result<Option<String>> {
+        self.value("SELECT text FROM outputs WHERE session_id = ? AND seq = ?", params![session, id])
+    }
+
+    /// The messages with a long result of a call with that id. A provider may use an id again after a compaction.
+    pub fn outputs_of_call(&self, session: SessionKey, call_id: &str) -> Result<Vec<MessageId>> {
+        self.all("SELECT seq FROM outputs WHERE session_id = ? AND call_id = ?", params![session, call_id], |row| {
+            row.get(0)
+        })
     }
 }
 
 impl Tx<'_> {
-    pub(super) fn insert_message(&mut self, session: SessionKey, message: &Message) -> Result<()> {
+    /// `whole` is the full text of a result that the message shows only in part.
+    pub fn insert_message(&mut self, session: SessionKey, message: &Message, whole: Option<&str>) -> Result<()> {
         let Message { id, role, parts, turn, created_at, replay } = message;
+        if let (Some(text), Some(result)) = (whole, message.result()) {
+            self.execute("INSERT INTO outputs VALUES (?, ?, ?, ?)", params![session, id, result.call_id, text])?;
+        }
         self.execute(
             "INSERT INTO messages (session_id, seq, turn, role, created_at, parts, replay) VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![session, id, turn, role, created_at, Json(parts), replay.as_ref().map(Json)],

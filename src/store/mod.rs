@@ -1,17 +1,16 @@
-//! All SQL. The database is the queue and the journal: what is not committed here has not happened.
+//! Reads and writes rows; all SQL is here. The database is the queue and the journal: what is not committed here has not happened.
 
 mod backup;
 mod children;
 mod columns;
 mod deliveries;
-mod endings;
 mod erasing;
 mod events;
 mod evidence;
 mod format;
 mod health;
 mod hub;
-mod intake;
+mod inbox;
 mod keys;
 mod links;
 mod listing;
@@ -21,17 +20,15 @@ mod messages;
 mod notes;
 mod overview;
 mod people;
+mod progress;
 mod published;
 mod queue;
-mod runs;
 mod search;
 mod secrets;
 mod sessions;
 mod spending;
-mod status;
 mod turns;
 mod variants;
-mod waits;
 mod writer;
 
 use std::path::Path;
@@ -46,36 +43,38 @@ use rusqlite_migration::{M, Migrations};
 pub use backup::{Original, vacuum};
 pub use children::Child;
 pub use deliveries::{Attempt, Delivery, DeliveryState, DueDelivery, Parcel};
-pub use endings::End;
 pub use evidence::Evidence;
 pub use hub::{Frame, Hub, Place, Subscription};
-pub use intake::{Accepted, Attachment, Draft, NewSession, NewTurn, Refusal, TITLE_CHARS};
+pub use inbox::{Attachment, Input, NewMessage};
 pub use keys::{Key, KeyGrants};
 pub use links::{Link, LinkRole};
 pub use listing::{Filter, Listed};
-pub use overview::{Happening, Milestone};
 pub use people::{Holder, Person, TokenHashes};
+pub use progress::{Begun, Phase, Progress, TargetLoad, Wait};
 pub use published::Bundle;
-pub use queue::{Claim, Head};
-pub use runs::Lease;
-pub use sessions::{Session, SessionKey};
+pub use queue::Head;
+pub use sessions::{NewSession, Session, SessionKey};
 pub use spending::Spending;
-pub use turns::{Phase, Progress, State, TargetLoad, Terms, Turn, Wait};
-pub use writer::{Committed, Scheduler, Tx};
+pub use turns::{State, Terms, Turn};
+pub use writer::{Committed, Tx};
 
 const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/001_sessions.sql")),
     M::up(include_str!("migrations/002_people.sql")),
     M::up(include_str!("migrations/003_variants.sql")),
     M::up(include_str!("migrations/004_terms.sql")),
+    M::up(include_str!("migrations/005_inbox.sql")),
 ];
 const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
+    /// A write of a run lost a race with whatever closed that run.
     #[error("the run is no longer open")]
-    Closed,
+    RunClosed,
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
     /// Worth trying again: the disk is full, failing or locked.
     #[error("the database cannot be written to just now ({0})")]
     Unwritable(String),
@@ -99,7 +98,7 @@ impl From<rusqlite::Error> for Error {
 }
 
 impl Error {
-    fn failed(cause: impl ToString) -> Self {
+    pub fn failed(cause: impl ToString) -> Self {
         Self::Failed(cause.to_string())
     }
 }
@@ -115,14 +114,14 @@ impl Store {
     /// Opens the file, making or migrating it first where needed.
     pub fn open(path: &Path) -> Result<Self> {
         let mut connection = Connection::open(path)?;
-        tune(&mut connection)?;
-        format::vet(&connection)?;
+        configure(&mut connection)?;
+        format::check(&connection)?;
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")?;
         connection.pragma_update(None, "cache_size", -1024)?;
         connection.pragma_update(None, "journal_size_limit", log::MAX_LOG_BYTES as i64)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(Error::failed)?;
         let manager = SqliteConnectionManager::file(path).with_init(|connection| {
-            tune(connection)?;
+            configure(connection)?;
             connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")
         });
         let readers = r2d2::Pool::builder()
@@ -146,21 +145,9 @@ impl Store {
         task.await.map_err(Error::failed)?
     }
 
-    /// As [`Self::read`], for a few rows found by key, which take less time than handing them to another thread.
-    pub async fn peek<T: Send + 'static>(&self, query: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
-        match self.readers.try_get() {
-            Some(connection) => snapshot(&connection, query),
-            None => self.read(query).await,
-        }
-    }
-
     /// Queues `job` at once. It is whole or absent, and runs whether or not the result is awaited.
     pub fn write<T: Send + 'static>(&self, job: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static) -> Committed<T> {
         self.writer.submit(job)
-    }
-
-    pub fn set_scheduler(&self, scheduler: Arc<dyn Scheduler>) {
-        self.writer.set_scheduler(scheduler);
     }
 }
 
@@ -177,7 +164,7 @@ fn snapshot<T>(connection: &Connection, query: impl FnOnce(&Db) -> Result<T>) ->
     query(&open.0)
 }
 
-fn tune(connection: &mut Connection) -> rusqlite::Result<()> {
+fn configure(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(128);
     // Without this, a cached statement is planned afresh whenever a bound value could change its plan.

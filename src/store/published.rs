@@ -86,7 +86,7 @@ impl Tx<'_> {
         let sql = "INSERT INTO publications (token, session_id, subject, digest, bytes, created_at)
                    SELECT ?, id, ?, ?, ?, ? FROM sessions WHERE id = ?";
         if self.execute(sql, params![token, Json(&bundle.subject), bundle.digest, bytes, self.now, session])? == 0 {
-            return Err(Error::Closed);
+            return Err(Error::NotFound("session"));
         }
         for (path, bytes) in &bundle.files {
             let sql = "INSERT INTO published_files (token, path, session_id, bytes) VALUES (?, ?, ?, ?)";

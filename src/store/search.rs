@@ -15,7 +15,8 @@ const INDEX_BATCH: i64 = 128;
 const MAX_WORDS: usize = 16;
 const MAX_COMPLETIONS: usize = 32;
 const ACCENTS: RangeInclusive<char> = '\u{300}'..='\u{36f}';
-/// As the index cuts text, since it refuses a term that it would cut in two. Its Unicode has those few letters as marks.
+/// Splits text into words as the index does, since it refuses a term that it would split further. Its Unicode tables are
+/// older, and count the letters excluded here as combining marks.
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\p{L}\p{N}--[\u19b0-\u19c9\u1cf2\u1cf3]]+").expect("a valid pattern"));
 
@@ -49,7 +50,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub(super) fn index_text(&mut self, session: &Session, turn: u32, mut text: String) -> Result<()> {
+    pub fn index_text(&mut self, session: &Session, turn: u32, mut text: String) -> Result<()> {
         if session.parent.is_some() || turn >> TURN_BITS > 0 {
             return Ok(());
         }

@@ -2,15 +2,15 @@
 
 use rusqlite::{Row, params};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::columns::{Json, json};
-use super::{Db, Error, NewSession, Result, Tx, secrets};
-use crate::session::{Profile, SessionId, Source, Timestamp, Verdict, Warning};
+use super::{Db, Error, Result, Tx, secrets};
+use crate::session::{DeliverableStatus, Profile, SessionId, Source, Timestamp, TurnState, Warning};
 
 /// A session's row id. Never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionKey(pub i64);
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -37,6 +37,17 @@ pub struct Session {
     #[serde(flatten)]
     pub profile: Profile,
     /// What the create response warned of.
+    pub warnings: Vec<Warning>,
+}
+
+pub struct NewSession {
+    pub idempotency_key: Option<String>,
+    pub key_id: Option<i64>,
+    pub user_id: Option<String>,
+    pub source: Source,
+    pub title: String,
+    pub metadata: Box<RawValue>,
+    pub profile: Profile,
     pub warnings: Vec<Warning>,
 }
 
@@ -71,16 +82,15 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
 }
 
 impl Db<'_> {
-    /// Fails as closed when the session has been deleted.
     pub fn session(&self, key: SessionKey) -> Result<Session> {
-        self.one(select_session!("id = ?"), [key], session)?.ok_or(Error::Closed)
+        self.one(select_session!("id = ?"), [key], session)?.ok_or(Error::NotFound("session"))
     }
 
     pub fn find_session(&self, id: &SessionId) -> Result<Option<Session>> {
         self.one(select_session!("public_id = ?"), [id], session)
     }
 
-    pub(super) fn session_by_idempotency_key(&self, key: &str) -> Result<Option<Session>> {
+    pub fn session_by_idempotency_key(&self, key: &str) -> Result<Option<Session>> {
         self.one(select_session!("idempotency_key = ?"), [key], session)
     }
 
@@ -90,7 +100,17 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub(super) fn insert_session(&mut self, new: NewSession, parent: Option<&Session>) -> Result<Session> {
+    pub fn set_listed_state(
+        &mut self,
+        key: SessionKey,
+        state: TurnState,
+        result: Option<DeliverableStatus>,
+    ) -> Result<()> {
+        let sql = "UPDATE sessions SET state = ?, result = ?, updated_at = ? WHERE id = ?";
+        self.execute(sql, params![state, result, self.now, key]).map(drop)
+    }
+
+    pub fn insert_session(&mut self, new: NewSession, parent: Option<&Session>) -> Result<Session> {
         let NewSession { idempotency_key, key_id, user_id, source, title, metadata, profile, warnings } = new;
         // Public ids are short enough to collide once in a long while.
         let id = loop {
@@ -111,7 +131,7 @@ impl Tx<'_> {
                     title,
                     profile.target_url,
                     self.now,
-                    profile.output_schema.as_ref().map(|_| Verdict::Pending.status())
+                    profile.output_schema.as_ref().map(|_| DeliverableStatus::Pending)
                 ],
             )?;
             if added == 1 {

@@ -42,7 +42,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub fn bill(&mut self, key_id: Option<i64>, model: &str, usage: Usage) -> Result<()> {
+    pub fn add_spending(&mut self, key_id: Option<i64>, model: &str, usage: Usage) -> Result<()> {
         // A provider may claim any number; the sums must not overflow.
         let tokens = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
         self.execute(

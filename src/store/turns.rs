@@ -1,13 +1,13 @@
-//! A turn's row: where it stands in the queue, and how far its run has come.
+//! A turn's row.
 
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{json, optional_json};
-use super::{Db, Error, Result, Session, SessionKey};
+use super::columns::{Json, json};
+use super::{Begun, Db, Error, Progress, Result, Session, SessionKey, Tx, Wait};
 use crate::session::{
-    Envelope, Lifecycle, Limits, MessageId, Origin, Outcome, Question, RequestId, RunId, SessionId, Source, Timestamp,
-    Usage, Warning, WarningCode,
+    DeliverableStatus, Envelope, Lifecycle, Limits, MessageId, Origin, Outcome, Question, RequestId, RunId, Source,
+    Timestamp,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,91 +35,6 @@ pub struct Terms {
     pub root_turn: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Phase {
-    #[default]
-    Work,
-    Deliver,
-    /// The first value missed, and the one correction has been granted.
-    Correct {
-        raw_text: String,
-        violations: Vec<String>,
-    },
-}
-
-/// The best that any load of the session's target did in this turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum TargetLoad {
-    Unreachable(String),
-    Blocked(String),
-    Loaded,
-}
-
-/// All that a resumed or retried run needs, besides the transcript.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Progress {
-    pub phase: Phase,
-    pub steps: u32,
-    pub usage: Usage,
-    pub worked_ms: u64,
-    /// Attempts in a row that finished no step.
-    pub failures: u32,
-    /// How many calls the provider had served when it last rate-limited this turn.
-    pub served_when_limited: Option<u64>,
-    /// Calls of the current step that have begun.
-    pub begun: Vec<String>,
-    pub compacting: bool,
-    pub has_attachments: bool,
-    pub warnings: Vec<Warning>,
-    pub target: Option<TargetLoad>,
-    /// What a child handed in.
-    pub submitted: Option<String>,
-}
-
-impl Progress {
-    pub fn warn(&mut self, warning: Warning) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
-    }
-
-    /// Adds what counts toward limits.
-    pub fn add_spending(&mut self, other: &Self) {
-        self.steps += other.steps;
-        self.usage += other.usage;
-        self.worked_ms += other.worked_ms;
-    }
-
-    pub fn note_target(&mut self, load: TargetLoad) {
-        match (&self.target, &load) {
-            (Some(TargetLoad::Loaded), _) | (Some(TargetLoad::Blocked(_)), TargetLoad::Unreachable(_)) => {}
-            _ => self.target = Some(load),
-        }
-    }
-
-    pub fn all_warnings(&self) -> Vec<Warning> {
-        let target = match &self.target {
-            Some(TargetLoad::Unreachable(why)) => Some((WarningCode::TargetUnreachable, why)),
-            Some(TargetLoad::Blocked(why)) => Some((WarningCode::TargetBlocked, why)),
-            Some(TargetLoad::Loaded) | None => None,
-        };
-        let target =
-            target.map(|(code, why)| Warning { code, message: format!("The target page was not read: {why}") });
-        target.into_iter().chain(self.warnings.iter().cloned()).collect()
-    }
-}
-
-/// Why a run is parked.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Wait {
-    Answer(Question),
-    Children(Vec<SessionId>),
-}
-
 #[derive(Clone, Debug)]
 pub struct Turn {
     pub session: SessionKey,
@@ -127,6 +42,8 @@ pub struct Turn {
     pub request_id: RequestId,
     pub state: State,
     pub origin: Origin,
+    /// When a ready turn may start, or a parked one wakes by itself.
+    pub due_at: Option<Timestamp>,
     pub run_id: RunId,
     pub first_run_id: RunId,
     /// How many runs it has had.
@@ -139,11 +56,10 @@ pub struct Turn {
     pub version: u32,
     pub terms: Terms,
     pub progress: Progress,
-    pub wait: Option<Wait>,
     pub outcome: Option<Outcome>,
     pub error: Option<String>,
     /// The status of its deliverable, and the message that holds it, once it has one.
-    pub result: Option<String>,
+    pub result: Option<DeliverableStatus>,
     pub deliverable_at: Option<MessageId>,
     pub accepted_at: Timestamp,
     pub finished_at: Option<Timestamp>,
@@ -154,23 +70,28 @@ impl Turn {
         Envelope { session_id: session.id.clone(), request_id: self.request_id.clone(), run_id: self.run_id.clone() }
     }
 
-    pub(super) fn lifecycle<'a>(&'a self, session: &'a Session) -> Lifecycle<'a> {
+    pub fn lifecycle(&self, session: &Session) -> Lifecycle {
         Lifecycle {
             source: self.terms.source,
             origin: self.origin,
             turn: self.number,
-            user_id: self.terms.user_id.as_deref(),
-            metadata: &session.metadata,
+            user_id: self.terms.user_id.clone(),
+            metadata: session.metadata.clone(),
             attempt: self.attempt.max(1),
-            first_run_id: &self.first_run_id,
+            first_run_id: self.first_run_id.clone(),
         }
     }
 
-    pub fn question(&self) -> Option<&Question> {
-        match &self.wait {
-            Some(Wait::Answer(question)) => Some(question),
+    /// What a parked turn's calls wait for.
+    pub fn waits(&self) -> impl Iterator<Item = &Wait> {
+        self.progress.calls.values().filter_map(|call| match call {
+            Begun::Waiting(wait) if self.state == State::Parked => Some(wait),
             _ => None,
-        }
+        })
+    }
+
+    pub fn question(&self) -> Option<&Question> {
+        self.waits().find_map(|wait| if let Wait::Answer(question) = wait { Some(question) } else { None })
     }
 }
 
@@ -178,8 +99,8 @@ macro_rules! select_turns {
     ($rest:literal) => {
         concat!(
             "SELECT session_id, turn, request_id, state, origin, run_id, first_run_id, attempt, resume, restarts, version,
-                    terms, progress, wait, outcome, error, result, deliverable_at, accepted_at, finished_at
-             FROM turns WHERE session_id = ? ",
+                    terms, progress, due_at, outcome, error, result, deliverable_at, accepted_at, finished_at
+             FROM turns WHERE ",
             $rest
         )
     };
@@ -200,7 +121,7 @@ fn turn(row: &Row) -> rusqlite::Result<Turn> {
         version: row.get(10)?,
         terms: json(row, 11)?,
         progress: json(row, 12)?,
-        wait: optional_json(row, 13)?,
+        due_at: row.get(13)?,
         outcome: row.get(14)?,
         error: row.get(15)?,
         result: row.get(16)?,
@@ -212,24 +133,35 @@ fn turn(row: &Row) -> rusqlite::Result<Turn> {
 
 impl Db<'_> {
     pub fn turn(&self, session: SessionKey, number: u32) -> Result<Turn> {
-        self.one(select_turns!("AND turn = ?"), params![session, number], turn)?.ok_or(Error::Closed)
-    }
-
-    /// The turns from number `first` on.
-    pub fn turns(&self, session: SessionKey, first: u32) -> Result<Vec<Turn>> {
-        self.all(select_turns!("AND turn >= ? ORDER BY turn"), params![session, first], turn)
+        self.one(select_turns!("session_id = ? AND turn = ?"), params![session, number], turn)?
+            .ok_or(Error::NotFound("session"))
     }
 
     /// The newest turn that has started or was cancelled. Every later one is waiting to start.
     pub fn current_turn(&self, session: SessionKey) -> Result<Option<Turn>> {
-        self.one(select_turns!("AND (attempt > 0 OR state = 'done') ORDER BY turn DESC LIMIT 1"), [session], turn)
+        self.one(
+            select_turns!("session_id = ? AND (attempt > 0 OR state = 'done') ORDER BY turn DESC LIMIT 1"),
+            [session],
+            turn,
+        )
     }
 
     /// Oldest first.
     pub fn open_turns(&self, session: SessionKey) -> Result<Vec<Turn>> {
         let sql = "SELECT turn FROM turns WHERE session_id = ? AND state = 'done' ORDER BY turn DESC LIMIT 1";
         let settled: Option<u32> = self.value(sql, [session])?;
-        self.turns(session, settled.unwrap_or(0) + 1)
+        self.all(
+            select_turns!("session_id = ? AND turn > ? ORDER BY turn"),
+            params![session, settled.unwrap_or(0)],
+            turn,
+        )
+    }
+
+    /// The turns of all the sub-agents that one turn of a root session pays for.
+    pub fn child_turns(&self, root: SessionKey, number: u32) -> Result<Vec<Turn>> {
+        let sql =
+            select_turns!("session_id IN (SELECT id FROM sessions WHERE root_id = ?) AND terms ->> 'rootTurn' = ?");
+        self.all(sql, params![root, number], turn)
     }
 
     pub fn turn_count(&self, session: SessionKey) -> Result<u32> {
@@ -240,12 +172,84 @@ impl Db<'_> {
 
     /// The turn that serves a request, and the last event from before the request.
     pub fn find_request(&self, session: SessionKey, id: &RequestId) -> Result<Option<(Turn, u32)>> {
-        let sql = select_turns!("AND request_id = ? ORDER BY turn DESC LIMIT 1");
+        let sql = select_turns!("session_id = ? AND request_id = ? ORDER BY turn DESC LIMIT 1");
         if let Some(own) = self.one(sql, params![session, id], turn)? {
             return Ok(Some((own, 0)));
         }
-        let sql = "SELECT turn, after_event FROM answers WHERE session_id = ? AND request_id = ?";
+        let sql = "SELECT turn, after_event FROM receipts WHERE session_id = ? AND request_id = ?";
         let joined = self.one(sql, params![session, id], |row| Ok((row.get(0)?, row.get(1)?)))?;
         joined.map(|(number, after)| Ok((self.turn(session, number)?, after))).transpose()
+    }
+
+    pub fn request_by_idempotency_key(&self, session: SessionKey, key: &str) -> Result<Option<(RequestId, RunId)>> {
+        let sql = "SELECT request_id, first_run_id FROM turns WHERE session_id = ?1 AND idempotency_key = ?2
+                   UNION ALL SELECT request_id, run_id FROM receipts WHERE session_id = ?1 AND idempotency_key = ?2";
+        self.one(sql, params![session, key], |row| row.try_into())
+    }
+
+    pub fn is_running(&self, session: SessionKey, turn: u32, run: &RunId) -> Result<bool> {
+        let sql = "SELECT state FROM turns WHERE session_id = ? AND turn = ? AND run_id = ?";
+        Ok(self.value(sql, params![session, turn, run])? == Some(State::Running))
+    }
+}
+
+impl Tx<'_> {
+    pub fn insert_turn(&mut self, turn: &Turn, idempotency_key: Option<&str>) -> Result<()> {
+        let Turn { session, number, request_id, state, origin, due_at, run_id, terms, accepted_at, .. } = turn;
+        let sql = "INSERT INTO turns (session_id, turn, request_id, idempotency_key, state, origin, due_at, run_id,
+                                      first_run_id, terms, progress, accepted_at)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, '{}', ?10)";
+        let values = params![
+            session,
+            number,
+            request_id,
+            idempotency_key,
+            state,
+            origin,
+            due_at,
+            run_id,
+            Json(terms),
+            accepted_at
+        ];
+        self.execute(sql, values).map(drop)
+    }
+
+    pub fn save_turn(&mut self, turn: &Turn) -> Result<()> {
+        let Turn { session, number, state, origin, due_at, run_id, attempt, resume, version, .. } = turn;
+        let Turn { progress, outcome, error, result, deliverable_at, finished_at, .. } = turn;
+        let sql = "UPDATE turns SET (state, origin, due_at, run_id, attempt, resume, version, progress, outcome, error, result,
+                                     deliverable_at, finished_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                   WHERE session_id = ? AND turn = ?";
+        #[rustfmt::skip]
+        let values = params![
+            state, origin, due_at, run_id, attempt, resume, version, Json(progress), outcome, error, result,
+            deliverable_at, finished_at, session, number
+        ];
+        self.execute(sql, values).map(drop)
+    }
+
+    /// Fails unless the turn is running at that version. `moved` clears its count of unclean restarts.
+    pub fn save_progress(
+        &mut self,
+        session: SessionKey,
+        turn: u32,
+        version: u32,
+        progress: &Progress,
+        moved: bool,
+    ) -> Result<()> {
+        let changed = self.execute(
+            "UPDATE turns SET progress = ?, version = version + 1, restarts = iif(?, 0, restarts)
+             WHERE session_id = ? AND turn = ? AND version = ? AND state = 'running'",
+            params![Json(progress), moved, session, turn, version],
+        )?;
+        if changed == 1 { Ok(()) } else { Err(Error::RunClosed) }
+    }
+
+    /// Notes a request that joins `turn` from the next event on.
+    pub fn insert_receipt(&mut self, turn: &Turn, request: &RequestId, idempotency_key: Option<&str>) -> Result<()> {
+        let sql = "INSERT INTO receipts (session_id, request_id, idempotency_key, turn, run_id, after_event)
+                   VALUES (?, ?, ?, ?, ?, ?)";
+        let after = self.last_event(turn.session)?;
+        self.execute(sql, params![turn.session, request, idempotency_key, turn.number, turn.run_id, after]).map(drop)
     }
 }

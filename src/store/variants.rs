@@ -75,7 +75,7 @@ impl Tx<'_> {
                    SELECT id, (SELECT coalesce(max(id), 0) + 1 FROM variants WHERE session_id = ?1), ?2, ?3, ?4, ?5, ?6, ?7
                    FROM sessions WHERE id = ?1";
         self.execute(sql, params![session, name, version, turn, self.now, css, js])?;
-        self.variant_named(session, name, Some(version))?.ok_or(Error::Closed)
+        self.variant_named(session, name, Some(version))?.ok_or(Error::NotFound("session"))
     }
 
     pub fn set_check(&mut self, session: SessionKey, id: u32, check: &Check) -> Result<()> {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use tokio::sync::watch;
 
 use super::browser::Browsing;
 use super::editing::Editing;
 use super::{Tool, ToolError, Toolbox};
 use crate::sandbox::Folder;
 use crate::session::{Timestamp, Warning};
-use crate::store::{Db, Evidence, Progress, Session, SessionKey, TargetLoad};
+use crate::store::{Db, Evidence, Progress, Session, SessionKey, TargetLoad, Tx};
+use crate::turn::Lease;
 
 /// Lives as long as the run works: it is dropped when the run parks or ends.
 pub struct Context {
@@ -24,28 +24,14 @@ pub struct Context {
     pub(super) browsing: Browsing,
     pub(super) editing: Editing,
     findings: Mutex<Progress>,
-    /// Held by blocking work too, which outlives a cancel, so that a delete can wait for the last write.
-    alive: watch::Receiver<()>,
+    pub(super) lease: Arc<Lease>,
 }
 
 impl Context {
-    pub fn new(
-        toolbox: Arc<Toolbox>,
-        session: Arc<Session>,
-        turn: u32,
-        tools: Vec<Arc<Tool>>,
-        alive: watch::Receiver<()>,
-    ) -> Self {
-        Self {
-            toolbox,
-            session,
-            turn,
-            tools,
-            browsing: Browsing::default(),
-            editing: Editing::default(),
-            findings: Mutex::default(),
-            alive,
-        }
+    pub fn new(toolbox: Arc<Toolbox>, lease: Arc<Lease>, tools: Vec<Arc<Tool>>) -> Self {
+        let (session, turn, browsing, editing) =
+            (lease.session.clone(), lease.turn, Browsing::default(), Editing::default());
+        Self { toolbox, session, turn, tools, browsing, editing, findings: Mutex::default(), lease }
     }
 
     /// The offered tool that the model knows by `name`.
@@ -63,12 +49,11 @@ impl Context {
         T: Send + 'static,
         E: Into<ToolError> + Send + 'static,
     {
-        let alive = self.alive.clone();
-        let work = move || {
-            let _alive = alive;
-            work()
-        };
-        tokio::task::spawn_blocking(work).await?.map_err(Into::into)
+        // The work cannot be stopped once it has begun. It holds the lease, so that a cancel or delete can wait for it.
+        let lease = self.lease.clone();
+        let work =
+            move || if lease.is_revoked() { Err("The turn has ended.".into()) } else { work().map_err(Into::into) };
+        tokio::task::spawn_blocking(work).await?
     }
 
     /// Reads this session's rows.
@@ -77,7 +62,15 @@ impl Context {
         query: impl FnOnce(&Db, SessionKey) -> crate::store::Result<T> + Send + 'static,
     ) -> Result<T, ToolError> {
         let session = self.session.key;
-        Ok(self.toolbox.store.read(move |db| query(db, session)).await?)
+        Ok(self.lease.store().read(move |db| query(db, session)).await?)
+    }
+
+    /// Changes this session's rows, unless the run has closed.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Tx, SessionKey) -> crate::store::Result<T> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        Ok(self.lease.write(job).await?)
     }
 
     /// Keeps `bytes` under a new evidence id. `details` go out with it on the evidence routes.
@@ -101,8 +94,7 @@ impl Context {
         };
         let (folder, name) = (self.toolbox.evidence.of(&self.session.id), evidence.id.clone());
         self.blocking(move || folder.write(&name, &bytes)).await?;
-        let session = self.session.key;
-        Ok(self.toolbox.store.write(move |tx| tx.add_evidence(session, &evidence).map(|()| evidence)).await?)
+        self.write(move |tx, session| tx.add_evidence(session, &evidence).map(|()| evidence)).await
     }
 
     pub async fn evidence_bytes(&self, id: &str) -> Result<Bytes, ToolError> {

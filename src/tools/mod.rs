@@ -27,7 +27,7 @@ pub use search::SearchService;
 pub use skills::{Skill, discover as discover_skills};
 pub use tool::{Builtin, Command, Effect, Facility, Output, Tool, ToolError, ToolOutcome, Touches};
 pub use toolbox::{Settings, Toolbox};
-pub use transcript::{clip, render};
+pub use transcript::render;
 
 /// The tool that parks a run, and so runs in place of the other calls of its step.
 pub const QUESTION_TOOL: &str = ask::ElicitUserInput::NAME;

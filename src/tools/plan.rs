@@ -46,7 +46,6 @@ async fn save<N: Note + Serialize + Send + 'static>(cx: &Context, note: N) -> To
     if serde_json::to_vec(&note)?.len() > MAX_NOTE_BYTES {
         return Err(format!("Keep it under {MAX_NOTE_BYTES} bytes.").into());
     }
-    let session = cx.session.key;
-    cx.toolbox.store.write(move |tx| tx.set_note(session, &note)).await?;
+    cx.write(move |tx, session| tx.set_note(session, &note)).await?;
     Ok(format!("Saved the {}.", N::NAME).into())
 }

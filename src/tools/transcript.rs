@@ -10,35 +10,10 @@ use super::{Builtin, Context, ToolOutcome};
 use crate::session::text::excerpt;
 use crate::session::{Message, MessageId, Part, Role};
 
-/// A result up to this long is shown whole. A page of a longer one fits within it.
-const MAX_SHOWN_BYTES: usize = 24_000;
-const HEAD_BYTES: usize = 16_000;
-const TAIL_BYTES: usize = 4_000;
+/// Short enough to be shown whole.
 const PAGE_BYTES: usize = 20_000;
-const MAX_STORED_BYTES: usize = 16 << 20;
 const MESSAGES_PER_PAGE: u32 = 100;
 const MOST_MATCHES: usize = 30;
-
-/// Cuts a long result down to its head and tail, and returns the whole for storing.
-pub fn clip(output: &mut String, call_id: &str) -> Option<String> {
-    if output.len() <= MAX_SHOWN_BYTES {
-        return None;
-    }
-    if output.len() > MAX_STORED_BYTES {
-        output.truncate(output.floor_char_boundary(MAX_STORED_BYTES));
-        output.push_str(&format!("\n[The rest was dropped: a result is kept up to {MAX_STORED_BYTES} bytes.]"));
-    }
-    let (head, tail) = (output.floor_char_boundary(HEAD_BYTES), output.ceil_char_boundary(output.len() - TAIL_BYTES));
-    let shown = format!(
-        "{}\n\n[{} of {} bytes are left out here. Read on with read_tool_result {}.]\n\n{}",
-        &output[..head],
-        tail - head,
-        output.len(),
-        serde_json::json!({ "id": call_id, "offset": head }),
-        &output[tail..]
-    );
-    Some(std::mem::replace(output, shown))
-}
 
 /// A message as plain text, its speaker first.
 pub fn render(message: &Message) -> String {
@@ -60,8 +35,10 @@ pub fn render(message: &Message) -> String {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadToolResult {
-    /// The id given where the result was cut.
+    /// As given where the result was cut.
     id: String,
+    #[schemars(with = "Option<String>")]
+    message: Option<MessageId>,
     /// The byte to start at.
     offset: Option<usize>,
 }
@@ -71,8 +48,18 @@ impl Builtin for ReadToolResult {
     const DESCRIPTION: &'static str = "Reads one page of a tool result that was too long to show whole.";
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
-        let whole = cx.read(move |db, session| db.output(session, &self.id)).await?;
-        let whole = whole.ok_or("No long result has that id. Copy it from where the result was cut.")?;
+        let mut found = cx.read(move |db, session| db.outputs_of_call(session, &self.id)).await?;
+        found.retain(|id| self.message.is_none_or(|message| message == *id));
+        let id = match found[..] {
+            [id] => id,
+            [] => return Err("No long result has that id. Copy it from where the result was cut.".into()),
+            _ => {
+                return Err(
+                    format!("Several results have that id. Give one message of {}.", serde_json::json!(found)).into()
+                );
+            }
+        };
+        let whole = cx.read(move |db, session| db.output(session, id)).await?.unwrap_or_default();
         let start = whole.floor_char_boundary(self.offset.unwrap_or(0));
         let end = whole.floor_char_boundary(start + PAGE_BYTES);
         let rest = match end < whole.len() {
@@ -146,9 +133,7 @@ impl Builtin for SearchTranscript {
                 let page = db.messages(session, after, MESSAGES_PER_PAGE)?;
                 let mut matches = Vec::new();
                 for message in page.iter().filter(|message| !is_own_search(message)) {
-                    let long =
-                        message.result().map(|result| db.output(session, &result.call_id)).transpose()?.flatten();
-                    matches.extend(find(&pattern, message, long));
+                    matches.extend(find(&pattern, message, db.output(session, message.id)?));
                 }
                 Ok((matches, page.last().map(|message| message.id)))
             };
@@ -183,6 +168,8 @@ fn find(pattern: &regex::Regex, message: &Message, long_result: Option<String>) 
     let hit = pattern.find(&text)?;
     let start = text.floor_char_boundary(hit.start().saturating_sub(80));
     let around = excerpt(&text[start..text.floor_char_boundary(hit.end() + 160)], 400);
-    let place = handle.map(|id| format!(" (read_tool_result id {id}, offset {start})")).unwrap_or_default();
+    let place = handle
+        .map(|id| format!(" (read_tool_result id {id}, message {}, offset {start})", message.id))
+        .unwrap_or_default();
     Some(format!("{}{place}: {around}", message.id))
 }

@@ -247,6 +247,8 @@ export interface components {
             messageId: string;
             deliverable: components["schemas"]["Deliverable"];
         };
+        /** @enum {string} */
+        DeliverableStatus: "pending" | "ready" | "failed";
         DeliveriesReply: {
             /** @constant */
             success: true;
@@ -897,7 +899,7 @@ export interface components {
                 [key: string]: unknown;
             };
             turnState: components["schemas"]["TurnState"];
-            deliverableStatus: string | null;
+            deliverableStatus: components["schemas"]["DeliverableStatus"] | null;
             /** Format: date-time */
             createdAt: string;
             /** Format: date-time */

@@ -15,16 +15,11 @@ pub fn schemas(generator: &mut SchemaGenerator) -> Map<String, Value> {
     add(&mut stamp, "timestamp", generator.subschema_for::<Timestamp>().into());
     let variants = Event::json_schema(generator).to_value();
     let (mut schemas, mut kinds) = (Map::new(), Vec::new());
-    for variant in variants["anyOf"].as_array().into_iter().flatten() {
-        // A variant that holds one struct refers to it.
-        let target =
-            variant["$ref"].as_str().and_then(|target| generator.definitions().get(target.rsplit('/').next()?));
-        for kind in variant["title"].as_str().unwrap_or_default().split(' ') {
-            schemas.insert(name(kind, "Event"), joined("kind", kind, [&stamp, target.unwrap_or(variant)]));
-            kinds.push(kind.to_owned());
-        }
+    for variant in variants["oneOf"].as_array().into_iter().flatten() {
+        let kind = variant["properties"]["kind"]["const"].as_str().unwrap_or_default();
+        schemas.insert(name(kind, "Event"), joined("kind", kind, [&stamp, variant]));
+        kinds.push(kind.to_owned());
     }
-    generator.definitions_mut().remove("Lifecycle");
     schemas.insert(UNION.into(), union("kind", &kinds, "Event"));
 
     let hooks = hooks();
@@ -89,7 +84,8 @@ fn name(kind: &str, family: &str) -> String {
 fn joined<const N: usize>(tag: &str, kind: &str, parts: [&Value; N]) -> Value {
     let mut object = json!({ "type": "object", "properties": {}, "required": [] });
     add(&mut object, tag, json!({ "type": "string", "const": kind }));
-    for (field, schema) in parts.iter().filter_map(|part| part["properties"].as_object()).flatten() {
+    let fields = parts.iter().filter_map(|part| part["properties"].as_object()).flatten();
+    for (field, schema) in fields.filter(|(field, _)| *field != tag) {
         add(&mut object, field, schema.clone());
     }
     object

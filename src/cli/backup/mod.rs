@@ -94,7 +94,7 @@ async fn prepare_database(stage: &Path) -> anyhow::Result<()> {
     fs::remove_file(stage.join(DELETED))?;
     ensure!(stage.join(DATABASE).is_file(), "the archive is incomplete");
     let store = Store::open(&stage.join(DATABASE))?;
-    let erase = store.write(move |tx| {
+    let erase = crate::turn::Turns::new(store, Default::default()).write(move |tx| {
         for id in deleted.lines() {
             if let Some(session) = tx.find_session(&SessionId(id.into()))?.filter(|session| session.parent.is_none()) {
                 tx.delete_session(&session)?;

@@ -12,7 +12,7 @@ use crate::service::request::{
 };
 use crate::service::{Error, MAX_FILE_BYTES, Result};
 use crate::session::{Limits, Part, Profile, Role};
-use crate::store::{Attachment, Draft};
+use crate::store::{Attachment, NewMessage};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
@@ -23,16 +23,16 @@ fn is_blank(text: &str) -> bool {
     text.chars().all(|c| c.is_whitespace() || c == '\u{feff}')
 }
 
-pub fn messages(check: &mut Checker, given: Vec<MessageInput>) -> Vec<Draft> {
+pub fn messages(check: &mut Checker, given: Vec<MessageInput>) -> Vec<NewMessage> {
     let mut said = given.iter().filter(|message| message.role == RoleInput::User).flat_map(|message| &message.parts);
     check.require(said.any(|part| !is_blank(&part.text)), "messages", "needs a user message that is not blank");
     check.list("messages", Some(given), MAX_MESSAGES, |check, path, MessageInput { role, parts }| {
         let parts = check.list(&format!("{path}.parts"), Some(parts), MAX_PARTS, |_, _, it| Some(Part::text(it.text)));
-        Some(Draft { role: if role == RoleInput::User { Role::User } else { Role::Assistant }, parts })
+        Some(NewMessage { role: if role == RoleInput::User { Role::User } else { Role::Assistant }, parts })
     })
 }
 
-pub fn follow_up(check: &mut Checker, text: Option<String>, list: Option<Vec<MessageInput>>) -> Vec<Draft> {
+pub fn follow_up(check: &mut Checker, text: Option<String>, list: Option<Vec<MessageInput>>) -> Vec<NewMessage> {
     match (text, list) {
         (Some(text), None) if is_blank(&text) => check.refuse("text", "must not be blank"),
         (Some(text), None) => return messages(check, vec![MessageInput::user(text)]),
@@ -80,8 +80,9 @@ fn file(check: &mut Checker, at: &str, given: FileInput) -> Option<Attachment> {
 }
 
 /// Tells the model, at the end of the request, what came with it.
-pub fn list_attachments(drafts: &mut [Draft], files: &[Attachment]) {
-    if let Some(request) = drafts.iter_mut().rfind(|draft| draft.role == Role::User).filter(|_| !files.is_empty()) {
+pub fn list_attachments(messages: &mut [NewMessage], files: &[Attachment]) {
+    if let Some(request) = messages.iter_mut().rfind(|message| message.role == Role::User).filter(|_| !files.is_empty())
+    {
         let lines = files.iter().map(|file| format!("\n- {} ({} bytes)", file.path, file.bytes.len()));
         request.parts.push(Part::text(format!("Attached, in the workspace:{}", lines.collect::<String>())));
     }

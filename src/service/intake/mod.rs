@@ -14,7 +14,8 @@ use super::{Caller, Error, Result, Service, blocking};
 use crate::provider::Unavailable;
 use crate::session::text::excerpt;
 use crate::session::{Origin, Part, Profile, Role, SessionId};
-use crate::store::{Accepted, NewSession, NewTurn, Session, TITLE_CHARS, Terms};
+use crate::store::{NewMessage, NewSession, Session, Terms};
+use crate::turn::{Accepted, NewTurn, TITLE_CHARS};
 
 /// Who a message comes from. Only the signed-in page may say [`Origin::Person`].
 #[derive(Clone)]
@@ -31,7 +32,7 @@ impl Service {
             Err(error) => return self.replay(None, key).await?.ok_or(error),
         };
         session.warnings.extend(self.toolbox.offer(&session.profile, Origin::Person).await.1);
-        Ok(self.store.write(move |tx| tx.create_session(session, first)).await?)
+        Ok(self.turns.write(move |change| change.create_session(session, first)).await?)
     }
 
     /// Queues a follow-up, or answers the open question.
@@ -44,11 +45,11 @@ impl Service {
             Ok(turn) => turn,
             Err(error) => return self.replay(Some(id), key).await?.ok_or(error),
         };
-        let accept = self.store.write(move |tx| {
-            let session = tx.session(session_key)?;
-            match key.as_deref().map(|key| tx.replay_send(&session, key)).transpose()?.flatten() {
+        let accept = self.turns.write(move |change| {
+            let session = change.session(session_key)?;
+            match key.as_deref().map(|key| Accepted::earlier_send(change, &session, key)).transpose()?.flatten() {
                 Some(earlier) => Ok(Ok(earlier)),
-                None => tx.send(&session, turn, key.as_deref(), answers.as_ref()),
+                None => change.send(&session, turn, key.as_deref(), answers.as_ref()),
             }
         });
         Ok(accept.await??)
@@ -59,9 +60,12 @@ impl Service {
     pub async fn replay(&self, session: Option<SessionId>, key: Option<String>) -> Result<Option<Accepted>> {
         match (session, non_blank(key)) {
             (None, None) => Ok(None),
-            (None, Some(key)) => self.read(move |db| db.replay_create(&key)).await,
+            (None, Some(key)) => self.read(move |db| Accepted::earlier_create(db, &key)).await,
             (Some(id), key) => {
-                self.read_session(id, |db, session| key.map_or(Ok(None), |key| db.replay_send(&session, &key))).await
+                self.read_session(id, |db, session| {
+                    key.map_or(Ok(None), |key| Accepted::earlier_send(db, &session, &key))
+                })
+                .await
             }
         }
     }
@@ -105,7 +109,7 @@ impl Service {
         mut check: Checker,
         sender: &Sender,
         profile: &Profile,
-        mut messages: Vec<crate::store::Draft>,
+        mut messages: Vec<NewMessage>,
         request: SendMessage,
     ) -> Result<NewTurn> {
         let SendMessage { idempotency_key, user_id, source, model, limits, files, .. } = request;
@@ -119,7 +123,7 @@ impl Service {
             Ok(model) if !model.has_price() => {
                 let why = format!("{} has no known price; the operator can give it one in ERRAND_PRICES", model.name());
                 check.require(limits.max_cost_usd.is_none(), "limits.maxCostUsd", &why);
-                let has_budget = self.agent.settings.daily_budget_usd.is_some();
+                let has_budget = self.turns.capacity.daily_budget_usd.is_some();
                 check.require(!has_budget, "model", format_args!("a daily budget is set, but {why}"));
             }
             Err(error @ Unavailable::NoModel) if check.is_clean() => return Err(Error::Unavailable(error.to_string())),

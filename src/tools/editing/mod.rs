@@ -28,7 +28,6 @@ pub use testing::{RunTests, WaitForTestResults};
 use super::{Context, ToolError};
 use crate::session::text::excerpt;
 use crate::session::variant::Variant;
-use crate::store::{self, SessionKey, Tx};
 
 /// What the editing tools hold for the length of a run.
 #[derive(Default)]
@@ -55,15 +54,6 @@ impl Context {
         let hint =
             if known.is_empty() { "There are none yet".into() } else { format!("There is {}", known.join(", ")) };
         Err(format!("There is no {version}variant \"{}\". {hint}.", excerpt(&name, 100)).into())
-    }
-
-    /// Changes this session's rows.
-    async fn write<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Tx, SessionKey) -> store::Result<T> + Send + 'static,
-    ) -> Result<T, ToolError> {
-        let session = self.session.key;
-        Ok(self.toolbox.store.write(move |tx| job(tx, session)).await?)
     }
 }
 

@@ -14,8 +14,8 @@ use crate::sandbox::{FileError, Folder};
 use crate::session::policy::{Class, Need};
 use crate::session::text::{decode, excerpt};
 use crate::session::variant::{TestResult, TestRun, TestStatus};
-use crate::store::{SessionKey, Store};
 use crate::tools::{Builtin, Context, Effect, Facility, ToolError, ToolOutcome, Touches};
+use crate::turn::Lease;
 
 const MAX_TESTS: usize = 50;
 const MAX_TEST_BYTES: u64 = 256 << 10;
@@ -70,8 +70,7 @@ impl Builtin for RunTests {
         };
         let runner = Runner {
             browser: cx.browser().await?,
-            store: cx.toolbox.store.clone(),
-            session: cx.session.key,
+            lease: cx.lease.clone(),
             viewport,
             url: cx.default_page().await?,
             script: variant.as_ref().map(|variant| variant.draft_script(&cx.session.id)),
@@ -111,8 +110,7 @@ fn read_tests(workspace: &Folder, paths: &[String]) -> Result<Vec<(String, Strin
 /// It holds no [`Context`], which would then outlive its run.
 struct Runner {
     browser: Arc<browser::Context>,
-    store: Store,
-    session: SessionKey,
+    lease: Arc<Lease>,
     viewport: Viewport,
     url: Option<String>,
     script: Option<String>,
@@ -148,8 +146,8 @@ impl Runner {
     }
 
     async fn save(&self, run: &TestRun) -> crate::store::Result<()> {
-        let (session, run) = (self.session, run.clone());
-        self.store.write(move |tx| tx.save_test_run(session, &run)).await
+        let run = run.clone();
+        self.lease.write(move |tx, session| tx.save_test_run(session, &run)).await
     }
 }
 

@@ -23,7 +23,7 @@ static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
 static SERVICE: LazyLock<Arc<Service>> = LazyLock::new(|| RUNTIME.block_on(service()));
 
-/// It has no run slots, so no turn starts and no address in a body is ever dialled.
+/// Its queue is never started, so no turn starts and no address in a body is ever dialled.
 async fn service() -> Arc<Service> {
     let data_dir = tempfile::tempdir_in("/dev/shm").unwrap().keep();
     let guard = Arc::new(Guard::new(Default::default()));
@@ -41,13 +41,12 @@ async fn service() -> Arc<Service> {
     let anthropic = Endpoint { key: Some("a-test-key".into()), base_url: Some("http://127.0.0.1:1".into()) };
     let providers = Providers::new(provider::Settings { anthropic, ..Default::default() }).unwrap();
     let settings = agent::Settings {
-        max_runs: 0,
         retry_base: Duration::ZERO,
         limits: DefaultLimits { max_steps: 1, max_tokens: 1, max_seconds: 1.0 },
         ceiling: Caps { max_live_children: 4, max_live_browsers: 4 },
-        daily_budget_usd: None,
     };
-    let agent = Agent::start(settings, providers, toolbox.clone()).await.unwrap();
+    let turns = errand::turn::Turns::new(store.clone(), Default::default());
+    let agent = Arc::new(Agent { settings, providers, toolbox: toolbox.clone(), turns });
     let (environment_key, public_url, origin, jarvis_hosts) = Default::default();
     let settings = service::Settings { environment_key, public_url, origin, jarvis_hosts, guard };
     Service::new(settings, store, toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox, agent)

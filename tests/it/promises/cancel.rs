@@ -153,3 +153,47 @@ async fn a_finishing_turn_either_wins_or_loses() {
         0
     );
 }
+
+#[tokio::test]
+async fn a_tools_write_that_comes_after_the_cancel_is_refused() {
+    use errand::session::{Origin, Requirements};
+    use errand::store::{Error, NewSession, Store};
+    use errand::turn::{Capacity, NewTurn, Turns};
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&folder.path().join("errand.db")).unwrap();
+    let turns = Turns::new(store, Capacity { max_runs: 1, ..Capacity::default() });
+    let mut claims = turns.start().await.unwrap();
+    let session = NewSession {
+        idempotency_key: None,
+        key_id: None,
+        user_id: None,
+        source: Default::default(),
+        title: String::new(),
+        metadata: serde_json::value::to_raw_value(&json!({})).unwrap(),
+        profile: Default::default(),
+        warnings: Vec::new(),
+    };
+    let first = NewTurn::of_text("Go.", Origin::External, Default::default());
+    turns.write(|change| change.create_session(session, first)).await.unwrap();
+    let lease = claims.recv().await.unwrap().lease;
+    let save = || lease.write(|tx, session| tx.set_note(session, &Requirements::default()));
+    let (session, before) = (lease.session.clone(), save());
+    let (cancelled, after) = (turns.write(move |change| change.cancel(&session)), save());
+    assert!(matches!((before.await, cancelled.await, after.await), (Ok(()), Ok(1), Err(Error::RunClosed))));
+    assert!(lease.is_revoked());
+}
+
+#[tokio::test]
+async fn an_answer_that_the_run_never_took_is_still_in_the_transcript() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let model = model(move |seen| if seen.mentions("Ask.") { super::ask() } else { done().held(&held) }).await;
+    let app = App::with(&model, &[("ERRAND_MAX_RUNS", "1")]).await;
+    let turn = begin(&app, "Ask.", json!({})).await;
+    begin(&app, "Take the slot.", json!({})).await;
+    gate.reached().await;
+    turn.send(&app, "This one.").await;
+    assert_eq!(turn.status(&app).await["pendingInput"], Value::Null);
+    turn.cancel(&app).await;
+    assert_eq!(turn.parts(&app, "tool-result").await[0]["output"], "This one.");
+}

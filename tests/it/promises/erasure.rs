@@ -1,7 +1,8 @@
 //! Delete overwrites a session, and `errand vacuum` removes the fragments that SQLite left between other rows.
 
 use errand::session::{Origin, SessionId};
-use errand::store::{NewSession, NewTurn, Store};
+use errand::store::{NewSession, Store};
+use errand::turn::{NewTurn, Turns};
 use futures_util::future::join_all;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -71,6 +72,7 @@ async fn nothing_is_left_of_any_part_of_a_session() {
 async fn a_vacuum_leaves_nothing_between_the_rows_of_other_sessions() {
     let folder = tempfile::tempdir().unwrap();
     let (store, mut rng) = (Store::open(&folder.path().join("errand.db")).unwrap(), StdRng::seed_from_u64(1));
+    let turns = Turns::new(store.clone(), Default::default());
     let creates = (0..1500).map(|number| {
         let word = if number % 3 == 0 { "staying" } else { "zqxsecret" };
         let mut text = || format!("{:x}{word}{}", rng.random::<u32>(), " x".repeat(rng.random_range(0..80)));
@@ -85,13 +87,13 @@ async fn a_vacuum_leaves_nothing_between_the_rows_of_other_sessions() {
             warnings: Vec::new(),
         };
         let turn = NewTurn::of_text(&text(), Origin::External, Default::default());
-        store.write(|tx| tx.create_session(session, turn))
+        turns.write(|tx| tx.create_session(session, turn))
     });
     let created = join_all(creates.collect::<Vec<_>>()).await.into_iter().enumerate();
     let mut doomed: Vec<_> = created.filter(|(at, _)| at % 3 != 0).map(|(_, it)| it.unwrap().session_id).collect();
     doomed.shuffle(&mut rng);
     let deletes = doomed.into_iter().map(|id| {
-        store.write(move |tx| tx.delete_session(&tx.find_session(&id)?.unwrap()).and_then(|_| tx.finish_erasure(&id)))
+        store.write(move |tx| tx.erase_session(&tx.find_session(&id)?.unwrap()).and_then(|_| tx.finish_erasure(&id)))
     });
     join_all(deletes.collect::<Vec<_>>()).await.into_iter().for_each(Result::unwrap);
     let size = || folder.path().join("errand.db").metadata().unwrap().len();
@@ -150,7 +152,7 @@ async fn a_delete_that_a_crash_cut_short_is_finished_at_the_next_start() {
     // The delete's first transaction, and nothing after it.
     let (store, id) = (Store::open(&app.data().join("errand.db")).unwrap(), turn.session_id.clone());
     let id = SessionId(id);
-    store.write(move |tx| tx.delete_session(&tx.find_session(&id)?.unwrap())).await.unwrap();
+    store.write(move |tx| tx.erase_session(&tx.find_session(&id)?.unwrap())).await.unwrap();
     app.launch().await;
     eventually(async || traces(&app, &["zqxsecret", &turn.session_id]).is_empty().then_some(())).await;
 }

@@ -114,7 +114,7 @@ async fn a_write_that_fails_halfway_leaves_nothing_wherever_it_stands_in_a_commi
             held.inspect(|held| held.recv().unwrap());
             tx.add_key(name, &rand::random::<[u8; 32]>(), "", &KeyGrants::default())?;
             assert_ne!(name, "panics");
-            if name == "bad" { Err(Error::Closed) } else { Ok(()) }
+            if name == "bad" { Err(Error::RunClosed) } else { Ok(()) }
         })
     });
     release.send(()).unwrap();

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use errand::session::{Origin, SessionId};
-use errand::store::{NewTurn, Store, Terms};
+use errand::store::{Store, Terms};
+use errand::turn::{NewTurn, Turns};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -29,8 +30,8 @@ async fn past_the_cap_turns_wait_in_order_and_a_persons_goes_first() {
     assert_eq!(waiting["status"], "pending");
     assert_has(&waiting["waitingFor"], "ERRAND_MAX_RUNS=1");
     let (id, typed) = (SessionId(watched.session_id), NewTurn::of_text("typed", Origin::Person, Terms::default()));
-    let store = Store::open(&app.data().join("errand.db")).unwrap();
-    store.write(move |tx| tx.send(&tx.find_session(&id)?.unwrap(), typed, None, None)).await.unwrap().unwrap();
+    let turns_of_app = Turns::new(Store::open(&app.data().join("errand.db")).unwrap(), Default::default());
+    turns_of_app.write(move |tx| tx.send(&tx.find_session(&id)?.unwrap(), typed, None, None)).await.unwrap().unwrap();
 
     gate.open();
     turns[2].value(&app).await;

@@ -1,5 +1,3 @@
-use errand::session::unanswered_calls;
-
 use super::*;
 
 #[tokio::test]
@@ -28,7 +26,10 @@ async fn a_changed_prefix_ends_claudes_earlier_reasoning_for_good() {
         |talk| talk.system = "Be kind.",
         |talk| talk.tools.truncate(1),
         |talk| talk.history[0].parts = vec![Part::text("A summary.")],
-        |talk| talk.history[2] = result(unanswered_calls(&talk.history[..2])[0].answer("shortened")),
+        |talk| {
+            let shortened = talk.history[1].calls().next().unwrap().answer("shortened");
+            talk.history[2] = result(shortened);
+        },
     ];
     for dialect in Dialect::ALL {
         for change in changes {

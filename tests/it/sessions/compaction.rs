@@ -103,3 +103,24 @@ async fn where_nothing_can_make_room_the_run_ends_with_the_reason() {
     assert_eq!(turn.send(&app, "Never mind.").await.end(&app).await["outcome"], "succeeded");
     assert!(model.requests().len() <= 12);
 }
+
+#[tokio::test]
+async fn a_call_id_that_comes_again_after_a_summary_keeps_both_long_results() {
+    let read = |path: &str| {
+        let function = json!({"name": "read_file", "arguments": json!({"path": path}).to_string()});
+        let delta = json!({"tool_calls": [{"index": 0, "id": "call_0", "type": "function", "function": function}]});
+        let chunk = json!({"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls"}]});
+        Reply::verbatim(200, &[("content-type", "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+    };
+    let page = |message| Reply::call("read_tool_result", json!({"id": "call_0", "message": message}));
+    let (overflow, notes, done) = (Reply::fault(Fault::Overflow), Reply::text("Notes."), Reply::text("Done."));
+    let replies =
+        [read("a"), overflow, notes, read("b"), page(json!("msg-3")), page(json!("msg-5")), page(json!(null)), done];
+    let (model, app) = super::serving(replies).await;
+    let files = ["a", "b"].map(|name| json!({"path": name, "text": name.repeat(300_000)}));
+    app.create(json!({"files": files})).await.end(&app).await;
+    let results = model.requests().pop().unwrap().results;
+    assert_has(&results[0].text, r#"{"id":"call_0","message":"msg-5""#);
+    assert!(results[1].text.starts_with("aaaa") && results[2].text.starts_with("bbbb"));
+    assert_has(&results[3].text, r#"["msg-3","msg-5"]"#);
+}

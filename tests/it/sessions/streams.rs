@@ -105,3 +105,15 @@ async fn a_quiet_stream_gets_heartbeats_until_its_key_is_revoked() {
     while !soon(lines.next_line()).await.unwrap().unwrap().starts_with(':') {}
     assert_eq!(kinds(&revoked.rest().await), ["run.started"]);
 }
+
+#[tokio::test]
+async fn stored_events_read_back_as_they_were_sent() {
+    let replies = [Reply::call("list_files", json!({})), Reply::text("Done."), Reply::json(super::answer("yes"))];
+    let (_model, app) = super::serving(replies).await;
+    let turn = app.create(json!({"outputSchema": super::short_answer(), "metadata": {"a": [1, null]}})).await;
+    for sent in turn.events(&app).await {
+        let event: errand::session::Event = serde_json::from_value(sent.data.clone()).unwrap();
+        assert_eq!(event.kind().as_str(), sent.kind);
+        json!(event).as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(&sent.data[field], value));
+    }
+}

@@ -13,9 +13,10 @@ use crate::standin::StandIn;
 
 pub const KEY: &str = "test-key-0123456789";
 
-/// The binary, with none of this machine's settings.
+/// The binary, or the one that `ERRAND_UNDER_TEST` names, with none of this machine's settings.
 pub fn errand() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_errand"));
+    let mut command =
+        Command::new(std::env::var_os("ERRAND_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_errand").into()));
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).stdin(Stdio::null()).kill_on_drop(true);
     command
 }

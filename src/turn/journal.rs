@@ -3,52 +3,46 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::store::{Committed, Error, Lease, Progress, Result, Store, Tx};
+use super::{Change, Lease, RETRY_PAUSE};
+use crate::session::Event;
+use crate::store::{Committed, Error, Progress, Result, Turn};
 
-/// Between attempts to write to a database that cannot be written to.
-pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-type Entry = Box<dyn Fn(&mut Tx, &Lease) -> Result<()> + Send + Sync>;
+type Job = Box<dyn Fn(&mut Change, &Lease) -> Result<()> + Send + Sync>;
 
 /// Commits whole, and only on top of the batch before it.
 struct Batch {
     version: u32,
     progress: Progress,
     moved: bool,
-    entries: Vec<Entry>,
+    jobs: Vec<Job>,
 }
 
 pub struct Journal {
     pub lease: Arc<Lease>,
     /// Saved with every batch.
     pub progress: Progress,
-    store: Store,
     version: u32,
     moved: bool,
-    entries: Vec<Entry>,
+    jobs: Vec<Job>,
     sent: VecDeque<(Arc<Batch>, Committed<()>)>,
 }
 
 impl Journal {
-    pub fn new(store: Store, lease: Lease, version: u32, progress: Progress) -> Self {
-        Self {
-            lease: Arc::new(lease),
-            progress,
-            store,
-            version,
-            moved: false,
-            entries: Vec::new(),
-            sent: VecDeque::new(),
-        }
+    pub fn new(lease: Arc<Lease>, turn: &Turn) -> Self {
+        let (progress, version) = (turn.progress.clone(), turn.version);
+        Self { lease, progress, version, moved: false, jobs: Vec::new(), sent: VecDeque::new() }
     }
 
-    /// Adds to the next batch. An entry runs again if its commit fails.
-    pub fn record(&mut self, entry: impl Fn(&mut Tx, &Lease) -> Result<()> + Send + Sync + 'static) {
-        self.entries.push(Box::new(entry));
+    /// Adds to the next batch. A job runs again if its commit fails.
+    pub fn record(&mut self, job: impl Fn(&mut Change, &Lease) -> Result<()> + Send + Sync + 'static) {
+        self.jobs.push(Box::new(job));
+    }
+
+    pub fn notify(&mut self, event: Event) {
+        self.record(move |change, run| change.notify(run, &event));
     }
 
     /// Notes that the next batch finishes a step or a tool call.
@@ -58,20 +52,21 @@ impl Journal {
 
     /// Sends what has been recorded, without waiting.
     pub fn flush(&mut self) {
-        if self.entries.is_empty() {
+        if self.jobs.is_empty() {
             return;
         }
-        let (moved, entries) = (std::mem::take(&mut self.moved), std::mem::take(&mut self.entries));
-        let batch = Arc::new(Batch { version: self.version, progress: self.progress.clone(), moved, entries });
+        let (moved, jobs) = (std::mem::take(&mut self.moved), std::mem::take(&mut self.jobs));
+        let batch = Arc::new(Batch { version: self.version, progress: self.progress.clone(), moved, jobs });
         self.version += 1;
         self.send(batch);
     }
 
     fn send(&mut self, batch: Arc<Batch>) {
-        let (lease, job) = (self.lease.clone(), batch.clone());
-        let committed = self.store.write(move |tx| {
-            tx.advance(&lease, job.version, &job.progress, job.moved)?;
-            job.entries.iter().try_for_each(|entry| entry(tx, &lease))
+        let (lease, sent) = (self.lease.clone(), batch.clone());
+        let committed = self.lease.turns.write(move |change| {
+            change.save_progress(lease.session.key, lease.turn, sent.version, &sent.progress, sent.moved)?;
+            lease.charges.bill(change)?;
+            sent.jobs.iter().try_for_each(|job| job(change, &lease))
         });
         self.sent.push_back((batch, committed));
     }
@@ -97,13 +92,13 @@ impl Journal {
     /// Commits `job` with all that was recorded before it, and returns its value.
     pub async fn commit<T: Send + 'static>(
         &mut self,
-        job: impl Fn(&mut Tx, &Lease) -> Result<T> + Send + Sync + 'static,
+        job: impl Fn(&mut Change, &Lease) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let value = Arc::new(Mutex::new(None));
         let slot = value.clone();
-        self.record(move |tx, lease| job(tx, lease).map(|value| *slot.lock() = Some(value)));
+        self.record(move |change, lease| job(change, lease).map(|value| *slot.lock() = Some(value)));
         self.sync().await?;
-        value.lock().take().ok_or(Error::Closed)
+        value.lock().take().ok_or(Error::RunClosed)
     }
 }
 

@@ -1,0 +1,77 @@
+//! A run's calls on its history: a step of work, or the request for the value.
+
+use super::caller::{Completion, Request};
+use super::run::{Run, Stop};
+use crate::provider::{Call, FailureKind};
+use crate::session::{Event, Part, Role, Warning, WarningCode};
+use crate::store::Phase;
+use crate::turn::Entry;
+
+/// How often one call may be refused as too long, and the history compacted for it.
+const MAX_OVERFLOWS: u32 = 3;
+
+/// What a call on the session's history asks for.
+#[derive(Clone, Copy)]
+pub enum Ask<'a> {
+    /// More work, with tools. Its text streams to readers.
+    Step,
+    /// The value, in the caller's format, after these closing words.
+    Value(&'a [(Role, &'a str)]),
+}
+
+impl Run<'_> {
+    pub async fn step(&mut self) -> Result<(), Stop> {
+        let (reply, incomplete) = match self.ask(Ask::Step).await? {
+            Completion::Whole(reply) => (reply, None),
+            Completion::CutOff(reply) => (reply, Some("The model's reply was cut off at its output limit.".into())),
+            Completion::Refused(mut reply, why) => {
+                reply.parts.retain(|part| matches!(part, Part::Text { .. }));
+                reply.replay = None;
+                (reply, Some(format!("The model refused: {why}")))
+            }
+        };
+        self.transcript.note_measured(reply.usage.input_tokens);
+        let lease = &self.journal.lease;
+        let mut entry = Entry::new(&lease.session, self.transcript.last_id(), lease.turn, Role::Assistant, reply.parts);
+        entry.message.replay = reply.replay;
+        let progress = &mut self.journal.progress;
+        (progress.steps, progress.failures, self.has_stepped) = (progress.steps + 1, 0, true);
+        progress.calls.clear();
+        if entry.message.calls().next().is_none() {
+            progress.phase = Phase::Deliver;
+            if let Some(message) = incomplete {
+                progress.warn(Warning { code: WarningCode::ReplyIncomplete, message });
+            }
+        }
+        let completed = Event::MessageCompleted { message_id: entry.message.id, text: entry.message.text() };
+        self.append(entry);
+        self.journal.notify(completed);
+        Ok(())
+    }
+
+    /// Calls the model on the history, making room in its window as needed.
+    pub async fn ask(&mut self, ask: Ask<'_>) -> Result<Completion, Stop> {
+        self.make_room(ask).await?;
+        let mut overflows = 0;
+        loop {
+            let (tools, closing, format, streams_as) = match ask {
+                Ask::Step => (self.specs.as_slice(), &[][..], None, Some(self.transcript.last_id().next())),
+                Ask::Value(closing) => (&[][..], closing, self.format.as_ref().map(|format| &*format.plan), None),
+            };
+            let (system, history, cache_key) = (&self.system, self.transcript.messages(), &self.session.id.0);
+            let call = Call { system, history, tools, cache_key, closing, format, ..Call::default() };
+            let tokens = self.transcript.tokens(self.overhead(ask));
+            match self.caller.call(self.journal, Request::Reply { call, tokens, streams_as }).await {
+                Err(Stop::Provider(failure)) if failure.kind == FailureKind::Overflow => {
+                    overflows += 1;
+                    if overflows > MAX_OVERFLOWS || !self.recover_from_overflow(ask).await? {
+                        let why =
+                            "the request does not fit the model's context window, and compaction cannot make room";
+                        return Err(Stop::Errored(format!("{why}: {failure}")));
+                    }
+                }
+                result => return result,
+            }
+        }
+    }
+}

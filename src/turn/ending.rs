@@ -1,0 +1,117 @@
+//! How a run and a turn end.
+
+use super::{Change, Lease, state};
+use crate::metrics::METRICS;
+use crate::session::{Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict};
+use crate::store::{Input, Result, Session, SessionKey, State, Turn};
+
+#[derive(Clone, Debug)]
+pub struct End {
+    pub outcome: Outcome,
+    pub error: Option<String>,
+    /// `None` when no structured call was answered.
+    pub verdict: Option<Verdict>,
+}
+
+impl End {
+    pub fn succeeded(verdict: Option<Verdict>) -> Self {
+        Self { outcome: Outcome::Succeeded, error: None, verdict }
+    }
+
+    pub fn errored(error: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Errored, error: Some(error.into()), verdict: None }
+    }
+}
+
+impl Change<'_, '_> {
+    /// Closes the run after a passing failure. A new run of the same turn starts at `retry_at`.
+    pub fn retry(&mut self, run: &Lease, error: String, retry_at: Timestamp) -> Result<()> {
+        let mut turn = self.turn(run.session.key, run.turn)?;
+        self.notify(run, &Event::RunRetrying { lifecycle: turn.lifecycle(&run.session), error, retry_at })?;
+        state::retry(&mut turn, retry_at);
+        self.requeue(&turn)
+    }
+
+    /// Ends a running turn and lets the session's next one start.
+    pub fn finish(&mut self, session: &Session, number: u32, end: End) -> Result<()> {
+        let turn = self.turn(session.key, number)?;
+        if turn.state == State::Done {
+            return Ok(());
+        }
+        self.close(session, turn, end)?;
+        if let Some(mut next) = self.open_turns(session.key)?.into_iter().next() {
+            state::promote(&mut next, self.now);
+            self.requeue(&next)?;
+        }
+        self.update_listing(session)?;
+        self.report_to_parent(session)
+    }
+
+    /// Ends every open turn of the session, and says how many there were.
+    pub fn cancel(&mut self, session: &Session) -> Result<usize> {
+        let open = self.open_turns(session.key)?;
+        let count = open.len();
+        for turn in open {
+            self.close(session, turn, End { outcome: Outcome::Cancelled, error: None, verdict: None })?;
+        }
+        if count > 0 {
+            let (turns, key) = (self.turns.clone(), session.key);
+            self.after_commit(move || turns.runs.halt(key));
+            self.update_listing(session)?;
+            self.report_to_parent(session)?;
+        }
+        Ok(count)
+    }
+
+    pub fn cancel_children(&mut self, parent: &Session) -> Result<()> {
+        for child in self.children(parent)?.iter().filter(|child| child.outcome.is_none()) {
+            self.cancel(&self.session(child.key)?)?;
+        }
+        Ok(())
+    }
+
+    /// Cancels a root session and erases its tree's rows. The caller removes the files of those returned.
+    pub fn delete_session(&mut self, session: &Session) -> Result<Vec<(SessionKey, SessionId)>> {
+        self.cancel(session)?;
+        self.erase_session(session)
+    }
+
+    fn close(&mut self, session: &Session, mut turn: Turn, end: End) -> Result<()> {
+        let End { outcome, error, verdict } = end;
+        self.bill_interrupted(&mut turn)?;
+        if session.profile.sub_agents {
+            self.cancel_children(session)?;
+            if session.parent.is_none() {
+                for child in self.child_turns(session.key, turn.number)? {
+                    turn.progress.usage += child.progress.usage;
+                }
+            }
+        }
+        self.drop_attachments(session.key, turn.number)?;
+        // The message of a turn that never started stays in the inbox, since no model saw it.
+        if verdict.is_none() && turn.attempt > 0 {
+            self.take_inbox(session, &turn)?;
+            let why = "Interrupted: the turn ended before this call finished.";
+            self.resolve_calls(session, &turn, |call| Some(call.fail(why)))?;
+        }
+        let deliverable = session.profile.output_schema.as_ref().map(|_| Deliverable {
+            run_id: turn.run_id.clone(),
+            verdict: verdict.unwrap_or_else(|| Verdict::failed(error.as_deref().unwrap_or("the turn was cancelled"))),
+        });
+        if let Some(deliverable) = &deliverable {
+            let parts = vec![Part::DataDeliverable { data: deliverable.clone() }];
+            let id = self.append(session, &turn, Role::Assistant, parts)?.id;
+            self.announce(session, &turn, &Event::delivered(id, deliverable.clone()))?;
+            (turn.deliverable_at, turn.result) = (Some(id), Some(deliverable.verdict.status()));
+        }
+        state::close(&mut turn, outcome, error.clone(), self.now);
+        let (usage, warnings, result) = (turn.progress.usage, turn.progress.all_warnings(), turn.result);
+        let ending = Ending { outcome, error, usage, warnings, deliverable };
+        self.announce(session, &turn, &Event::RunCompleted { lifecycle: turn.lifecycle(session), ending })?;
+        self.after_commit(move || METRICS.turn_ended(outcome, result));
+        if let Some(parent) = session.parent {
+            self.put_in_inbox(parent, None, &Input::ChildResult { child: session.key, turn: turn.number })?;
+        }
+        self.save_turn(&turn)
+    }
+}
