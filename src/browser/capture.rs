@@ -9,16 +9,16 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::cdp::Fields;
+use super::cdp::JsonFields;
 use super::{Error, Page, Viewport};
 
 const MAX_SIDE: f64 = 2000.0;
 const MAX_PARTS: f64 = 5.0;
 /// What overflows further sideways is left out.
 const MAX_WIDTH: f64 = 4000.0;
-const PATIENCE_FOR_LAZY_CONTENT: Duration = Duration::from_secs(2);
-const PATIENCE_FOR_FRAMES: Duration = Duration::from_millis(500);
-/// The second callback comes once the first one's frame is drawn.
+const LAZY_CONTENT_TIMEOUT: Duration = Duration::from_secs(2);
+const FRAME_PAINT_TIMEOUT: Duration = Duration::from_millis(500);
+/// Resolves after the next paint: the second animation frame starts only once the first is drawn.
 const DRAWN: &str = "new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -64,14 +64,15 @@ pub enum Area {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Format {
+pub enum TileFormat {
     Jpeg,
     /// For comparing pixels. A page of photographs may be too large for a model.
     Png,
 }
 
+/// One image of a capture.
 #[derive(Debug, Clone)]
-pub struct Picture {
+pub struct Tile {
     pub bytes: Bytes,
     pub media_type: &'static str,
     /// The part of the document that it shows.
@@ -83,7 +84,7 @@ pub struct Picture {
 #[derive(Debug, Clone)]
 pub struct Capture {
     /// Top to bottom, at most five.
-    pub pictures: Vec<Picture>,
+    pub pictures: Vec<Tile>,
     pub page_height: f64,
     pub url: String,
     pub viewport: Viewport,
@@ -105,8 +106,8 @@ impl Page {
 
     /// Scrolls through as much as one capture shows, and back, so that what loads lazily is there.
     pub async fn load_lazy_content(&self, from: f64) -> Result<(), Error> {
-        self.operate::<Value>(self.id(), json!(["sweep", from, from + MAX_SIDE * MAX_PARTS])).await?;
-        self.settle(PATIENCE_FOR_LAZY_CONTENT).await;
+        self.operate::<Value>(self.id(), json!(["scrollThrough", from, from + MAX_SIDE * MAX_PARTS])).await?;
+        self.settle(LAZY_CONTENT_TIMEOUT).await;
         Ok(())
     }
 
@@ -115,7 +116,7 @@ impl Page {
         let state = &mut *self.state.lock();
         let watched = state.frames.cross_site().map(|(id, frame)| {
             let params = json!({"expression": DRAWN, "awaitPromise": true});
-            (id.clone(), frame.session.call_within(PATIENCE_FOR_FRAMES, "Runtime.evaluate", params).map(drop).boxed())
+            (id.clone(), frame.session.call_within(FRAME_PAINT_TIMEOUT, "Runtime.evaluate", params).map(drop).boxed())
         });
         state.drawing = watched.collect();
     }
@@ -133,7 +134,7 @@ impl Page {
         join_all(waits).await;
     }
 
-    pub async fn screenshot(&self, area: Area, format: Format) -> Result<Capture, Error> {
+    pub async fn screenshot(&self, area: Area, format: TileFormat) -> Result<Capture, Error> {
         let _one_at_a_time = self.capturing.lock().await;
         let (extent, ()) = tokio::join!(self.extent(), self.frames_drawn());
         let (visible, whole) = extent?;
@@ -168,15 +169,15 @@ impl Page {
         Ok(capture(pictures))
     }
 
-    async fn picture(&self, area: Rect, scale: f64, format: Format, mut options: Value) -> Result<Picture, Error> {
+    async fn picture(&self, area: Rect, scale: f64, format: TileFormat, mut options: Value) -> Result<Tile, Error> {
         options["format"] = json!(format);
         let (option, value, media_type) = match format {
-            Format::Jpeg => ("quality", json!(80), "image/jpeg"),
-            Format::Png => ("optimizeForSpeed", json!(true), "image/png"),
+            TileFormat::Jpeg => ("quality", json!(80), "image/jpeg"),
+            TileFormat::Png => ("optimizeForSpeed", json!(true), "image/png"),
         };
         options[option] = value;
         let taken = self.recovering(self.session.call("Page.captureScreenshot", options).await).await?;
         let bytes = BASE64_STANDARD.decode(taken.text("data")).map_err(|error| Error::Protocol(error.to_string()))?;
-        Ok(Picture { bytes: bytes.into(), media_type, area, scale })
+        Ok(Tile { bytes: bytes.into(), media_type, area, scale })
     }
 }

@@ -1,4 +1,4 @@
-//! The DevTools protocol: commands with a deadline, and events routed to the session they are for.
+//! The DevTools protocol: commands with a timeout, and events routed to the session they are for.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,23 +14,23 @@ use super::Error;
 /// The event that a listener gets last, when its session or the whole connection ends.
 pub(super) const ENDED: &str = "ended";
 
-/// How the events start that nothing here reads. They are half of what a loading page sends.
-const UNREAD: [&[u8]; 4] = [
+/// Prefixes of events that are dropped without parsing. They are half of what a loading page sends.
+const IGNORED_EVENTS: [&[u8]; 4] = [
     br#"{"method":"Network.dataReceived""#,
     br#"{"method":"Network.requestWillBeSentExtraInfo""#,
     br#"{"method":"Network.responseReceivedExtraInfo""#,
     br#"{"method":"Network.policyUpdated""#,
 ];
 
-type Listener = Arc<dyn Fn(&Session, &str, &Value) + Send + Sync>;
+type Listener = Arc<dyn Fn(&CdpSession, &str, &Value) + Send + Sync>;
 
-pub(super) struct Connection {
-    deadline: Duration,
-    state: Mutex<State>,
+pub(super) struct CdpConnection {
+    timeout: Duration,
+    state: Mutex<ConnectionState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ConnectionState {
     /// `None` once the connection has ended.
     outbox: Option<mpsc::UnboundedSender<String>>,
     last_id: u64,
@@ -46,7 +46,7 @@ enum Waiter {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Incoming {
+struct CdpMessage {
     id: Option<u64>,
     session_id: String,
     method: String,
@@ -57,20 +57,21 @@ struct Incoming {
 
 /// One target: a page, a cross-site frame, a worker or, with an empty id, the browser itself.
 #[derive(Clone)]
-pub(super) struct Session {
-    connection: Arc<Connection>,
+pub(super) struct CdpSession {
+    connection: Arc<CdpConnection>,
     pub id: Arc<str>,
 }
 
-impl Connection {
+impl CdpConnection {
     /// The connection, and the messages that a transport must carry for it.
-    pub fn new(deadline: Duration) -> (Arc<Self>, mpsc::UnboundedReceiver<String>) {
+    pub fn new(timeout: Duration) -> (Arc<Self>, mpsc::UnboundedReceiver<String>) {
         let (outbox, outgoing) = mpsc::unbounded_channel();
-        (Arc::new(Self { deadline, state: Mutex::new(State { outbox: Some(outbox), ..State::default() }) }), outgoing)
+        let state = Mutex::new(ConnectionState { outbox: Some(outbox), ..ConnectionState::default() });
+        (Arc::new(Self { timeout, state }), outgoing)
     }
 
-    pub fn session(self: &Arc<Self>, id: &str) -> Session {
-        Session { connection: self.clone(), id: id.into() }
+    pub fn session(self: &Arc<Self>, id: &str) -> CdpSession {
+        CdpSession { connection: self.clone(), id: id.into() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -78,12 +79,12 @@ impl Connection {
     }
 
     pub fn receive(self: &Arc<Self>, bytes: &[u8]) {
-        if UNREAD.iter().any(|start| bytes.starts_with(start)) {
+        if IGNORED_EVENTS.iter().any(|start| bytes.starts_with(start)) {
             return;
         }
-        let parsed = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&mend_surrogates(bytes)));
-        let Ok(Incoming { id, session_id, method, params, result, error }) = parsed else {
-            return self.refuse(bytes, "the answer is nested too deeply");
+        let parsed = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&replace_lone_surrogates(bytes)));
+        let Ok(CdpMessage { id, session_id, method, params, result, error }) = parsed else {
+            return self.fail_command(bytes, "the answer is nested too deeply");
         };
         if let Some(id) = id {
             return self
@@ -92,18 +93,18 @@ impl Connection {
         if method == "Target.detachedFromTarget" {
             return self.session(params.text("sessionId")).end();
         }
-        self.announce(&session_id, &method, &params);
+        self.dispatch(&session_id, &method, &params);
     }
 
-    fn announce(self: &Arc<Self>, session: &str, event: &str, params: &Value) {
+    fn dispatch(self: &Arc<Self>, session: &str, event: &str, params: &Value) {
         let listener = self.state.lock().listeners.get(session).cloned();
         if let Some(listener) = listener {
             listener(&self.session(session), event, params);
         }
     }
 
-    /// Fails the command that an unreadable message answers, given its start.
-    pub fn refuse(self: &Arc<Self>, start: &[u8], why: &str) {
+    /// Fails the command whose response could not be parsed. The id is read from the response's first bytes.
+    pub fn fail_command(self: &Arc<Self>, start: &[u8], why: &str) {
         let digits = start.strip_prefix(br#"{"id":"#).and_then(|rest| rest.split(|&byte| byte == b',').next());
         if let Some(id) = digits.and_then(|digits| serde_json::from_slice(digits).ok()) {
             self.answer(id, Err(Error::Failed(why.into())));
@@ -114,27 +115,27 @@ impl Connection {
         let waiting = self.state.lock().waiting.remove(&id);
         match (waiting, answer) {
             (Some((_, Waiter::Caller(caller))), answer) => drop(caller.send(answer)),
-            (Some((session, Waiter::Listener(name))), Ok(result)) => self.announce(&session, name, &result),
+            (Some((session, Waiter::Listener(name))), Ok(result)) => self.dispatch(&session, name, &result),
             _ => {}
         }
     }
 
     /// Fails every command and stops the transport.
     pub fn close(self: &Arc<Self>) {
-        let State { listeners, .. } = std::mem::take(&mut *self.state.lock());
+        let ConnectionState { listeners, .. } = std::mem::take(&mut *self.state.lock());
         for (id, listener) in listeners {
             listener(&self.session(&id), ENDED, &Value::Null);
         }
     }
 }
 
-impl Session {
+impl CdpSession {
     pub fn other(&self, id: &str) -> Self {
         self.connection.session(id)
     }
 
-    pub fn deadline(&self) -> Duration {
-        self.connection.deadline
+    pub fn timeout(&self) -> Duration {
+        self.connection.timeout
     }
 
     pub fn is_open(&self) -> bool {
@@ -142,7 +143,7 @@ impl Session {
     }
 
     /// Events are handled in order on the reading task, so a listener must not wait.
-    pub fn listen(&self, listener: impl Fn(&Session, &str, &Value) + Send + Sync + 'static) {
+    pub fn listen(&self, listener: impl Fn(&CdpSession, &str, &Value) + Send + Sync + 'static) {
         let mut state = self.connection.state.lock();
         if state.outbox.is_some() {
             state.listeners.insert(self.id.clone(), Arc::new(listener));
@@ -162,18 +163,18 @@ impl Session {
     }
 
     /// Sends a command whose answer does not matter.
-    pub fn tell(&self, method: &str, params: Value) {
-        self.send(method, &params, None);
+    pub fn send(&self, method: &str, params: Value) {
+        self.enqueue(method, &params, None);
     }
 
     /// Sends a command whose result must be handled in order with the events around it.
     pub fn request_event(&self, method: &'static str) {
-        self.send(method, &Value::Object(Default::default()), Some(Waiter::Listener(method)));
+        self.enqueue(method, &Value::Object(Default::default()), Some(Waiter::Listener(method)));
     }
 
     /// Sends at once, so that commands keep their order however their answers are awaited.
     pub fn call(&self, method: &'static str, params: Value) -> impl Future<Output = Result<Value, Error>> + use<> {
-        self.call_within(self.deadline(), method, params)
+        self.call_within(self.timeout(), method, params)
     }
 
     pub fn call_within(
@@ -183,14 +184,14 @@ impl Session {
         params: Value,
     ) -> impl Future<Output = Result<Value, Error>> + use<> {
         let (waiter, answer) = oneshot::channel();
-        self.send(method, &params, Some(Waiter::Caller(waiter)));
+        self.enqueue(method, &params, Some(Waiter::Caller(waiter)));
         async move {
             let answer = tokio::time::timeout(limit, answer).await;
             answer.map_err(|_| Error::timeout("the page's answer", limit))?.unwrap_or(Err(Error::Gone))
         }
     }
 
-    fn send(&self, method: &str, params: &Value, waiter: Option<Waiter>) {
+    fn enqueue(&self, method: &str, params: &Value, waiter: Option<Waiter>) {
         let session = if self.id.is_empty() { String::new() } else { format!(r#""sessionId":"{}","#, self.id) };
         let params = params.to_string();
         let state = &mut *self.connection.state.lock();
@@ -207,13 +208,13 @@ impl Session {
 }
 
 /// Reads a protocol message, in which a field that is missing counts as empty.
-pub(super) trait Fields {
+pub(super) trait JsonFields {
     fn text(&self, key: &str) -> &str;
     fn number(&self, key: &str) -> f64;
     fn list(&self, key: &str) -> &[Value];
 }
 
-impl Fields for Value {
+impl JsonFields for Value {
     fn text(&self, key: &str) -> &str {
         self[key].as_str().unwrap_or_default()
     }
@@ -228,23 +229,23 @@ impl Fields for Value {
 }
 
 /// A page's strings may hold half of a surrogate pair, which Chromium escapes and serde refuses.
-fn mend_surrogates(json: &[u8]) -> Vec<u8> {
+fn replace_lone_surrogates(json: &[u8]) -> Vec<u8> {
     let unit_at = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
     };
-    let (mut mended, mut at) = (json.to_vec(), 0);
+    let (mut replaced, mut at) = (json.to_vec(), 0);
     while at < json.len() {
         at += match unit_at(at) {
             Some(0xd800..0xdc00) if matches!(unit_at(at + 6), Some(0xdc00..0xe000)) => 12,
             Some(0xd800..0xe000) => {
-                mended[at..at + 6].copy_from_slice(br"\ufffd");
+                replaced[at..at + 6].copy_from_slice(br"\ufffd");
                 6
             }
             _ => 1 + usize::from(json[at] == b'\\'),
         };
     }
-    mended
+    replaced
 }
 
 #[cfg(test)]
@@ -253,7 +254,7 @@ mod tests {
 
     #[test]
     fn only_lone_surrogates_are_replaced() {
-        let mended = mend_surrogates(br#""\ud83d\ude42 \ud83d \ude42\ud83d \\ud83d""#);
-        assert_eq!(serde_json::from_slice::<String>(&mended).unwrap(), "🙂 \u{fffd} \u{fffd}\u{fffd} \\ud83d");
+        let replaced = replace_lone_surrogates(br#""\ud83d\ude42 \ud83d \ude42\ud83d \\ud83d""#);
+        assert_eq!(serde_json::from_slice::<String>(&replaced).unwrap(), "🙂 \u{fffd} \u{fffd}\u{fffd} \\ud83d");
     }
 }

@@ -10,7 +10,7 @@ use tokio::process::ChildStderr;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinHandle;
 
-use super::cdp::Connection;
+use super::cdp::CdpConnection;
 use super::{Error, transport};
 use crate::sandbox::{JailLimits, PROXY_URL, Sandbox};
 use crate::session::text::excerpt;
@@ -100,12 +100,12 @@ fn is_snap(program: &Path) -> bool {
     program.ends_with("snap") || (is_short && wraps_it())
 }
 
-/// Runs until the connection closes. The task ends with Chromium's last complaint, once no process is left.
+/// Runs until the connection closes. Once no process is left, the task returns Chromium's last error line.
 pub(super) fn start(
     sandbox: &Sandbox,
     program: &Path,
     contexts: usize,
-    connection: Arc<Connection>,
+    connection: Arc<CdpConnection>,
     outgoing: UnboundedReceiver<String>,
 ) -> io::Result<JoinHandle<String>> {
     let (their_commands, commands) = io::pipe()?;
@@ -128,24 +128,24 @@ pub(super) fn start(
     let jail = jail.network().allow_user_namespaces().descriptor(their_commands).descriptor(their_answers);
     let mut jailed = jail.spawn().map_err(io::Error::other)?;
     drop(jailed.stdout.take());
-    let complaint = last_complaint(jailed.stderr.take());
+    let error_line = last_error(jailed.stderr.take());
     Ok(tokio::spawn(async move {
         let run = async {
             transport::over_pipes(&connection, outgoing, commands, answers).await;
             let _ = jailed.stop().await;
         };
-        tokio::join!(run, complaint).1
+        tokio::join!(run, error_line).1
     }))
 }
 
 /// The first fatal line, which a stack trace follows, or else the last line.
-async fn last_complaint(stderr: Option<ChildStderr>) -> String {
-    let mut complaint = String::new();
-    let Some(mut lines) = stderr.map(|stderr| BufReader::new(stderr).split(b'\n')) else { return complaint };
+async fn last_error(stderr: Option<ChildStderr>) -> String {
+    let mut error_line = String::new();
+    let Some(mut lines) = stderr.map(|stderr| BufReader::new(stderr).split(b'\n')) else { return error_line };
     while let Ok(Some(line)) = lines.next_segment().await {
-        if !complaint.contains("FATAL") && !line.is_empty() {
-            complaint = excerpt(&String::from_utf8_lossy(&line), 400);
+        if !error_line.contains("FATAL") && !line.is_empty() {
+            error_line = excerpt(&String::from_utf8_lossy(&line), 400);
         }
     }
-    complaint
+    error_line
 }

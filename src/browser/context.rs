@@ -8,31 +8,31 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, broadcast};
 
-use super::cdp::{Fields, Session};
-use super::gate::Gate;
+use super::cdp::{CdpSession, JsonFields};
 use super::instance::Instance;
-use super::{Error, Limits, Page, Viewport};
+use super::intercept::Interceptor;
+use super::{BrowserTimeouts, Error, Page, Viewport};
 use crate::session::text::excerpt;
 
 /// Popups count.
 const MAX_PAGES: usize = 8;
 
-/// Dropping it closes its pages and frees its slot.
-pub struct Context {
-    pub(super) shared: Arc<Shared>,
-    pub(super) limits: Limits,
+/// Dropping it closes its pages and releases its permit.
+pub struct BrowserContext {
+    pub(super) shared: Arc<ContextState>,
+    pub(super) timeouts: BrowserTimeouts,
     instance: Arc<Instance>,
     id: String,
-    slot: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
     runtime: Handle,
 }
 
 /// The part of a context that the browser's events reach.
-pub(super) struct Shared {
-    pub gate: Arc<Gate>,
+pub(super) struct ContextState {
+    pub interceptor: Arc<Interceptor>,
     /// What happens on its pages, as JSON, for scripts that are running.
     pub events: broadcast::Sender<Arc<str>>,
-    root: Session,
+    root: CdpSession,
     user_agent: String,
     /// Oldest first.
     pages: Mutex<Vec<Arc<Page>>>,
@@ -42,24 +42,24 @@ pub(super) struct Shared {
 /// A page for one job, such as a check or a preview. Dropping it closes it.
 pub struct ScratchPage(Arc<Page>);
 
-impl Context {
+impl BrowserContext {
     pub(super) async fn create(instance: &Instance) -> Result<String, Error> {
         let created = instance.root.call("Target.createBrowserContext", json!({"disposeOnDetach": true})).await?;
         let id = created.text("browserContextId");
         let refuse = json!({"behavior": "deny", "browserContextId": id, "eventsEnabled": true});
-        instance.root.tell("Browser.setDownloadBehavior", refuse);
+        instance.root.send("Browser.setDownloadBehavior", refuse);
         Ok(id.into())
     }
 
     pub(super) fn new(
         instance: Arc<Instance>,
         id: String,
-        gate: Arc<Gate>,
-        limits: Limits,
-        slot: OwnedSemaphorePermit,
+        interceptor: Arc<Interceptor>,
+        timeouts: BrowserTimeouts,
+        permit: OwnedSemaphorePermit,
     ) -> Self {
-        let shared = Arc::new(Shared {
-            gate,
+        let shared = Arc::new(ContextState {
+            interceptor,
             events: broadcast::Sender::new(512),
             root: instance.root.clone(),
             user_agent: instance.user_agent.get().cloned().unwrap_or_default(),
@@ -67,7 +67,7 @@ impl Context {
             front: Mutex::default(),
         });
         instance.contexts.lock().insert(id.clone(), Arc::downgrade(&shared));
-        Self { shared, limits, instance, id, slot: Some(slot), runtime: Handle::current() }
+        Self { shared, timeouts, instance, id, permit: Some(permit), runtime: Handle::current() }
     }
 
     /// False once the browser has crashed or the connection to it has broken.
@@ -75,9 +75,9 @@ impl Context {
         self.instance.connection.is_open()
     }
 
-    /// Has its pages reach the hosted addresses, once any is in use. Call it before each piece of work.
-    pub async fn notice_hosted(&self) {
-        self.shared.gate.host_if_in_use().await;
+    /// Starts serving hosted URLs to its pages if anything has been published. Call it before each tool call.
+    pub async fn intercept_hosted(&self) {
+        self.shared.interceptor.host_if_in_use().await;
     }
 
     /// Opens a blank page.
@@ -95,7 +95,7 @@ impl Context {
         Ok(page)
     }
 
-    /// Opens a blank page that shares the session's cookies and slot.
+    /// Opens a blank page that shares the session's cookies and permit.
     pub async fn scratch_page(&self, viewport: Viewport) -> Result<ScratchPage, Error> {
         self.new_page(viewport).await.map(ScratchPage)
     }
@@ -115,13 +115,13 @@ impl Context {
 
     /// Removes the session's site credentials from text that a site may have echoed them into.
     pub fn redact(&self, text: &mut String) {
-        self.shared.gate.redact(text);
+        self.shared.interceptor.redact(text);
     }
 }
 
-impl Drop for Context {
+impl Drop for BrowserContext {
     fn drop(&mut self) {
-        let (instance, slot, idle) = (self.instance.clone(), self.slot.take(), self.limits.idle);
+        let (instance, permit, idle) = (self.instance.clone(), self.permit.take(), self.timeouts.idle);
         let disposed = instance.root.call("Target.disposeBrowserContext", json!({"browserContextId": self.id}));
         let (id, shared) = (std::mem::take(&mut self.id), self.shared.clone());
         self.runtime.spawn(async move {
@@ -131,14 +131,14 @@ impl Drop for Context {
             }
             instance.contexts.lock().remove(&id);
             shared.pages().iter().for_each(|page| page.mark_closed());
-            drop((shared, slot));
+            drop((shared, permit));
             tokio::time::sleep(idle).await;
             drop(instance);
         });
     }
 }
 
-impl Shared {
+impl ContextState {
     pub fn pages(&self) -> Vec<Arc<Page>> {
         let mut pages = self.pages.lock();
         pages.retain(|page| !page.is_closed());
@@ -149,17 +149,17 @@ impl Shared {
         self.pages().into_iter().find(|page| page.id() == id)
     }
 
-    pub fn adopt(&self, session: Session, target: &Value) {
+    pub fn adopt(&self, session: CdpSession, target: &Value) {
         let (id, opener) = (target.text("targetId"), self.page(target.text("openerId")));
         if self.pages().len() >= MAX_PAGES {
             if let Some(opener) = opener {
                 opener.notify(format!("A popup was closed at once: {MAX_PAGES} pages are open, which is the limit."));
             }
-            // Its opener is paused for as long as it is.
-            self.gate.shut(&session);
-            return self.root.tell("Target.closeTarget", json!({"targetId": id}));
+            // A paused popup also pauses its opener, so it is resumed before it is closed.
+            self.interceptor.block(&session);
+            return self.root.send("Target.closeTarget", json!({"targetId": id}));
         }
-        let page = Page::attach(session, id, self.gate.clone(), self.events.clone(), &self.user_agent);
+        let page = Page::attach(session, id, self.interceptor.clone(), self.events.clone(), &self.user_agent);
         self.pages.lock().push(page.clone());
         if let Some(opener) = opener {
             tokio::spawn(async move {

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::Page;
-use super::cdp::Fields;
+use super::cdp::JsonFields;
 use crate::session::text::excerpt;
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Page {
         };
         let Some((kind, message)) = open else { return };
         let accepted = accept.unwrap_or(kind == "alert" || kind == "beforeunload");
-        self.session.tell("Page.handleJavaScriptDialog", json!({"accept": accepted, "promptText": text}));
+        self.session.send("Page.handleJavaScriptDialog", json!({"accept": accepted, "promptText": text}));
         let quoted = if message.is_empty() { message } else { format!(" {}", json!(message)) };
         let outcome = match (accepted, accept) {
             (true, _) => "accepted.",

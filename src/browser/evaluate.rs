@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::bundle::bundle;
-use super::cdp::{Fields, Session};
-use super::frames::Document;
-use super::page::State;
+use super::cdp::{CdpSession, JsonFields};
+use super::frames::ExecutionContext;
+use super::page::PageState;
 use super::{ConsoleLine, Error, Page, Rect};
 
 static INJECTED: LazyLock<String> = LazyLock::new(|| {
@@ -28,8 +28,8 @@ static INJECTED: LazyLock<String> = LazyLock::new(|| {
     ])
 });
 
-/// How long a page has to show that it is not stuck.
-const SIGN_OF_LIFE: Duration = Duration::from_secs(3);
+/// A page that does not answer within this time counts as stuck.
+const LIVENESS_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,33 +45,29 @@ impl Page {
     /// A plain expression works too.
     pub async fn evaluate(&self, function: &str, argument: Value) -> Result<Value, Error> {
         let request = json!(["evaluate", function, argument, {}]);
-        let value: Value = read(&self.ask(self.id(), World::Main, &request.to_string()).await?)?;
+        let value: Value = read(&self.run_injected(self.id(), World::Main, &request.to_string()).await?)?;
         Ok(if value["$errand"] == "undefined" { Value::Null } else { value })
     }
 
     /// Runs one of the read-only operations of `injected/main.js`, written `[name, ...arguments]`.
     pub async fn operate<T: DeserializeOwned>(&self, frame: &str, request: Value) -> Result<T, Error> {
         let request = request.to_string();
-        let answer = match self.ask(frame, World::Isolated, &request).await {
+        let answer = match self.run_injected(frame, World::Isolated, &request).await {
             Err(Error::Navigated) => {
-                self.rest().await;
-                self.ask(frame, World::Isolated, &request).await
+                self.wait_until_loaded().await;
+                self.run_injected(frame, World::Isolated, &request).await
             }
             answer => answer,
         };
         read(&answer?)
     }
 
-    /// The visible matches of a selector in the main frame, from the top left of the document.
-    pub async fn boxes(&self, selector: &str) -> Result<Vec<Rect>, Error> {
-        self.boxes_in(self.id(), selector).await
-    }
-
+    /// The boxes of a selector's visible matches, from the top left of the frame's document.
     pub async fn boxes_in(&self, frame: &str, selector: &str) -> Result<Vec<Rect>, Error> {
         self.operate(frame, json!(["boxes", [["selector", selector]]])).await
     }
 
-    pub(super) async fn ask(&self, frame: &str, world: World, request: &str) -> Result<String, Error> {
+    pub(super) async fn run_injected(&self, frame: &str, world: World, request: &str) -> Result<String, Error> {
         let (_, answer) = self.call_injected(frame, world, "run", request).await?;
         Ok(answer.text("value").into())
     }
@@ -81,7 +77,7 @@ impl Page {
         let (session, element) = self.call_injected(frame, world, "element", steps).await?;
         let Some(id) = element.get("objectId") else { return Ok(None) };
         let described = session.call("DOM.describeNode", json!({"objectId": id}));
-        session.tell("Runtime.releaseObject", json!({"objectId": id}));
+        session.send("Runtime.releaseObject", json!({"objectId": id}));
         match described.await?["node"]["frameId"].as_str() {
             Some(child) if child != frame => Ok(self.has_frame(child).then(|| child.into())),
             _ => Err(Error::Failed("the element is not an iframe".into())),
@@ -94,16 +90,16 @@ impl Page {
         world: World,
         method: &str,
         text: &str,
-    ) -> Result<(Session, Value), Error> {
-        let mut stale: Option<Arc<Document>> = None;
+    ) -> Result<(CdpSession, Value), Error> {
+        let mut stale: Option<Arc<ExecutionContext>> = None;
         loop {
-            let current = |state: &State| match state.frames.get(frame) {
+            let current = |state: &PageState| match state.frames.get(frame) {
                 Some(frame) => {
                     frame.document.clone().filter(|new| stale.as_ref().is_none_or(|old| !Arc::ptr_eq(old, new))).map(Ok)
                 }
                 None => Some(Err(Error::Failed("the frame is no longer on the page".into()))),
             };
-            let limit = if frame == self.id() { self.session.deadline() } else { SIGN_OF_LIFE };
+            let limit = if frame == self.id() { self.session.timeout() } else { LIVENESS_TIMEOUT };
             let document = self.until("loading the frame (a lazy one must be scrolled to)", limit, current).await??;
             let called = async {
                 let injected = document.injected[world as usize].get_or_try_init(|| inject(&document, frame, world));
@@ -121,7 +117,7 @@ impl Page {
                 }
             };
             match self.recovering(called.await).await {
-                // The document went before the call began, so the next one can take it.
+                // The document was replaced before the call began, so it is safe to retry in the new one.
                 Err(Error::Protocol(_)) => stale = Some(document),
                 result => return Ok((document.session.clone(), result?)),
             }
@@ -147,7 +143,7 @@ impl Page {
     }
 
     /// The session that holds a frame's element, and that session's outermost frame.
-    fn owner_session(&self, frame: &str) -> Option<(Session, String)> {
+    fn owner_session(&self, frame: &str) -> Option<(CdpSession, String)> {
         let frames = &self.state.lock().frames;
         let mut outermost = frames.get(frame)?.parent.as_ref()?;
         let session = &frames.get(outermost)?.session;
@@ -164,7 +160,7 @@ impl Page {
         let _ = self.recovering(self.session.call("Runtime.evaluate", json!({"expression": "0"})).await).await;
     }
 
-    /// Passes a result on, after freeing the page if it was too busy to give it.
+    /// Returns `result`. If it is a timeout, first interrupts whatever is blocking the page.
     pub(super) async fn recovering<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
         if let Err(Error::Timeout { .. }) = result {
             self.recover().await;
@@ -174,8 +170,8 @@ impl Page {
 
     /// Interrupts a script that keeps the page from answering, and closes a page that stays stuck.
     pub(super) async fn recover(&self) {
-        let answers = async |session: &Session| {
-            let answer = session.call_within(SIGN_OF_LIFE, "Runtime.evaluate", json!({"expression": "0"})).await;
+        let answers = async |session: &CdpSession| {
+            let answer = session.call_within(LIVENESS_TIMEOUT, "Runtime.evaluate", json!({"expression": "0"})).await;
             !matches!(answer, Err(Error::Timeout { .. }))
         };
         let sessions = self.state.lock().frames.sessions();
@@ -183,8 +179,8 @@ impl Page {
             if answers(session).await {
                 return;
             }
-            session.tell("Page.stopLoading", json!({}));
-            session.tell("Runtime.terminateExecution", json!({}));
+            session.send("Page.stopLoading", json!({}));
+            session.send("Runtime.terminateExecution", json!({}));
             self.notify("The page had stopped answering, so what it was running or loading was interrupted.".into());
             if !answers(session).await && session.id == self.session.id {
                 self.close();
@@ -194,7 +190,7 @@ impl Page {
     }
 }
 
-async fn inject(document: &Document, frame: &str, world: World) -> Result<String, Error> {
+async fn inject(document: &ExecutionContext, frame: &str, world: World) -> Result<String, Error> {
     let mut evaluate = json!({"expression": *INJECTED});
     match world {
         World::Main => evaluate["uniqueContextId"] = document.context.as_str().into(),
@@ -217,14 +213,14 @@ fn result_of(mut answer: Value) -> Result<Value, Error> {
 fn read<T: DeserializeOwned>(answer: &str) -> Result<T, Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "lowercase")]
-    enum Answer<T> {
+    enum InjectedResult<T> {
         Value(T),
         Wait(String),
         Error(String),
     }
     match serde_json::from_str(answer) {
-        Ok(Answer::Value(value)) => Ok(value),
-        Ok(Answer::Wait(why) | Answer::Error(why)) => Err(Error::Failed(why)),
+        Ok(InjectedResult::Value(value)) => Ok(value),
+        Ok(InjectedResult::Wait(why) | InjectedResult::Error(why)) => Err(Error::Failed(why)),
         Err(error) => Err(Error::Failed(format!("the page's answer could not be read: {error}"))),
     }
 }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::Response;
-use super::cdp::{Fields, Session};
+use super::PageResponse;
+use super::cdp::{CdpSession, JsonFields};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Progress {
+pub enum LoadState {
     Commit,
     DomContentLoaded,
     Load,
@@ -30,12 +30,12 @@ pub struct FrameInfo {
     pub url: String,
     /// False for one that has no document yet, such as a lazy frame far down the page.
     pub loaded: bool,
-    pub response: Option<Response>,
+    pub response: Option<PageResponse>,
 }
 
 /// A frame's JavaScript, which lasts until it navigates.
-pub(super) struct Document {
-    pub session: Session,
+pub(super) struct ExecutionContext {
+    pub session: CdpSession,
     pub context: String,
     /// Our injected object in each `World`, made on first use.
     pub injected: [OnceCell<String>; 2],
@@ -44,16 +44,16 @@ pub(super) struct Document {
 pub(super) struct Frame {
     pub parent: Option<String>,
     /// A cross-site frame has a session of its own.
-    pub session: Session,
+    pub session: CdpSession,
     pub url: String,
-    pub document: Option<Arc<Document>>,
-    pub progress: Progress,
-    /// When it last moved, to a new document or within one. `pushState` and `replaceState` are no moves.
+    pub document: Option<Arc<ExecutionContext>>,
+    pub progress: LoadState,
+    /// When it last navigated, to a new document or a fragment. `pushState` and `replaceState` do not count.
     pub navigated: Option<Instant>,
-    /// The page has asked to leave, and has not yet.
+    /// A navigation has been requested and has not committed yet.
     pub leaving: bool,
-    /// The latest answer to a request for a document, which may never be shown.
-    pub answer: Option<Response>,
+    /// The latest document response. Its navigation may never commit.
+    pub answer: Option<PageResponse>,
     /// Chromium's id for the navigation that made the document, which is also its request's id.
     pub loader: String,
     name: String,
@@ -61,7 +61,7 @@ pub(super) struct Frame {
 
 impl Frame {
     /// The response that the open document came from.
-    pub fn response(&self) -> Option<Response> {
+    pub fn response(&self) -> Option<PageResponse> {
         self.answer.clone().filter(|answer| answer.id == self.loader)
     }
 }
@@ -70,7 +70,7 @@ impl Frame {
 pub(super) struct Frames(IndexMap<String, Frame>);
 
 impl Frames {
-    pub fn new(main: &str, session: &Session) -> Self {
+    pub fn new(main: &str, session: &CdpSession) -> Self {
         let mut frames = Self(IndexMap::new());
         frames.attach(main, None, session);
         frames
@@ -88,14 +88,14 @@ impl Frames {
         self.0.values().any(|frame| frame.leaving)
     }
 
-    /// Whether a document younger than `patience` has yet to ask for all that its markup names.
-    pub fn any_parsing(&self, patience: Duration) -> bool {
-        let is_young = |frame: &Frame| frame.navigated.is_some_and(|at| at.elapsed() < patience);
-        self.0.values().any(|frame| frame.progress == Progress::Commit && is_young(frame))
+    /// Whether a document younger than `timeout` is still being parsed, and so may start more requests.
+    pub fn any_parsing(&self, timeout: Duration) -> bool {
+        let is_young = |frame: &Frame| frame.navigated.is_some_and(|at| at.elapsed() < timeout);
+        self.0.values().any(|frame| frame.progress == LoadState::Commit && is_young(frame))
     }
 
     /// The page's own session, and that of each cross-site frame.
-    pub fn sessions(&self) -> Vec<Session> {
+    pub fn sessions(&self) -> Vec<CdpSession> {
         let by_id: IndexMap<_, _> = self.0.values().map(|frame| (&frame.session.id, &frame.session)).collect();
         by_id.into_values().cloned().collect()
     }
@@ -109,13 +109,13 @@ impl Frames {
     }
 
     /// Adds a frame, or notes that it has moved to another session.
-    pub fn attach(&mut self, id: &str, parent: Option<&str>, session: &Session) -> &mut Frame {
+    pub fn attach(&mut self, id: &str, parent: Option<&str>, session: &CdpSession) -> &mut Frame {
         let frame = self.0.entry(id.into()).or_insert_with(|| Frame {
             parent: parent.map(Into::into),
             session: session.clone(),
             url: "about:blank".into(),
             document: None,
-            progress: Progress::Load,
+            progress: LoadState::Load,
             navigated: None,
             leaving: false,
             answer: None,
@@ -133,11 +133,11 @@ impl Frames {
         self.0.shift_remove(id);
     }
 
-    pub fn remove_children(&mut self, id: &str) {
+    fn remove_children(&mut self, id: &str) {
         self.children(id).cloned().collect::<Vec<_>>().iter().for_each(|child| self.remove(child));
     }
 
-    pub fn remove_session(&mut self, session: &Session) {
+    pub fn remove_session(&mut self, session: &CdpSession) {
         let owned = self.0.iter().filter(|(_, frame)| frame.session.id == session.id).map(|(id, _)| id.clone());
         owned.collect::<Vec<_>>().iter().for_each(|id| self.remove(id));
     }
@@ -147,7 +147,7 @@ impl Frames {
     }
 
     /// A frame has a new document, described as `Page.frameNavigated` does.
-    pub fn commit(&mut self, session: &Session, described: &Value, progress: Progress) {
+    pub fn commit(&mut self, session: &CdpSession, described: &Value, progress: LoadState) {
         self.remove_children(described.text("id"));
         let frame = self.attach(described.text("id"), described["parentId"].as_str(), session);
         let url = described["unreachableUrl"].as_str().unwrap_or(described.text("url"));
@@ -157,19 +157,19 @@ impl Frames {
         frame.navigated = Some(Instant::now());
     }
 
-    /// Takes in the documents that were shown before the session sent events.
-    pub fn catch_up(&mut self, session: &Session, tree: &Value) {
+    /// Records the documents that committed before the session's events were enabled.
+    pub fn catch_up(&mut self, session: &CdpSession, tree: &Value) {
         let described = &tree["frame"];
         let is_known = self.get(described.text("id")).is_some_and(|frame| frame.loader == described.text("loaderId"));
         let is_first_blank = described.get("parentId").is_none() && !described.text("url").contains('/');
         if !is_known && !is_first_blank {
-            self.commit(session, described, Progress::Commit);
+            self.commit(session, described, LoadState::Commit);
         }
         tree.list("childFrames").iter().for_each(|child| self.catch_up(session, child));
     }
 
     /// Forgets a session's documents: that of one JavaScript context, or all.
-    pub fn forget_documents(&mut self, session: &Session, context: Option<&str>) {
+    pub fn forget_documents(&mut self, session: &CdpSession, context: Option<&str>) {
         for frame in self.0.values_mut() {
             frame.document.take_if(|document| {
                 document.session.id == session.id && context.is_none_or(|context| context == document.context)

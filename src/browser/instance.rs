@@ -8,18 +8,18 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Error;
-use super::cdp::{Connection, Fields, Session};
-use super::context::Shared;
+use super::cdp::{CdpConnection, CdpSession, JsonFields};
+use super::context::ContextState;
 
 /// Chromium starts in well under a second on an idle machine, and a remote service may have a queue.
-pub(super) const START_DEADLINE: Duration = Duration::from_secs(60);
+pub(super) const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Dropping it stops the browser.
 pub(super) struct Instance {
-    pub connection: Arc<Connection>,
-    pub root: Session,
+    pub connection: Arc<CdpConnection>,
+    pub root: CdpSession,
     pub user_agent: OnceLock<String>,
-    pub contexts: Mutex<HashMap<String, Weak<Shared>>>,
+    pub contexts: Mutex<HashMap<String, Weak<ContextState>>>,
 }
 
 /// New targets wait until they have been set up, so that none makes a request unseen.
@@ -27,14 +27,14 @@ pub(super) fn attach_to_new_targets() -> Value {
     json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true})
 }
 
-/// Lets a target that is none of our business go on.
-pub(super) fn release(parent: &Session, target: &Session) {
-    target.tell("Runtime.runIfWaitingForDebugger", json!({}));
-    parent.tell("Target.detachFromTarget", json!({"sessionId": target.id}));
+/// Resumes and detaches from a target that belongs to none of our contexts.
+pub(super) fn release(parent: &CdpSession, target: &CdpSession) {
+    target.send("Runtime.runIfWaitingForDebugger", json!({}));
+    parent.send("Target.detachFromTarget", json!({"sessionId": target.id}));
 }
 
 impl Instance {
-    pub fn new(connection: Arc<Connection>) -> Arc<Self> {
+    pub fn new(connection: Arc<CdpConnection>) -> Arc<Self> {
         let root = connection.session("");
         let instance = Arc::new(Self { connection, root, user_agent: OnceLock::new(), contexts: Mutex::default() });
         let weak = Arc::downgrade(&instance);
@@ -47,8 +47,8 @@ impl Instance {
     }
 
     /// Waits for the browser's first answer.
-    pub async fn greet(&self) -> Result<(), Error> {
-        let version = self.root.call_within(START_DEADLINE, "Browser.getVersion", json!({}));
+    pub async fn handshake(&self) -> Result<(), Error> {
+        let version = self.root.call_within(START_TIMEOUT, "Browser.getVersion", json!({}));
         let attached = self.root.call("Target.setAutoAttach", attach_to_new_targets());
         let _ = self.user_agent.set(version.await?.text("userAgent").into());
         attached.await.map(drop)
@@ -61,7 +61,7 @@ impl Instance {
                 let context = self.contexts.lock().get(target.text("browserContextId")).and_then(Weak::upgrade);
                 match context {
                     Some(context) if target["type"] == "page" => context.adopt(session, target),
-                    Some(context) => context.gate.watch_worker(&session),
+                    Some(context) => context.interceptor.watch_worker(&session),
                     None => release(&self.root, &session),
                 }
             }

@@ -5,37 +5,37 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use url::Url;
 
-use super::cdp::Fields;
+use super::cdp::JsonFields;
 use super::evaluate::World;
-use super::gate::is_web;
-use super::page::State;
-use super::{Error, Page, Progress, Response};
+use super::intercept::is_web;
+use super::page::PageState;
+use super::{Error, LoadState, Page, PageResponse};
 use crate::net::Proxy;
 use crate::session::text::excerpt;
 
 /// How long a page whose markup has arrived may hold up its caller for pictures and advertisements.
-const PATIENCE_FOR_LOAD: Duration = Duration::from_secs(10);
-const PATIENCE_FOR_REQUESTS: Duration = Duration::from_secs(3);
-const MOMENT: Duration = Duration::from_millis(500);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUESTS_TIMEOUT: Duration = Duration::from_secs(3);
+const POPUP_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl Page {
     /// Loads `url` and waits until it is fit to look at, even if parts of it never arrive.
     /// An HTTP error is a response like any other. `about:blank` and `data:` have none.
-    pub async fn visit(&self, url: &str) -> Result<Option<Response>, Error> {
-        self.goto(self.id(), url, Progress::Commit, self.session.deadline()).await?;
-        // While the page waits for its parts, it has the time to take in our script.
-        let _ = tokio::join!(self.rest(), self.ask(self.id(), World::Isolated, r#"["title"]"#));
+    pub async fn visit(&self, url: &str) -> Result<Option<PageResponse>, Error> {
+        self.goto(self.id(), url, LoadState::Commit, self.session.timeout()).await?;
+        // Injecting our script while subresources load saves a round trip later.
+        let _ = tokio::join!(self.wait_until_loaded(), self.run_injected(self.id(), World::Isolated, r#"["title"]"#));
         Ok(self.response(self.id()))
     }
 
-    /// Gives a page that is still loading the time to finish. One that has finished costs no time.
-    pub async fn rest(&self) {
-        let _ = self.wait_for(self.id(), Progress::Load, PATIENCE_FOR_LOAD).await;
-        self.settle(PATIENCE_FOR_REQUESTS).await;
+    /// Waits for the load event and for open requests, each with a timeout. Returns at once for a loaded page.
+    pub async fn wait_until_loaded(&self) {
+        let _ = self.wait_for(self.id(), LoadState::Load, LOAD_TIMEOUT).await;
+        self.settle(REQUESTS_TIMEOUT).await;
     }
 
     /// The response that a frame's document came from.
-    pub fn response(&self, frame: &str) -> Option<Response> {
+    pub fn response(&self, frame: &str) -> Option<PageResponse> {
         self.state.lock().frames.get(frame)?.response()
     }
 
@@ -43,19 +43,19 @@ impl Page {
         &self,
         frame: &str,
         url: &str,
-        until: Progress,
+        until: LoadState,
         limit: Duration,
-    ) -> Result<Option<Response>, Error> {
+    ) -> Result<Option<PageResponse>, Error> {
         let started = Instant::now();
         let failed = |reason: String| Error::Load { url: excerpt(url, 500), reason };
         let address = self.address(url).map_err(failed)?;
-        self.gate.host_for(&address).await;
+        self.interceptor.host_for(&address).await;
         let left = self.state.lock().frames.get(frame).map(|frame| frame.loader.clone());
         let answer =
             match self.session.call_within(limit, "Page.navigate", json!({"url": address, "frameId": frame})).await {
                 Err(Error::Timeout { .. }) => {
                     // Until it is stopped, a navigation holds back every other command.
-                    self.session.tell("Page.stopLoading", json!({}));
+                    self.session.send("Page.stopLoading", json!({}));
                     self.recover().await;
                     return Err(failed(format!("it did not answer within {}ms", limit.as_millis())));
                 }
@@ -67,9 +67,9 @@ impl Page {
         }
         // Chromium shows a page of its own for a failure. Only an abort leaves the old one.
         if error != "net::ERR_ABORTED" {
-            let moved = |state: &State| {
+            let moved = |state: &PageState| {
                 let frame = state.frames.get(frame)?;
-                // The old document may still change its own address, which is no arrival at a new one.
+                // The old document can still change its URL with `pushState`, so the loader id decides.
                 let has_moved = match loader {
                     "" => frame.navigated > Some(started) || frame.url == address.as_str(),
                     _ => Some(&frame.loader) != left.as_ref(),
@@ -99,14 +99,16 @@ impl Page {
             parsed => parsed,
         };
         match url {
-            Ok(url) if is_web(&url) => self.gate.check(&url).map(|()| url).map_err(|refused| refused.to_string()),
+            Ok(url) if is_web(&url) => {
+                self.interceptor.check(&url).map(|()| url).map_err(|refused| refused.to_string())
+            }
             Ok(url) if url.scheme() == "data" || url.as_str() == "about:blank" => Ok(url),
             _ => Err("the browser opens only complete http and https addresses".into()),
         }
     }
 
     /// Why a navigation failed, if it did.
-    async fn failure(&self, asked: &Url, loader: &str, error: &str, response: Option<&Response>) -> Option<String> {
+    async fn failure(&self, asked: &Url, loader: &str, error: &str, response: Option<&PageResponse>) -> Option<String> {
         if let Some(response) = response {
             let from_proxy =
                 [Proxy::REFUSED_HEADER, Proxy::FAILED_HEADER].iter().any(|name| response.headers.contains_key(*name));
@@ -118,7 +120,7 @@ impl Page {
         // Chromium hides why a tunnel or a paused request was refused, so the guard is asked again.
         let failed = self.state.lock().traffic.failed_document.take_if(|(id, _)| id == loader);
         let last = failed.and_then(|(_, url)| Url::parse(&url).ok()).unwrap_or_else(|| asked.clone());
-        Some(match self.gate.vet(&last).await {
+        Some(match self.interceptor.check_resolved(&last).await {
             Err(refusal) if is_web(&last) => refusal.to_string(),
             _ if error.ends_with("CERT_AUTHORITY_INVALID") => {
                 format!(
@@ -130,7 +132,12 @@ impl Page {
     }
 
     /// Goes `step` entries through the history; 0 reloads.
-    pub(super) async fn travel(&self, step: i64, until: Progress, limit: Duration) -> Result<Option<Response>, Error> {
+    pub(super) async fn traverse(
+        &self,
+        step: i64,
+        until: LoadState,
+        limit: Duration,
+    ) -> Result<Option<PageResponse>, Error> {
         let (started, left) = (Instant::now(), self.document_id());
         if step == 0 {
             self.session.call("Page.reload", json!({})).await?;
@@ -140,7 +147,7 @@ impl Page {
             let Some(entry) = place.and_then(|place| history.list("entries").get(place)) else { return Ok(None) };
             self.session.call("Page.navigateToHistoryEntry", json!({"entryId": entry["id"]})).await?;
         }
-        let moved = |state: &State| {
+        let moved = |state: &PageState| {
             let frame = state.frames.get(self.id())?;
             (frame.loader != left || step != 0 && frame.navigated > Some(started)).then_some(())
         };
@@ -149,32 +156,32 @@ impl Page {
         Ok(self.response(self.id()))
     }
 
-    pub(super) async fn wait_for(&self, frame: &str, progress: Progress, limit: Duration) -> Result<(), Error> {
+    pub(super) async fn wait_for(&self, frame: &str, progress: LoadState, limit: Duration) -> Result<(), Error> {
         let waiting_for = format!("reaching \"{}\"", format!("{progress:?}").to_lowercase());
         let reached =
-            |state: &State| state.frames.get(frame).is_none_or(|frame| frame.progress >= progress).then_some(());
+            |state: &PageState| state.frames.get(frame).is_none_or(|frame| frame.progress >= progress).then_some(());
         self.until(&waiting_for, limit, reached).await?;
-        if progress == Progress::NetworkIdle {
-            self.settle(PATIENCE_FOR_REQUESTS).await;
+        if progress == LoadState::NetworkIdle {
+            self.settle(REQUESTS_TIMEOUT).await;
         }
         Ok(())
     }
 
     /// Waits for a navigation that a click or a key has started to show its document.
     pub(super) async fn after_input(&self) {
-        // The page answers this after it has reported what the input made it ask for.
+        // A round trip: its response comes after the event of any navigation that the input started.
         let _ = self.session.call("Page.enable", json!({})).await;
-        let stayed = |state: &State| (!state.frames.any_leaving()).then_some(());
-        if self.until("the navigation", self.session.deadline(), stayed).await.is_err() {
-            self.session.tell("Page.stopLoading", json!({}));
+        let stayed = |state: &PageState| (!state.frames.any_leaving()).then_some(());
+        if self.until("the navigation", self.session.timeout(), stayed).await.is_err() {
+            self.session.send("Page.stopLoading", json!({}));
         }
     }
 
     /// A popup starts blank. Waits until it shows what it was opened for, if anything.
     pub(super) async fn first_document(&self) {
-        let shown = |state: &State| state.frames.get(self.id())?.navigated;
-        if self.until("the popup", MOMENT, shown).await.is_err() {
-            self.settle(PATIENCE_FOR_LOAD).await;
+        let shown = |state: &PageState| state.frames.get(self.id())?.navigated;
+        if self.until("the popup", POPUP_TIMEOUT, shown).await.is_err() {
+            self.settle(LOAD_TIMEOUT).await;
         }
     }
 }

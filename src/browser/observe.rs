@@ -7,10 +7,10 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::cdp::{ENDED, Fields, Session};
-use super::frames::{Document, Frame};
-use super::gate::PAUSED;
-use super::{Page, Progress};
+use super::cdp::{CdpSession, ENDED, JsonFields};
+use super::frames::{ExecutionContext, Frame};
+use super::intercept::PAUSED;
+use super::{LoadState, Page};
 use crate::session::text::excerpt;
 
 const MAX_CONSOLE_LINES: usize = 200;
@@ -63,7 +63,7 @@ fn describe(object: &Value) -> String {
 }
 
 impl Page {
-    pub(super) fn observe(self: &Arc<Self>, session: &Session, event: &str, params: &Value) {
+    pub(super) fn observe(self: &Arc<Self>, session: &CdpSession, event: &str, params: &Value) {
         let is_own = session.id == self.session.id;
         match event {
             ENDED if is_own => self.mark_closed(),
@@ -74,7 +74,7 @@ impl Page {
                 state.sessions.retain(|other| other.id != session.id);
                 state.frames.remove_session(session);
             }
-            PAUSED => self.gate.decide(session, params),
+            PAUSED => self.interceptor.on_paused(session, params),
             "Target.attachedToTarget" => self.adopt(session, params),
             "Runtime.consoleAPICalled" => self.log(ConsoleLine::logged(params)),
             "Runtime.exceptionThrown" => self.log(ConsoleLine::thrown(&params["exceptionDetails"])),
@@ -84,7 +84,7 @@ impl Page {
                 excerpt(params.text("url"), 500)
             )),
             "Page.lifecycleEvent" if params["name"] == "DOMContentLoaded" => {
-                // A popup's process may have read its document before it took to reporting requests.
+                // A popup can load its document before network events are on, so that request never ends.
                 self.state.lock().traffic.forget(params.text("loaderId"));
                 self.observe_frames(session, event, params);
             }
@@ -94,19 +94,19 @@ impl Page {
         self.changed.notify_waiters();
     }
 
-    fn adopt(self: &Arc<Self>, parent: &Session, attached: &Value) {
+    fn adopt(self: &Arc<Self>, parent: &CdpSession, attached: &Value) {
         let (session, target) = (parent.other(attached.text("sessionId")), &attached["targetInfo"]);
         if target["type"] != "iframe" {
-            self.state.lock().sessions.retain(Session::is_open);
+            self.state.lock().sessions.retain(CdpSession::is_open);
             self.state.lock().sessions.push(session.clone());
-            return self.gate.watch_worker(&session);
+            return self.interceptor.watch_worker(&session);
         }
         let owner = target["parentFrameId"].as_str().unwrap_or(self.id());
         self.state.lock().frames.attach(target.text("targetId"), Some(owner), &session);
         self.watch(&session);
     }
 
-    fn observe_frames(&self, session: &Session, event: &str, params: &Value) {
+    fn observe_frames(&self, session: &CdpSession, event: &str, params: &Value) {
         let id = params["frameId"].as_str().unwrap_or(params["frame"].text("id"));
         let frames = &mut self.state.lock().frames;
         match event {
@@ -120,7 +120,7 @@ impl Page {
                 frames.commit(
                     session,
                     &params["frame"],
-                    if restored { Progress::NetworkIdle } else { Progress::Commit },
+                    if restored { LoadState::NetworkIdle } else { LoadState::Commit },
                 );
                 self.emit("framenavigated", || json!({"frame": id}));
             }
@@ -128,7 +128,8 @@ impl Page {
                 let context = &params["context"];
                 if let Some(frame) = frames.get_mut(context["auxData"].text("frameId")) {
                     let (session, context) = (session.clone(), context.text("uniqueId").into());
-                    frame.document = Some(Arc::new(Document { session, context, injected: Default::default() }));
+                    frame.document =
+                        Some(Arc::new(ExecutionContext { session, context, injected: Default::default() }));
                 }
             }
             "Runtime.executionContextDestroyed" => {
@@ -151,16 +152,18 @@ impl Page {
                 }
                 self.emit("framenavigated", || json!({"frame": params["frameId"]}));
             }
-            "Page.frameStoppedLoading" => (frame.progress, frame.leaving) = (frame.progress.max(Progress::Load), false),
+            "Page.frameStoppedLoading" => {
+                (frame.progress, frame.leaving) = (frame.progress.max(LoadState::Load), false)
+            }
             "Page.lifecycleEvent" if params["loaderId"] == frame.loader || frame.loader.is_empty() => {
                 let progress = match params.text("name") {
-                    "DOMContentLoaded" => Progress::DomContentLoaded,
-                    "load" => Progress::Load,
-                    "networkIdle" => Progress::NetworkIdle,
+                    "DOMContentLoaded" => LoadState::DomContentLoaded,
+                    "load" => LoadState::Load,
+                    "networkIdle" => LoadState::NetworkIdle,
                     _ => return,
                 };
                 frame.progress = frame.progress.max(progress);
-                if frame.parent.is_none() && progress != Progress::NetworkIdle {
+                if frame.parent.is_none() && progress != LoadState::NetworkIdle {
                     self.emit(&params.text("name").to_lowercase(), || Value::Null);
                 }
             }
@@ -172,7 +175,7 @@ impl Page {
         self.emit(if line.is_uncaught() { "pageerror" } else { "console" }, || json!(line));
         let console = &mut self.state.lock().console;
         if console.len() == MAX_CONSOLE_LINES {
-            // Chatter makes room before errors do.
+            // Ordinary lines are dropped before uncaught errors.
             console.remove(console.iter().position(|line| !line.is_uncaught()).unwrap_or(0));
         }
         console.push(line);

@@ -11,11 +11,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast};
 
-use super::cdp::{Fields, Session};
+use super::cdp::{CdpSession, JsonFields};
 use super::dialog::Dialogs;
 use super::frames::Frames;
-use super::gate::Gate;
 use super::instance::attach_to_new_targets;
+use super::intercept::Interceptor;
 use super::traffic::Traffic;
 use super::{ConsoleLine, Error, FrameInfo};
 
@@ -65,15 +65,15 @@ pub struct Page {
     id: String,
     user_agent: String,
     events: broadcast::Sender<Arc<str>>,
-    pub(super) session: Session,
-    pub(super) gate: Arc<Gate>,
-    pub(super) state: Mutex<State>,
+    pub(super) session: CdpSession,
+    pub(super) interceptor: Arc<Interceptor>,
+    pub(super) state: Mutex<PageState>,
     pub(super) changed: Notify,
     /// Taking a screenshot beyond the viewport resizes the page for a moment.
     pub(super) capturing: tokio::sync::Mutex<()>,
 }
 
-pub(super) struct State {
+pub(super) struct PageState {
     pub closed: bool,
     pub viewport: Viewport,
     pub frames: Frames,
@@ -81,8 +81,8 @@ pub(super) struct State {
     pub dialogs: Dialogs,
     pub console: Vec<ConsoleLine>,
     /// Those of the page, its cross-site frames and its workers.
-    pub sessions: Vec<Session>,
-    /// Cross-site frames, each with a wait that ends when it has drawn what it held as the page came to rest.
+    pub sessions: Vec<CdpSession>,
+    /// Cross-site frames, each with a future that resolves at its first paint after the page has loaded.
     pub drawing: Vec<(String, BoxFuture<'static, ()>)>,
     notices: Vec<String>,
     /// The media type and features that are emulated, by their CSS names.
@@ -93,13 +93,13 @@ pub(super) struct State {
 
 impl Page {
     pub(super) fn attach(
-        session: Session,
+        session: CdpSession,
         id: &str,
-        gate: Arc<Gate>,
+        interceptor: Arc<Interceptor>,
         events: broadcast::Sender<Arc<str>>,
         user_agent: &str,
     ) -> Arc<Self> {
-        let state = Mutex::new(State {
+        let state = Mutex::new(PageState {
             closed: false,
             viewport: Viewport::DESKTOP,
             frames: Frames::new(id, &session),
@@ -118,19 +118,19 @@ impl Page {
             user_agent: user_agent.into(),
             events,
             session,
-            gate,
+            interceptor,
             state,
             changed,
             capturing,
         });
-        page.session.tell("Emulation.setDeviceMetricsOverride", metrics(Viewport::DESKTOP));
-        page.session.tell("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
+        page.session.send("Emulation.setDeviceMetricsOverride", metrics(Viewport::DESKTOP));
+        page.session.send("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
         page.watch(&page.session);
         page
     }
 
     /// Follows the page's own session or that of a cross-site frame, and lets it start.
-    pub(super) fn watch(self: &Arc<Self>, session: &Session) {
+    pub(super) fn watch(self: &Arc<Self>, session: &CdpSession) {
         let page = Arc::downgrade(self);
         session.listen(move |session, event, params| {
             if let Some(page) = page.upgrade() {
@@ -138,15 +138,15 @@ impl Page {
             }
         });
         self.state.lock().sessions.push(session.clone());
-        session.tell("Page.enable", json!({}));
+        session.send("Page.enable", json!({}));
         // A new process may have shown its document before it takes the command above.
         session.request_event("Page.getFrameTree");
-        session.tell("Page.setLifecycleEventsEnabled", json!({"enabled": true}));
-        session.tell("Runtime.enable", json!({}));
-        session.tell("Network.enable", json!({"maxTotalBufferSize": 16 << 20, "maxPostDataSize": 1}));
-        self.gate.install(session);
-        session.tell("Target.setAutoAttach", attach_to_new_targets());
-        session.tell("Runtime.runIfWaitingForDebugger", json!({}));
+        session.send("Page.setLifecycleEventsEnabled", json!({"enabled": true}));
+        session.send("Runtime.enable", json!({}));
+        session.send("Network.enable", json!({"maxTotalBufferSize": 16 << 20, "maxPostDataSize": 1}));
+        self.interceptor.install(session);
+        session.send("Target.setAutoAttach", attach_to_new_targets());
+        session.send("Runtime.runIfWaitingForDebugger", json!({}));
     }
 
     pub fn id(&self) -> &str {
@@ -175,12 +175,12 @@ impl Page {
         self.state.lock().viewport
     }
 
-    pub async fn set_viewport(&self, viewport: Viewport) -> Result<(), Error> {
+    pub(super) async fn set_viewport(&self, viewport: Viewport) -> Result<(), Error> {
         let before = std::mem::replace(&mut self.state.lock().viewport, viewport);
         if viewport.mobile != before.mobile {
             let user_agent = if viewport.mobile { as_phone(&self.user_agent) } else { String::new() };
-            self.session.tell("Emulation.setUserAgentOverride", json!({"userAgent": user_agent}));
-            self.session.tell("Emulation.setTouchEmulationEnabled", json!({"enabled": viewport.mobile}));
+            self.session.send("Emulation.setUserAgentOverride", json!({"userAgent": user_agent}));
+            self.session.send("Emulation.setTouchEmulationEnabled", json!({"enabled": viewport.mobile}));
         }
         self.session.call("Emulation.setDeviceMetricsOverride", metrics(viewport)).await.map(drop)
     }
@@ -201,21 +201,15 @@ impl Page {
     /// Runs `source` at the start of each new document, and now in the open one. It takes the place
     /// of the last script of that name. What it throws now is among the console lines.
     pub async fn set_script(&self, name: &str, source: &str) -> Result<(), Error> {
-        self.remove_script(name);
         let identifier = self.add_init_script(source).await?;
-        self.state.lock().scripts.insert(name.into(), identifier);
+        if let Some(replaced) = self.state.lock().scripts.insert(name.into(), identifier) {
+            self.session.send("Page.removeScriptToEvaluateOnNewDocument", json!({"identifier": replaced}));
+        }
         let ran = self.session.call("Runtime.evaluate", json!({"expression": source})).await;
         if let Some(thrown) = self.recovering(ran).await?.get("exceptionDetails") {
             self.log(ConsoleLine::thrown(thrown));
         }
         Ok(())
-    }
-
-    /// Later documents go without it. What it did to the open one stays.
-    pub fn remove_script(&self, name: &str) {
-        if let Some(identifier) = self.state.lock().scripts.remove(name) {
-            self.session.tell("Page.removeScriptToEvaluateOnNewDocument", json!({"identifier": identifier}));
-        }
     }
 
     pub(super) async fn add_init_script(&self, source: &str) -> Result<Value, Error> {
@@ -252,7 +246,7 @@ impl Page {
         &self,
         waiting_for: &str,
         limit: Duration,
-        mut ready: impl FnMut(&State) -> Option<T>,
+        mut ready: impl FnMut(&PageState) -> Option<T>,
     ) -> Result<T, Error> {
         let wait = async {
             loop {
@@ -277,7 +271,7 @@ impl Page {
     }
 
     pub fn close(&self) {
-        self.session.other("").tell("Target.closeTarget", json!({"targetId": self.id}));
+        self.session.other("").send("Target.closeTarget", json!({"targetId": self.id}));
         self.mark_closed();
     }
 
@@ -289,7 +283,7 @@ impl Page {
             }
             std::mem::take(&mut state.sessions)
         };
-        sessions.iter().for_each(Session::end);
+        sessions.iter().for_each(CdpSession::end);
         self.emit("close", || Value::Null);
         self.changed.notify_waiters();
     }

@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::cdp::Fields;
+use super::cdp::JsonFields;
 use super::evaluate::World;
-use super::page::State;
+use super::page::PageState;
 use super::{Error, Page};
 use crate::session::text::{decode, excerpt};
 
@@ -20,7 +20,7 @@ const MAX_URL: usize = 4096;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Response {
+pub struct PageResponse {
     pub url: String,
     pub status: u16,
     pub status_text: String,
@@ -33,7 +33,7 @@ pub struct Response {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Request {
+struct PageRequest {
     url: String,
     method: String,
     resource_type: String,
@@ -44,8 +44,8 @@ struct Request {
 
 #[derive(Default)]
 pub(super) struct Traffic {
-    open: HashMap<String, Request>,
-    /// How many responses have come that a script may render something from.
+    open: HashMap<String, PageRequest>,
+    /// How many requests have finished that can change how the page renders.
     answered: u64,
     /// The id and last address of the latest request for a document that failed.
     pub failed_document: Option<(String, String)>,
@@ -57,19 +57,19 @@ impl Traffic {
     }
 }
 
-impl Request {
-    /// Whether a document that is already shown is rendered from it.
+impl PageRequest {
+    /// Whether its response can change how the current document renders.
     fn feeds_document(&self) -> bool {
         ["script", "stylesheet", "fetch", "xhr", "image", "font"].contains(&self.resource_type.as_str())
     }
 }
 
-impl State {
+impl PageState {
     /// Whether something that the page is rendered from is on its way. An older request is a long poll.
-    fn is_busy(&self, patience: Duration) -> bool {
-        let renders = |request: &Request| request.feeds_document() || request.resource_type == "document";
-        self.traffic.open.values().any(|request| renders(request) && request.started.elapsed() < patience)
-            || self.frames.any_parsing(patience)
+    fn is_busy(&self, timeout: Duration) -> bool {
+        let renders = |request: &PageRequest| request.feeds_document() || request.resource_type == "document";
+        self.traffic.open.values().any(|request| renders(request) && request.started.elapsed() < timeout)
+            || self.frames.any_parsing(timeout)
     }
 }
 
@@ -102,10 +102,10 @@ impl Page {
             return;
         }
         let is_main = params["type"] == "Document" && params["frameId"] == self.id();
-        if let (false, Ok(Err(refused))) = (is_main, Url::parse(url).map(|url| self.gate.check(&url))) {
+        if let (false, Ok(Err(refused))) = (is_main, Url::parse(url).map(|url| self.interceptor.check(&url))) {
             self.notify(format!("A request of the page was refused: {refused}."));
         }
-        let request = Request {
+        let request = PageRequest {
             url: excerpt(url, MAX_URL),
             method: params["request"].text("method").into(),
             resource_type: params.text("type").to_lowercase(),
@@ -128,7 +128,7 @@ impl Page {
             let given = &params["response"];
             let headers = given["headers"].as_object().into_iter().flatten();
             let headers = headers.map(|(name, value)| (name.to_lowercase(), value.as_str().unwrap_or_default().into()));
-            Response {
+            PageResponse {
                 url: request.url.clone(),
                 status: given.number("status") as u16,
                 status_text: given.text("statusText").into(),
@@ -144,31 +144,31 @@ impl Page {
         }
     }
 
-    /// Waits, for at most `patience`, for what the page is still fetching. A quiet page costs no time.
-    pub async fn settle(&self, patience: Duration) {
-        let idle = |state: &State| (!state.is_busy(patience)).then_some(state.traffic.answered);
+    /// Waits, for at most `timeout`, for what the page is still fetching. A quiet page costs no time.
+    pub async fn settle(&self, timeout: Duration) {
+        let idle = |state: &PageState| (!state.is_busy(timeout)).then_some(state.traffic.answered);
         let quiet = async {
             let mut rendered = None;
-            while let Ok(answered) = self.until("the network", patience, idle).await
+            while let Ok(answered) = self.until("the network", timeout, idle).await
                 && rendered.replace(answered) != Some(answered)
             {
                 // Rendering one response often leads to the next request.
-                let overtaken = |state: &State| (state.traffic.answered != answered).then_some(());
+                let overtaken = |state: &PageState| (state.traffic.answered != answered).then_some(());
                 tokio::select! {
-                    _ = self.ask(self.id(), World::Isolated, r#"["render"]"#) => {}
-                    _ = self.until("the network", patience, overtaken) => {}
+                    _ = self.run_injected(self.id(), World::Isolated, r#"["render"]"#) => {}
+                    _ = self.until("the network", timeout, overtaken) => {}
                 }
             }
         };
-        if self.state.lock().is_busy(patience) {
-            let _ = tokio::time::timeout(patience, quiet).await;
+        if self.state.lock().is_busy(timeout) {
+            let _ = tokio::time::timeout(timeout, quiet).await;
         }
         self.watch_frames_draw();
     }
 
     pub(super) async fn body(&self, id: &str) -> Result<String, Error> {
-        let whole = |state: &State| (!state.traffic.open.contains_key(id)).then(|| state.sessions.clone());
-        for session in self.until("the response's body", self.session.deadline(), whole).await? {
+        let whole = |state: &PageState| (!state.traffic.open.contains_key(id)).then(|| state.sessions.clone());
+        for session in self.until("the response's body", self.session.timeout(), whole).await? {
             let Ok(found) = session.call("Network.getResponseBody", json!({"requestId": id})).await else { continue };
             return Ok(match found["base64Encoded"] == true {
                 true => decode(&BASE64_STANDARD.decode(found.text("body")).unwrap_or_default(), None).into(),

@@ -11,14 +11,14 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::Error;
-use super::cdp::Connection;
+use super::cdp::CdpConnection;
 
 const MAX_MESSAGE: usize = 64 << 20;
 const BUFFER: usize = 64 << 10;
 
 /// Each message ends with a NUL byte.
 pub(super) async fn over_pipes(
-    connection: &Arc<Connection>,
+    connection: &Arc<CdpConnection>,
     mut outgoing: UnboundedReceiver<String>,
     mut commands: pipe::Sender,
     answers: pipe::Receiver,
@@ -42,7 +42,7 @@ pub(super) async fn over_pipes(
             match (skipping, whole) {
                 (false, true) => connection.receive(&message),
                 (false, false) if message.len() + 1 == MAX_MESSAGE => {
-                    connection.refuse(&message, "the answer is larger than the limit of 64 MiB");
+                    connection.fail_command(&message, "the answer is larger than the limit of 64 MiB");
                 }
                 _ => {}
             }
@@ -55,7 +55,7 @@ pub(super) async fn over_pipes(
 
 /// Connects, then carries the messages on a task of its own.
 pub(super) async fn over_websocket(
-    connection: Arc<Connection>,
+    connection: Arc<CdpConnection>,
     mut outgoing: UnboundedReceiver<String>,
     url: &SecretString,
 ) -> Result<(), Error> {

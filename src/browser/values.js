@@ -83,7 +83,7 @@ export function decode(json, held) {
 }
 
 /** Text as it reads: one space between words, and no invisible characters. @param {string} text */
-export function squeeze(text) {
+export function normalizeSpace(text) {
   return text
     .replace(/[\u200b\u00ad]/g, "")
     .replace(/\s+/g, " ")
@@ -95,7 +95,7 @@ export function squeeze(text) {
  * @param {string} text @param {Pattern} pattern @param {boolean} [exact]
  */
 export function matches(text, pattern, exact) {
-  if (typeof pattern === "object") return text.search(pattern) >= 0 || squeeze(text).search(pattern) >= 0;
-  const [have, want] = [squeeze(text), squeeze(String(pattern))];
+  if (typeof pattern === "object") return text.search(pattern) >= 0 || normalizeSpace(text).search(pattern) >= 0;
+  const [have, want] = [normalizeSpace(text), normalizeSpace(String(pattern))];
   return exact ? have === want : have.toLowerCase().includes(want.toLowerCase());
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::documents::{self, MAX_BYTES, Selection, SourceFile};
-use super::target::Answer;
+use super::target::PageLoad;
 use super::{Builtin, Context, ToolError, ToolOutcome};
 use crate::net::http::{Request, header};
 use crate::net::{self, Timeouts};
@@ -43,8 +43,8 @@ impl Builtin for FetchUrl {
         } else {
             ("".into(), documents::read(sandbox, document, selection).await.map(|text| (text, bytes.len())))
         };
-        let answer = Answer { status, html: &html, text_bytes: read.as_ref().map_or(bytes.len(), |(_, whole)| *whole) };
-        match (cx.judge_load(&self.url, Ok(answer)), read) {
+        let load = PageLoad { status, html: &html, text_bytes: read.as_ref().map_or(bytes.len(), |(_, whole)| *whole) };
+        match (cx.judge_load(&self.url, Ok(load)), read) {
             (Some(notice), Ok((text, _))) => Err(format!("{notice}\n\nWhat {url} answered:\n{text}").into()),
             (Some(notice), Err(_)) => Err(notice.into()),
             (None, Ok((text, _))) if text.is_empty() => Ok(format!("HTTP {status}, with no text.").into()),

@@ -6,7 +6,7 @@ use super::Context;
 use crate::store::TargetLoad;
 
 /// More text than this is a real page, even if it has a sign-in form somewhere.
-const MOST_WALL_TEXT: usize = 2000;
+const MAX_WALL_TEXT: usize = 2000;
 const CHALLENGE_MARKS: [&str; 8] = [
     "<title>just a moment",
     "<title>attention required",
@@ -19,7 +19,7 @@ const CHALLENGE_MARKS: [&str; 8] = [
 ];
 
 /// What answered a request for a page.
-pub struct Answer<'a> {
+pub struct PageLoad<'a> {
     pub status: u16,
     /// Empty for anything but HTML.
     pub html: &'a str,
@@ -27,9 +27,9 @@ pub struct Answer<'a> {
     pub text_bytes: usize,
 }
 
-impl Answer<'_> {
+impl PageLoad<'_> {
     fn judge(&self) -> TargetLoad {
-        let is_sparse = self.text_bytes <= MOST_WALL_TEXT;
+        let is_sparse = self.text_bytes <= MAX_WALL_TEXT;
         let html = if is_sparse || self.status >= 400 { self.html.to_ascii_lowercase() } else { String::new() };
         let has_password = ["type=\"password\"", "type='password'", "type=password"].iter().any(|m| html.contains(m));
         match self.status {
@@ -47,7 +47,7 @@ impl Answer<'_> {
 
 impl Context {
     /// Records how loading `requested` went, and returns what the model must be told if that was not the page.
-    pub(super) fn judge_load(&self, requested: &str, answer: Result<Answer, String>) -> Option<String> {
+    pub(super) fn judge_load(&self, requested: &str, answer: Result<PageLoad, String>) -> Option<String> {
         let load = answer.map_or_else(TargetLoad::Unreachable, |answer| answer.judge());
         if self.session.profile.target_url.as_deref().is_some_and(|target| is_same_page(target, requested)) {
             self.note_target(load.clone());

@@ -1,12 +1,12 @@
 // What a script does to one element. Pointer and key events are the browser's own: this only prepares for them.
 
-import { squeeze } from "../values.js";
+import { normalizeSpace } from "../values.js";
 import { ARIA_STATES, ariaOutline, nameOf } from "./aria.js";
-import { sketch } from "./describe.js";
+import { previewOf } from "./describe.js";
 import { closest, elementAt, isVisible, nextFrame, rectOf, textReader } from "./tree.js";
 
 /** The element is not ready; the caller tries again. */
-export class NotYet extends Error {}
+export class NotReady extends Error {}
 
 const PICKED_INPUTS = ["color", "date", "datetime-local", "month", "range", "time", "week"];
 const UNFILLABLE_INPUTS = ["button", "checkbox", "file", "image", "radio", "reset", "submit"];
@@ -20,9 +20,9 @@ function controlOf(element) {
 
 /** @param {Element} element @param {{ force?: boolean }} options */
 function mustBeUsable(element, { force }, enabled = true) {
-  if (!element.isConnected) throw new NotYet("the element was removed from the page");
-  if (!force && !isVisible(element)) throw new NotYet(`${sketch(element)} is not visible`);
-  if (!force && enabled && READ.disabled(element)) throw new NotYet(`${sketch(element)} is disabled`);
+  if (!element.isConnected) throw new NotReady("the element was removed from the page");
+  if (!force && !isVisible(element)) throw new NotReady(`${previewOf(element)} is not visible`);
+  if (!force && enabled && READ.disabled(element)) throw new NotReady(`${previewOf(element)} is disabled`);
 }
 
 /** @param {Element} element */
@@ -48,14 +48,14 @@ function whyMissed(element, { x, y }) {
   const target = element.closest("button, a, [role=button], [role=link]") ?? element;
   const hit = elementAt(x, y);
   if (!hit) return "the element is outside the viewport";
-  return closest(hit, (at) => at === target) ? "" : `${sketch(hit)} intercepts pointer events`;
+  return closest(hit, (at) => at === target) ? "" : `${previewOf(hit)} intercepts pointer events`;
 }
 
 /** @param {Element} element */
 function isChecked(element) {
   const control = controlOf(element);
   if (control.matches("input[type=checkbox], input[type=radio], [aria-checked]")) return ARIA_STATES.checked(control);
-  throw new Error(`${sketch(element)} is not a checkbox or radio button`);
+  throw new Error(`${previewOf(element)} is not a checkbox or radio button`);
 }
 
 /** @type {Record<string, (element: any, argument?: any) => unknown>} */
@@ -71,7 +71,7 @@ export const READ = {
   outline: (element) => ariaOutline(element).join("\n"),
   value: (element) => {
     if (controlOf(element).matches("input, textarea, select")) return controlOf(element).value;
-    throw new Error(`${sketch(element)} is not an input, textarea or select`);
+    throw new Error(`${previewOf(element)} is not an input, textarea or select`);
   },
   box: (element) => {
     const { x, y, width, height } = rectOf(element);
@@ -100,20 +100,21 @@ export const ACTIONS = {
       else element.scrollIntoViewIfNeeded(true);
       await nextFrame();
       const before = JSON.stringify(rectOf(element));
+      const moved = () => JSON.stringify(rectOf(element)) !== before;
       await nextFrame();
       mustBeUsable(element, options, enabled);
-      if (!options.force && JSON.stringify(rectOf(element)) !== before) throw new NotYet("the element is still moving");
+      if (!options.force && moved()) throw new NotReady("the element is still moving");
       const point = aimAt(element, options.position);
       miss = options.force && point.x >= 0 ? "" : whyMissed(element, point);
       if (!miss) return point;
     }
-    throw new NotYet(miss);
+    throw new NotReady(miss);
   },
 
   /** Moving the pointer may itself move the element, as when a menu closes. */
   confirmAim(element, point) {
     const miss = whyMissed(element, point);
-    if (miss) throw new NotYet(miss);
+    if (miss) throw new NotReady(miss);
   },
 
   /** Selects the field's content, and says whether the text remains to be typed over it. */
@@ -123,10 +124,10 @@ export const ACTIONS = {
     if (
       isInput ? UNFILLABLE_INPUTS.includes(control.type) : !control.matches("textarea") && !control.isContentEditable
     ) {
-      throw new Error(`${sketch(control)} is not a text field. Use click, check or selectOption.`);
+      throw new Error(`${previewOf(control)} is not a text field. Use click, check or selectOption.`);
     }
     mustBeUsable(control, options);
-    if (!READ.editable(control)) throw new NotYet(`${sketch(control)} is read-only`);
+    if (!READ.editable(control)) throw new NotReady(`${previewOf(control)} is read-only`);
     if (isInput && control.type === "number" && Number.isNaN(Number(text))) throw new Error("the field takes a number");
     ACTIONS.selectText(control);
     if (!isInput || !PICKED_INPUTS.includes(control.type)) return true;
@@ -139,18 +140,18 @@ export const ACTIONS = {
   select(element, /** @type {any[]} */ wanted, options) {
     const control = controlOf(element);
     if (!(control instanceof HTMLSelectElement))
-      throw new Error(`${sketch(control)} is not a <select>. Click it instead.`);
+      throw new Error(`${previewOf(control)} is not a <select>. Click it instead.`);
     mustBeUsable(control, options);
     const all = [...control.options];
     const chosen = wanted.map((want) => {
       const option = all.find(({ value, label, index }) =>
         typeof want === "object"
           ? (want.value ?? value) === value && (want.label ?? label) === label && (want.index ?? index) === index
-          : value === String(want) || squeeze(label) === want,
+          : value === String(want) || normalizeSpace(label) === want,
       );
       if (option) return option;
       const labels = all.slice(0, 30).map(({ label }) => label);
-      throw new NotYet(`no option is ${JSON.stringify(want)}; the options are ${JSON.stringify(labels)}`);
+      throw new NotReady(`no option is ${JSON.stringify(want)}; the options are ${JSON.stringify(labels)}`);
     });
     control.selectedIndex = -1;
     for (const option of control.multiple ? chosen : chosen.slice(0, 1)) option.selected = true;

@@ -1,18 +1,18 @@
 // What the analysis tools read from a document.
 
-import { matches, squeeze } from "../values.js";
+import { matches, normalizeSpace } from "../values.js";
 import { nameOf, roleOf } from "./aria.js";
 import { smallestWithText } from "./css.js";
 import { documentBox, selectorOf } from "./describe.js";
-import { UNREAD, clip, closest, deepQuery, isVisible, renderedChildren, shownText } from "./tree.js";
+import { NON_CONTENT, clip, closest, deepQuery, isVisible, renderedChildren, shownText } from "./tree.js";
 
 const CONTROLS = `a[href], button, input:not([type=hidden]), select, textarea, summary, [contenteditable], [onclick],
   [role=button], [role=link], [role=tab], [role=menuitem], [role=checkbox], [role=radio], [role=switch],
   [role=combobox], [role=textbox], [role=option]`;
 
 /** @param {Element} element */
-function summary(element, most = 160) {
-  const [role, text, name] = [roleOf(element), shownText(element, most), clip(nameOf(element), most)];
+function summary(element, maxLength = 160) {
+  const [role, text, name] = [roleOf(element), shownText(element, maxLength), clip(nameOf(element), maxLength)];
   return {
     selector: selectorOf(element),
     tag: element.localName,
@@ -42,7 +42,7 @@ export function search(query, limit) {
   ];
   let found = find(query);
   if (!found.length) {
-    const words = squeeze(query)
+    const words = normalizeSpace(query)
       .split(" ")
       .map((word) => `(?=.*${word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`);
     found = find(new RegExp(`^${words.join("")}`, "is"));
@@ -72,7 +72,7 @@ export function inspect(elements, styles, limit) {
   return { total: elements.length, matches: described };
 }
 
-const DROPPED = new Set([...UNREAD, "link", "meta", "base", "object", "embed", "source", "track"]);
+const DROPPED = new Set([...NON_CONTENT, "link", "meta", "base", "object", "embed", "source", "track"]);
 const VOID = new Set(["area", "br", "col", "hr", "img", "input", "wbr"]);
 const KEPT_ATTRIBUTE =
   /^(id|class|href|src|alt|title|role|name|type|placeholder|for|action|lang|colspan|rowspan|open|disabled|required|checked|selected|datetime|data-testid|aria-[a-z]+)$/;
@@ -116,12 +116,12 @@ export function cleanedHtml() {
   return `<!doctype html>\n<html lang="${escaped(root.lang ?? "")}">${head}${cleaned(document.body ?? root)}\n</html>\n`;
 }
 
-/** Enough to tell what answered. A page that is still blank gets a moment to render. @param {number} patience */
-export async function glance(patience) {
+/** What is needed to recognise a sign-in wall. Waits for a blank page to render. @param {number} timeout */
+export async function summarize(timeout) {
   const text = () => (document.body ? shownText(document.body, 4000) : "");
   const mayRender = () => document.scripts.length && !document.querySelector("img, canvas, video, iframe");
   let shown = text();
-  for (let waited = 0; waited < patience && !shown && mayRender(); waited += 50) {
+  for (let waited = 0; waited < timeout && !shown && mayRender(); waited += 50) {
     await new Promise((wake) => setTimeout(wake, 50));
     shown = text();
   }

@@ -1,7 +1,7 @@
 // Roles, accessible names and states, after WAI-ARIA and its mapping for HTML.
 
-import { squeeze } from "../values.js";
-import { UNREAD, closest, isInputButton, renderedChildren } from "./tree.js";
+import { normalizeSpace } from "../values.js";
+import { NON_CONTENT, closest, isInputButton, renderedChildren } from "./tree.js";
 
 /** @param {string} list Pairs written `key:value`. */
 const table = (list) => new Map(list.split(/\s+/).map((pair) => /** @type {[string, string]} */ (pair.split(":"))));
@@ -53,7 +53,7 @@ export function roleOf(element) {
 
 /** Hides its whole subtree from assistive technology. @param {Element} element */
 function hidesSubtree(element) {
-  if (UNREAD.has(element.localName) || element.getAttribute("aria-hidden") === "true") return true;
+  if (NON_CONTENT.has(element.localName) || element.getAttribute("aria-hidden") === "true") return true;
   return getComputedStyle(element).display === "none";
 }
 
@@ -101,10 +101,10 @@ function nativeName(element) {
 /** @param {Element} element */
 export function nameOf(element) {
   return (
-    squeeze(labelsOf(element).join(" ")) ||
-    squeeze(nativeName(element)) ||
-    (NAMED_BY_CONTENT.has(roleOf(element)) && squeeze(contentOf(element))) ||
-    squeeze(element.getAttribute("title") || element.getAttribute("placeholder") || "")
+    normalizeSpace(labelsOf(element).join(" ")) ||
+    normalizeSpace(nativeName(element)) ||
+    (NAMED_BY_CONTENT.has(roleOf(element)) && normalizeSpace(contentOf(element))) ||
+    normalizeSpace(element.getAttribute("title") || element.getAttribute("placeholder") || "")
   );
 }
 
@@ -120,7 +120,7 @@ export const ARIA_STATES = {
 
 /** An outline of roles, names and text, one to a line. @param {Node} node @returns {string[]} */
 export function ariaOutline(node) {
-  const text = node.nodeType === 3 ? squeeze(node.nodeValue ?? "") : "";
+  const text = node.nodeType === 3 ? normalizeSpace(node.nodeValue ?? "") : "";
   if (!(node instanceof Element) || hidesSubtree(node)) return text ? [`- text: ${text}`] : [];
   const role = roleOf(node);
   const children = renderedChildren(node).flatMap(ariaOutline);
@@ -135,7 +135,7 @@ export function ariaOutline(node) {
     node.matches("textarea, input:not([type=password], [type=checkbox], [type=radio], [type=file])") &&
     role !== "button"
   ) {
-    const value = squeeze(/** @type {HTMLInputElement} */ (node).value);
+    const value = normalizeSpace(/** @type {HTMLInputElement} */ (node).value);
     return [value ? `${line}: ${value}` : line];
   }
   if (role === "link" && node.hasAttribute("href")) children.unshift(`- /url: ${node.getAttribute("href")}`);

@@ -1,7 +1,7 @@
 // CSS whose combinators cross open shadow roots, with pseudo-classes for text and visibility.
 
 import { matches } from "../values.js";
-import { UNREAD, deepQuery, isVisible, parentOf, textReader } from "./tree.js";
+import { NON_CONTENT, deepQuery, isVisible, parentOf, textReader } from "./tree.js";
 
 /** @typedef {import("./tree.js").Scope} Scope */
 /** @typedef {(element: Element) => boolean} Test */
@@ -53,7 +53,7 @@ export function literal(source) {
 export function smallestWithText(pattern, exact) {
   const read = textReader();
   /** @type {Test} */
-  const has = (element) => !UNREAD.has(element.localName) && matches(read(element), pattern, exact);
+  const has = (element) => !NON_CONTENT.has(element.localName) && matches(read(element), pattern, exact);
   return (element) =>
     has(element) &&
     !element.closest("head") &&

@@ -43,7 +43,7 @@ export function selectorOf(element) {
 }
 
 /** Such as `<button id="buy">Buy now</button>`. @param {Element} element */
-export function sketch(element) {
+export function previewOf(element) {
   const shown = ["id", "class", "role", "type"].filter((name) => element.getAttribute(name));
   const attributes = shown.map((name) => ` ${name}="${clip(element.getAttribute(name) ?? "", 40)}"`).join("");
   return `<${element.localName}${attributes}>${shownText(element, 50)}</${element.localName}>`;

@@ -1,16 +1,16 @@
 // The one entry point in a document. It takes and gives encoded values.
 
 import { decode, encode } from "../values.js";
-import { ACTIONS, NotYet, READ } from "./actions.js";
-import { cleanedHtml, glance, inspect, search } from "./analysis.js";
-import { documentBox, selectorOf, sketch } from "./describe.js";
+import { ACTIONS, NotReady, READ } from "./actions.js";
+import { cleanedHtml, summarize, inspect, search } from "./analysis.js";
+import { documentBox, selectorOf, previewOf } from "./describe.js";
 import { locate } from "./locate.js";
-import { drawBoxes, sweep } from "./overlay.js";
+import { drawBoxes, scrollThrough } from "./overlay.js";
 import { elementAt, isVisible, nextFrame } from "./tree.js";
 
 /** @typedef {import("./locate.js").Step} Step */
 
-const MOST_CHARACTERS = 8 * 1024 * 1024;
+const MAX_CHARACTERS = 8 * 1024 * 1024;
 
 /** What scripts have handles to. An id from another document finds nothing here. @type {Map<string, unknown>} */
 const held = new Map();
@@ -32,9 +32,9 @@ function heldValue(id) {
 /** @param {Step[]} steps */
 function one(steps) {
   const found = locate(steps);
-  if (!found.length) throw new NotYet("no element matches");
+  if (!found.length) throw new NotReady("no element matches");
   if (found.length === 1) return found[0];
-  const listed = found.slice(0, 5).map((element) => `\n  ${selectorOf(element)}  ${sketch(element)}`);
+  const listed = found.slice(0, 5).map((element) => `\n  ${selectorOf(element)}  ${previewOf(element)}`);
   throw new Error(
     `strict mode violation: ${found.length} elements match. Narrow it, or use first().${listed.join("")}`,
   );
@@ -61,7 +61,7 @@ const OPERATIONS = {
   },
   async holdIfTruthy(source, argument) {
     const value = await invoke(source, [argument]);
-    if (!value) throw new NotYet(`it gives ${value}`);
+    if (!value) throw new NotReady(`it gives ${value}`);
     return hold(value);
   },
   /** Something in the top document may cover the frame that an action aims into. */
@@ -69,7 +69,7 @@ const OPERATIONS = {
     await nextFrame();
     const hit = elementAt(x, y);
     if (hit?.matches("iframe, frame")) return;
-    throw new NotYet(hit ? `${sketch(hit)} intercepts pointer events` : "the element is outside the viewport");
+    throw new NotReady(hit ? `${previewOf(hit)} intercepts pointer events` : "the element is outside the viewport");
   },
   render: () => nextFrame().then(nextFrame),
   title: () => document.title,
@@ -79,9 +79,9 @@ const OPERATIONS = {
   scroll: () => [scrollX, scrollY],
   search,
   cleanedHtml,
-  glance,
+  summarize,
   drawBoxes,
-  sweep,
+  scrollThrough,
 };
 
 export const entry = {
@@ -90,10 +90,10 @@ export const entry = {
     try {
       const [name, ...args] = decode(request, heldValue);
       const answer = encode({ value: await OPERATIONS[name](...args) });
-      if (answer.length <= MOST_CHARACTERS) return answer;
+      if (answer.length <= MAX_CHARACTERS) return answer;
       return encode({ error: "the result is larger than the limit of 8 MiB. Return less." });
     } catch (error) {
-      if (error instanceof NotYet) return encode({ wait: error.message });
+      if (error instanceof NotReady) return encode({ wait: error.message });
       return encode({
         error: String(error)
           .replace(/^Error: /, "")

@@ -39,7 +39,7 @@ export function drawBoxes(boxes) {
 }
 
 /** Scrolls through a stretch of the page and back, so that what loads lazily does. @param {number} from @param {number} to */
-export async function sweep(from, to) {
+export async function scrollThrough(from, to) {
   const [left, top] = [scrollX, scrollY];
   if (document.documentElement.scrollHeight <= innerHeight) return;
   for (let y = from; y < Math.min(to, document.documentElement.scrollHeight); y += innerHeight) {

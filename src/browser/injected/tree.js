@@ -1,10 +1,10 @@
 // The document as a person sees it: open shadow roots are part of it.
 
-import { squeeze } from "../values.js";
+import { normalizeSpace } from "../values.js";
 
 /** @typedef {Document | Element | ShadowRoot} Scope */
 
-export const UNREAD = new Set(["script", "style", "noscript", "template", "head"]);
+export const NON_CONTENT = new Set(["script", "style", "noscript", "template", "head"]);
 
 /** @param {Scope} scope @param {string} css @returns {Element[]} */
 export function deepQuery(scope, css) {
@@ -44,7 +44,7 @@ export function textReader() {
   /** @type {(node: Node) => string} */
   const read = (node) => {
     if (node.nodeType === 3) return node.nodeValue ?? "";
-    if (!(node instanceof Element) || UNREAD.has(node.localName)) return "";
+    if (!(node instanceof Element) || NON_CONTENT.has(node.localName)) return "";
     if (isInputButton(node)) return node.value;
     const text = known.get(node) ?? [...node.childNodes, ...(node.shadowRoot?.childNodes ?? [])].map(read).join("");
     known.set(node, text);
@@ -53,14 +53,14 @@ export function textReader() {
   return read;
 }
 
-/** The text that is shown, with a space between blocks. @param {Element} element @param {number} most */
-export function shownText(element, most) {
+/** The text that is shown, with a space between blocks. @param {Element} element @param {number} maxLength */
+export function shownText(element, maxLength) {
   let text = "";
   /** @type {(node: Node) => void} */
   const read = (node) => {
-    if (text.length > most * 2) return;
+    if (text.length > maxLength * 2) return;
     if (node.nodeType === 3) text += (node.nodeValue ?? "").replace(/\s+/g, " ");
-    if (!(node instanceof Element) || (node !== element && UNREAD.has(node.localName))) return;
+    if (!(node instanceof Element) || (node !== element && NON_CONTENT.has(node.localName))) return;
     const { display } = getComputedStyle(node);
     if (display === "none" && node !== element) return;
     const gap = () => (text += (display === "inline" && node.localName !== "br") || text.endsWith(" ") ? "" : " ");
@@ -69,12 +69,12 @@ export function shownText(element, most) {
     gap();
   };
   read(element);
-  return clip(squeeze(text), most);
+  return clip(normalizeSpace(text), maxLength);
 }
 
-/** @param {string} text @param {number} most */
-export function clip(text, most) {
-  return text.length > most ? `${text.slice(0, most).replace(/[\ud800-\udbff]$/, "")}…` : text;
+/** @param {string} text @param {number} maxLength */
+export function clip(text, maxLength) {
+  return text.length > maxLength ? `${text.slice(0, maxLength).replace(/[\ud800-\udbff]$/, "")}…` : text;
 }
 
 /** An element with `display: contents` has no box, so its contents stand in. @param {Element} element */

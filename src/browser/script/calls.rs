@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::ApplyVariant;
+use super::VariantHook;
 use crate::browser::evaluate::World;
-use crate::browser::{Area, Capture, Context, Error, Format, Page, Progress, Rect, Viewport};
+use crate::browser::{Area, BrowserContext, Capture, Error, LoadState, Page, Rect, TileFormat, Viewport};
 
 const MAX_PICTURES: usize = 10;
 
 #[derive(Deserialize)]
-struct Call {
+struct BrowserCall {
     #[serde(default)]
     page: String,
     #[serde(default)]
@@ -31,12 +31,12 @@ enum Action {
     Ask { world: World, request: String },
     ContentFrame { world: World, request: String },
     FrameOffset,
-    Goto { url: String, until: Progress, timeout: f64 },
-    Travel { step: i64, until: Progress, timeout: f64 },
-    WaitForLoad { until: Progress, timeout: f64 },
+    Goto { url: String, until: LoadState, timeout: f64 },
+    Traverse { step: i64, until: LoadState, timeout: f64 },
+    WaitForLoad { until: LoadState, timeout: f64 },
     SetContent { html: String },
     Mouse { event: Value },
-    Key { event: Key },
+    Key { event: KeyEvent },
     InsertText { text: String },
     AfterInput,
     SetViewport { width: u32, height: u32 },
@@ -53,7 +53,7 @@ enum Action {
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Key {
+struct KeyEvent {
     r#type: String,
     key: String,
     code: String,
@@ -62,7 +62,7 @@ struct Key {
     modifiers: u8,
 }
 
-impl Key {
+impl KeyEvent {
     /// Control+V or Shift+Insert. The clipboard is the whole browser's, so it may hold another session's text.
     fn pastes(&self) -> bool {
         matches!((self.windows_virtual_key_code, self.modifiers), (b'V', 2 | 10) | (45, 8))
@@ -93,8 +93,8 @@ impl Media {
 }
 
 pub(super) struct Calls<'a, 'v> {
-    pub context: &'a Context,
-    pub apply_variant: Option<ApplyVariant<'v>>,
+    pub context: &'a BrowserContext,
+    pub apply_variant: Option<VariantHook<'v>>,
     pub captures: Mutex<Vec<Capture>>,
 }
 
@@ -113,16 +113,18 @@ impl Calls<'_, '_> {
         answer.to_string()
     }
 
-    async fn perform(&self, Call { page, frame, action }: Call) -> Result<Value, Error> {
+    async fn perform(&self, BrowserCall { page, frame, action }: BrowserCall) -> Result<Value, Error> {
         let found = self.context.shared.page(&page);
         let page = || found.as_ref().ok_or(Error::Gone);
-        let limit = |millis: f64| Duration::from_millis(millis as u64).min(self.context.limits.script);
+        let limit = |millis: f64| Duration::from_millis(millis as u64).min(self.context.timeouts.script);
         Ok(match action {
-            Action::Ask { world, request } => page()?.ask(&frame, world, &request).await?.into(),
+            Action::Ask { world, request } => page()?.run_injected(&frame, world, &request).await?.into(),
             Action::ContentFrame { world, request } => page()?.content_frame(&frame, world, &request).await?.into(),
             Action::FrameOffset => json!(page()?.frame_rect(&frame).await?),
             Action::Goto { url, until, timeout } => json!(page()?.goto(&frame, &url, until, limit(timeout)).await?),
-            Action::Travel { step, until, timeout } => json!(page()?.travel(step, until, limit(timeout)).await?),
+            Action::Traverse { step, until, timeout } => {
+                json!(page()?.traverse(step, until, limit(timeout)).await?)
+            }
             Action::WaitForLoad { until, timeout } => page()?.wait_for(&frame, until, limit(timeout)).await?.into(),
             Action::SetContent { html } => {
                 command(page()?, "Page.setDocumentContent", json!({"frameId": frame, "html": html})).await?
@@ -171,7 +173,7 @@ impl Calls<'_, '_> {
             None if full_page => page.load_lazy_content(0.0).await.map(|()| Area::PageFrom(0.0))?,
             None => Area::Viewport,
         };
-        let mut capture = page.screenshot(area, Format::Jpeg).await?;
+        let mut capture = page.screenshot(area, TileFormat::Jpeg).await?;
         capture.pictures.truncate(room()?);
         self.captures.lock().push(capture);
         Ok("[The screenshot is attached to this result.]".into())

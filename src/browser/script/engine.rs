@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 
-use rquickjs::{Context, Ctx, Function, Object, Runtime};
+use rquickjs::{Context as JsContext, Ctx, Function, Object, Runtime};
 use serde::Deserialize;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
@@ -38,12 +38,12 @@ const MAX_OPEN_CALLS: usize = 64;
 /// Where the rejection tracker finds the function to call.
 const REJECTED: &str = "__rejected";
 
-enum Incoming {
+enum ToScript {
     Answer(u32, String),
     Event(Arc<str>),
 }
 
-pub(super) enum Outgoing {
+pub(super) enum FromScript {
     Call(u32, String),
     Ended(Result<Option<String>, String>),
 }
@@ -56,19 +56,19 @@ struct Signals {
 
 /// Dropping it interrupts the script.
 pub(super) struct Engine {
-    incoming: mpsc::Sender<Incoming>,
-    outgoing: Receiver<Outgoing>,
+    incoming: mpsc::Sender<ToScript>,
+    outgoing: Receiver<FromScript>,
     signals: Arc<Signals>,
     open_calls: usize,
 }
 
-struct Script<Ask> {
+struct ScriptThread<Ask> {
     page: String,
     code: String,
     may_apply_variant: bool,
     ask: Ask,
-    incoming: mpsc::Receiver<Incoming>,
-    outgoing: Sender<Outgoing>,
+    incoming: mpsc::Receiver<ToScript>,
+    outgoing: Sender<FromScript>,
     signals: Arc<Signals>,
 }
 
@@ -82,29 +82,29 @@ impl Engine {
         let ((to_script, incoming), (outgoing, from_script)) = (mpsc::channel(), channel(MAX_OPEN_CALLS));
         let signals = Arc::<Signals>::default();
         let (page, code, ended) = (page.into(), code.into(), outgoing.clone());
-        let script = Script { page, code, may_apply_variant, ask, incoming, outgoing, signals: signals.clone() };
+        let script = ScriptThread { page, code, may_apply_variant, ask, incoming, outgoing, signals: signals.clone() };
         let thread = std::thread::Builder::new().name("script".into()).stack_size(4 * SCRIPT_STACK);
         thread
-            .spawn(move || ended.blocking_send(Outgoing::Ended(script.run())).is_ok())
+            .spawn(move || ended.blocking_send(FromScript::Ended(script.run())).is_ok())
             .map_err(|error| error.to_string())?;
         Ok(Self { incoming: to_script, outgoing: from_script, signals, open_calls: 0 })
     }
 
-    pub async fn next(&mut self) -> Outgoing {
+    pub async fn next(&mut self) -> FromScript {
         let next = self.outgoing.recv().await.filter(|_| self.open_calls < MAX_OPEN_CALLS);
         self.open_calls += 1;
-        next.unwrap_or_else(|| Outgoing::Ended(Err("The script's runtime failed.".into())))
+        next.unwrap_or_else(|| FromScript::Ended(Err("The script's runtime failed.".into())))
     }
 
     pub fn deliver(&mut self, id: u32, answer: String) {
         self.open_calls -= 1;
-        let _ = self.incoming.send(Incoming::Answer(id, answer));
+        let _ = self.incoming.send(ToScript::Answer(id, answer));
     }
 
     pub fn dispatch(&self, event: Arc<str>) {
         if self.signals.backlog.load(Ordering::Relaxed) < MAX_BACKLOG {
             self.signals.backlog.fetch_add(1, Ordering::Relaxed);
-            let _ = self.incoming.send(Incoming::Event(event));
+            let _ = self.incoming.send(ToScript::Event(event));
         }
     }
 }
@@ -116,12 +116,12 @@ impl Drop for Engine {
 }
 
 #[derive(Deserialize)]
-struct Ending {
+struct ScriptResult {
     value: Option<String>,
     error: Option<String>,
 }
 
-impl<Ask: Fn(&str) -> String + 'static> Script<Ask> {
+impl<Ask: Fn(&str) -> String + 'static> ScriptThread<Ask> {
     fn run(self) -> Result<Option<String>, String> {
         let runtime = Runtime::new().map_err(|error| error.to_string())?;
         runtime.set_memory_limit(MEMORY);
@@ -134,7 +134,7 @@ impl<Ask: Fn(&str) -> String + 'static> Script<Ask> {
                 ctx.catch();
             }
         })));
-        let context = Context::full(&runtime).map_err(|error| error.to_string())?;
+        let context = JsContext::full(&runtime).map_err(|error| error.to_string())?;
         let ending = context.with(|ctx| {
             self.event_loop(&ctx).map_err(|error| {
                 let thrown = ctx.catch();
@@ -145,14 +145,14 @@ impl<Ask: Fn(&str) -> String + 'static> Script<Ask> {
                 format!("The script failed: {why}")
             })
         })?;
-        let Ending { value, error } = serde_json::from_str(&ending).map_err(|error| error.to_string())?;
+        let ScriptResult { value, error } = serde_json::from_str(&ending).map_err(|error| error.to_string())?;
         error.map_or(Ok(value), Err)
     }
 
     fn event_loop<'js>(self, ctx: &Ctx<'js>) -> rquickjs::Result<String> {
         let Self { page, code, may_apply_variant, ask, incoming, outgoing, signals } = self;
         let host = Object::new(ctx.clone())?;
-        let send = move |id: u32, call: String| outgoing.blocking_send(Outgoing::Call(id, call)).is_ok();
+        let send = move |id: u32, call: String| outgoing.blocking_send(FromScript::Call(id, call)).is_ok();
         host.set("send", Function::new(ctx.clone(), send)?)?;
         host.set("ask", Function::new(ctx.clone(), move |question: String| ask(&question))?)?;
         let driver: Object = ctx.eval::<Function, _>(API.as_str())?.call((host, page, may_apply_variant))?;
@@ -168,8 +168,8 @@ impl<Ask: Fn(&str) -> String + 'static> Script<Ask> {
             }
             let wait = Duration::from_millis(method("timeToNextTimer")?.call::<_, f64>(())? as u64);
             match incoming.recv_timeout(wait) {
-                Ok(Incoming::Answer(id, answer)) => method("deliver")?.call((id, answer))?,
-                Ok(Incoming::Event(event)) => {
+                Ok(ToScript::Answer(id, answer)) => method("deliver")?.call((id, answer))?,
+                Ok(ToScript::Event(event)) => {
                     signals.backlog.fetch_sub(1, Ordering::Relaxed);
                     method("dispatch")?.call((&*event,))?
                 }

@@ -2,7 +2,7 @@
 
 mod calls;
 mod engine;
-mod questions;
+mod sync_calls;
 
 use std::sync::Arc;
 
@@ -13,15 +13,15 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::calls::Calls;
-use self::engine::{Engine, Outgoing};
-use super::context::Shared;
-use super::{Capture, Context, Page};
+use self::engine::{Engine, FromScript};
+use super::context::ContextState;
+use super::{BrowserContext, Capture, Page};
 
 /// Answers `page.applyVariant(...)`, given its arguments.
-pub type ApplyVariant<'a> = &'a (dyn Fn(Vec<Value>) -> BoxFuture<'a, Result<Value, String>> + Sync);
+pub type VariantHook<'a> = &'a (dyn Fn(Vec<Value>) -> BoxFuture<'a, Result<Value, String>> + Sync);
 
 #[derive(Debug)]
-pub struct Outcome {
+pub struct ScriptOutcome {
     /// What the script returned, as text or JSON, or why it failed.
     pub result: Result<Option<String>, String>,
     /// What it wrote to its own console.
@@ -30,10 +30,15 @@ pub struct Outcome {
 }
 
 /// Runs `code`, the body of an async function. Dropping the future stops the script.
-pub async fn run(context: &Context, page: &Page, code: &str, apply_variant: Option<ApplyVariant<'_>>) -> Outcome {
+pub async fn run(
+    context: &BrowserContext,
+    page: &Page,
+    code: &str,
+    apply_variant: Option<VariantHook<'_>>,
+) -> ScriptOutcome {
     let calls = Calls { context, apply_variant, captures: Mutex::default() };
     let printed = Arc::new(Mutex::new(String::new()));
-    let limit = context.limits.script;
+    let limit = context.timeouts.script;
     let result = match tokio::time::timeout(limit, drive(&calls, page, code, printed.clone())).await {
         Ok(result) => result,
         Err(_) => {
@@ -42,7 +47,7 @@ pub async fn run(context: &Context, page: &Page, code: &str, apply_variant: Opti
         }
     };
     let printed = std::mem::take(&mut *printed.lock());
-    Outcome { result, printed, captures: calls.captures.into_inner() }
+    ScriptOutcome { result, printed, captures: calls.captures.into_inner() }
 }
 
 async fn drive(
@@ -54,7 +59,7 @@ async fn drive(
     let shared = calls.context.shared.clone();
     let _dialogs = ReleaseDialogs(shared.clone());
     let mut events = shared.events.subscribe();
-    let ask = move |question: &str| questions::answer(&shared, &printed, question);
+    let ask = move |call: &str| sync_calls::answer(&shared, &printed, call);
     let mut engine = Engine::start(page.id(), code, calls.apply_variant.is_some(), ask)?;
     let mut running = FuturesUnordered::new();
     loop {
@@ -68,14 +73,14 @@ async fn drive(
                 engine.deliver(id, answer);
             }
             outgoing = engine.next() => match outgoing {
-                Outgoing::Call(id, call) => running.push(async move { (id, calls.answer(&call).await) }),
-                Outgoing::Ended(result) => return result,
+                FromScript::Call(id, call) => running.push(async move { (id, calls.answer(&call).await) }),
+                FromScript::Ended(result) => return result,
             },
         }
     }
 }
 
-struct ReleaseDialogs(Arc<Shared>);
+struct ReleaseDialogs(Arc<ContextState>);
 
 impl Drop for ReleaseDialogs {
     fn drop(&mut self) {

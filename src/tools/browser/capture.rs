@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::open::OpenPage;
-use crate::browser::{Area, Capture, Format, Picture, Rect, Viewport};
+use crate::browser::{Area, Capture, Rect, Tile, TileFormat, Viewport};
 use crate::session::Image;
 use crate::session::policy::{Class, Need};
 use crate::session::text::excerpt;
 use crate::tools::{Builtin, Context, Effect, Facility, Output, ToolError, ToolOutcome, Touches};
 
-const MOST_HIGHLIGHTS: usize = 30;
-const MOST_BOXES_EACH: usize = 10;
+const MAX_HIGHLIGHTS: usize = 30;
+const MAX_BOXES_EACH: usize = 10;
 /// Highlights far apart get a picture each, up to this many.
-const MOST_STRETCHES: usize = 5;
-const TALLEST_STRETCH: f64 = 2000.0;
+const MAX_CLIPS: usize = 5;
+const MAX_CLIP_HEIGHT: f64 = 2000.0;
 /// What is shown above and below highlights, their labels included.
 const MARGIN: f64 = 120.0;
 
@@ -57,7 +57,7 @@ struct Highlight {
 
 /// A labelled box, from the top left of the page.
 #[derive(Serialize)]
-pub struct Mark {
+pub struct Callout {
     label: String,
     selector: String,
     #[serde(flatten)]
@@ -74,21 +74,21 @@ impl Builtin for CapturePreview {
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
-        if self.highlight.as_ref().is_some_and(|highlights| highlights.len() > MOST_HIGHLIGHTS) {
-            return Err(format!("highlight takes at most {MOST_HIGHLIGHTS} selectors.").into());
+        if self.highlight.as_ref().is_some_and(|highlights| highlights.len() > MAX_HIGHLIGHTS) {
+            return Err(format!("highlight takes at most {MAX_HIGHLIGHTS} selectors.").into());
         }
         let url = self.url.as_deref().filter(|url| !url.trim().is_empty());
         let viewport = self.viewport.as_ref().map(|size| match size {
             Size::Written(text) => text.parse(),
             Size::Sides { width, height } => Viewport::sized(*width, *height),
         });
-        let (open_url, open_size) = cx.page_at_hand().await.unzip();
+        let (open_url, open_size) = cx.current_page().await.unzip();
         let other_size = viewport.transpose()?.filter(|&size| size != open_size.unwrap_or(Viewport::DESKTOP));
         let address = url.or(open_url.as_deref()).or(cx.session.profile.target_url.as_deref());
         let capture = async |open: &OpenPage| self.capture(open).await;
         match other_size.zip(address) {
             Some((size, address)) => {
-                let (open, _scratch) = cx.open_aside(address, size).await?;
+                let (open, _scratch) = cx.open_scratch_page(address, size).await?;
                 open.look(capture).await
             }
             None => cx.open_page(url).await?.look(capture).await,
@@ -109,13 +109,13 @@ impl CapturePreview {
             None if marks.is_empty() => vec![Area::Viewport],
             None => areas_around(&marks, page.extent().await?),
         };
-        let draw = async |marks: &[Mark]| page.operate::<Value>(page.id(), json!(["drawBoxes", marks])).await;
+        let draw = async |marks: &[Callout]| page.operate::<Value>(page.id(), json!(["drawBoxes", marks])).await;
         if !marks.is_empty() {
             draw(&marks).await?;
         }
         let mut captures = Vec::new();
         for area in areas {
-            captures.push(page.screenshot(area, Format::Jpeg).await);
+            captures.push(page.screenshot(area, TileFormat::Jpeg).await);
         }
         if !marks.is_empty() {
             draw(&[]).await?;
@@ -137,7 +137,7 @@ impl CapturePreview {
 }
 
 /// The boxes to draw, and a line for each selector that has none or too many.
-async fn find_marks(open: &OpenPage<'_>, highlights: &[Highlight]) -> Result<(Vec<Mark>, Vec<String>), ToolError> {
+async fn find_marks(open: &OpenPage<'_>, highlights: &[Highlight]) -> Result<(Vec<Callout>, Vec<String>), ToolError> {
     let (mut marks, mut lines) = (Vec::new(), Vec::new());
     for Highlight { selector, label, frame } in highlights {
         let frame = open.frame(*frame)?;
@@ -145,22 +145,22 @@ async fn find_marks(open: &OpenPage<'_>, highlights: &[Highlight]) -> Result<(Ve
         let (right, down) = open.origin_of(&frame).await?;
         match rects.len() {
             0 => lines.push(format!("{} matches nothing visible, so it has no box.", json!(selector))),
-            1..=MOST_BOXES_EACH => {}
+            1..=MAX_BOXES_EACH => {}
             count => lines.push(format!(
-                "Only the first {MOST_BOXES_EACH} of the {count} matches of {} are boxed.",
+                "Only the first {MAX_BOXES_EACH} of the {count} matches of {} are boxed.",
                 json!(selector)
             )),
         }
         let label = excerpt(label.as_deref().unwrap_or(selector), 80);
         let mark =
-            |rect: Rect| Mark { label: label.clone(), selector: selector.clone(), rect: rect.moved(right, down) };
-        marks.extend(rects.into_iter().take(MOST_BOXES_EACH).map(mark));
+            |rect: Rect| Callout { label: label.clone(), selector: selector.clone(), rect: rect.moved(right, down) };
+        marks.extend(rects.into_iter().take(MAX_BOXES_EACH).map(mark));
     }
     Ok((marks, lines))
 }
 
 /// The viewport if it shows every mark; otherwise the stretches of the page that do.
-fn areas_around(marks: &[Mark], (visible, whole): (Rect, Rect)) -> Vec<Area> {
+fn areas_around(marks: &[Callout], (visible, whole): (Rect, Rect)) -> Vec<Area> {
     if marks.iter().all(|mark| mark.rect.y >= visible.y && mark.rect.bottom() <= visible.bottom()) {
         return vec![Area::Viewport];
     }
@@ -170,19 +170,23 @@ fn areas_around(marks: &[Mark], (visible, whole): (Rect, Rect)) -> Vec<Area> {
     for rect in rects.into_iter().filter(|rect| rect.within(whole).is_some()) {
         let bottom = rect.bottom() + MARGIN;
         match stretches.last_mut() {
-            Some(last) if bottom - last.y <= TALLEST_STRETCH => last.height = last.height.max(bottom - last.y),
+            Some(last) if bottom - last.y <= MAX_CLIP_HEIGHT => last.height = last.height.max(bottom - last.y),
             _ => {
                 let y = (rect.y - MARGIN).max(0.0);
-                stretches.push(Rect { y, height: (bottom - y).max(visible.height).min(TALLEST_STRETCH), ..whole });
+                stretches.push(Rect { y, height: (bottom - y).max(visible.height).min(MAX_CLIP_HEIGHT), ..whole });
             }
         }
     }
-    let clips: Vec<_> = stretches.into_iter().take(MOST_STRETCHES).map(Area::Clip).collect();
+    let clips: Vec<_> = stretches.into_iter().take(MAX_CLIPS).map(Area::Clip).collect();
     if clips.is_empty() { vec![Area::Viewport] } else { clips }
 }
 
 /// Keeps each picture as evidence. Returns what to tell the model, and what to show it.
-pub async fn keep_capture(cx: &Context, capture: Capture, marks: &[Mark]) -> Result<(String, Vec<Image>), ToolError> {
+pub async fn keep_capture(
+    cx: &Context,
+    capture: Capture,
+    marks: &[Callout],
+) -> Result<(String, Vec<Image>), ToolError> {
     let mut url = excerpt(&capture.url, 2000);
     cx.session.profile.site_auth.iter().for_each(|site| site.redact(&mut url));
     let (mut lines, mut images) = (Vec::new(), Vec::new());
@@ -215,7 +219,7 @@ pub async fn keep_capture(cx: &Context, capture: Capture, marks: &[Mark]) -> Res
 }
 
 /// A mark in the picture's own pixels, if the picture shows any of it.
-fn box_in(picture: &Picture, mark: &Mark) -> Option<Value> {
+fn box_in(picture: &Tile, mark: &Callout) -> Option<Value> {
     let Rect { x, y, width, height } = mark.rect.within(picture.area)?.moved(-picture.area.x, -picture.area.y);
     let [x, y, width, height] = [x, y, width, height].map(|length| (length * picture.scale).round() as u32);
     Some(json!({"label": mark.label, "selector": mark.selector, "x": x, "y": y, "width": width, "height": height}))
@@ -235,7 +239,7 @@ impl Builtin for Screenshot {
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let shoot = async |open: &OpenPage| {
             let (text, images) =
-                keep_capture(&cx, open.page.screenshot(Area::Viewport, Format::Jpeg).await?, &[]).await?;
+                keep_capture(&cx, open.page.screenshot(Area::Viewport, TileFormat::Jpeg).await?, &[]).await?;
             Ok(Output::Content { text, images })
         };
         cx.open_page(None).await?.look(shoot).await

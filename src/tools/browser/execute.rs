@@ -13,7 +13,7 @@ use crate::tools::editing::{ApplyVariant, apply_from_script};
 use crate::tools::{Builtin, Context, Effect, Facility, Output, ToolError, ToolOutcome, Touches};
 
 /// Of the page's own console, the newest lines are shown.
-const MOST_CONSOLE_LINES: usize = 15;
+const MAX_CONSOLE_LINES: usize = 15;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct BrowserExecute {
@@ -37,12 +37,12 @@ impl Builtin for BrowserExecute {
         let started_on = open.page.clone();
         let document = started_on.document_id();
         let apply = |arguments| apply_from_script(&cx, &started_on, arguments).boxed();
-        let apply = cx.tool(ApplyVariant::NAME).map(|_| &apply as script::ApplyVariant);
+        let apply = cx.tool(ApplyVariant::NAME).map(|_| &apply as script::VariantHook);
         let outcome = script::run(&open.browser, &started_on, &self.code, apply).await;
 
         open.page = open.browser.front().unwrap_or_else(|| started_on.clone());
         if !open.page.is_closed() && open.page.document_id() != document {
-            open.page.rest().await;
+            open.page.wait_until_loaded().await;
             open.describe_arrival(&open.page.url(), open.page.response(open.page.id())).await;
         }
         let failed = outcome.result.is_err();
@@ -64,12 +64,8 @@ impl Builtin for BrowserExecute {
 }
 
 fn console_section(lines: &[ConsoleLine]) -> Option<String> {
-    let skipped = lines.len().saturating_sub(MOST_CONSOLE_LINES);
+    let skipped = lines.len().saturating_sub(MAX_CONSOLE_LINES);
     let shown: Vec<_> = lines[skipped..].iter().map(ToString::to_string).collect();
-    let heading = if skipped > 0 {
-        format!("The page's console, after {skipped} earlier lines")
-    } else {
-        "The page's console".into()
-    };
-    (!shown.is_empty()).then(|| format!("{heading}:\n{}", shown.join("\n")))
+    let after = if skipped > 0 { format!(", after {skipped} earlier lines") } else { String::new() };
+    (!shown.is_empty()).then(|| format!("The page's console{after}:\n{}", shown.join("\n")))
 }

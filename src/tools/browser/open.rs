@@ -6,19 +6,19 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::browser::{self, Page, Response, Viewport};
+use crate::browser::{self, Page, PageResponse, Viewport};
 use crate::session::Message;
 use crate::session::text::excerpt;
-use crate::tools::target::Answer;
+use crate::tools::target::PageLoad;
 use crate::tools::{Context, Facility, Output, ToolError, ToolOutcome};
 
 /// How long a page that has loaded and shows nothing gets to render.
-const PATIENCE_FOR_CONTENT_MS: u32 = 3000;
+const CONTENT_TIMEOUT_MS: u32 = 3000;
 
-/// A run's hold on the browser. Dropping it frees the slot.
+/// A run's browser state. Dropping it closes the context.
 #[derive(Default)]
 pub struct Browsing {
-    browser: tokio::sync::Mutex<Option<Arc<browser::Context>>>,
+    browser: tokio::sync::Mutex<Option<Arc<browser::BrowserContext>>>,
     /// Held while the page is being opened, so that parallel calls wait for the same one.
     opening: tokio::sync::Mutex<()>,
     /// Why the model's earlier page is no longer there.
@@ -28,7 +28,7 @@ pub struct Browsing {
 /// The open page for the length of one call.
 pub struct OpenPage<'a> {
     pub cx: &'a Context,
-    pub browser: Arc<browser::Context>,
+    pub browser: Arc<browser::BrowserContext>,
     pub page: Arc<Page>,
     /// These go before the call's result.
     notes: Vec<String>,
@@ -38,7 +38,7 @@ pub struct OpenPage<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Glance {
+struct PageSummary {
     title: String,
     text_length: usize,
     markup: String,
@@ -54,10 +54,10 @@ impl Context {
         }
     }
 
-    /// The session's browser context, without opening a page. The first call waits for a slot.
-    pub async fn browser(&self) -> Result<Arc<browser::Context>, ToolError> {
+    /// The session's browser context, without opening a page. The first call waits for a permit.
+    pub async fn browser(&self) -> Result<Arc<browser::BrowserContext>, ToolError> {
         let mut held = self.browsing.browser.lock().await;
-        // News of a crash may still be on its way.
+        // A round trip to the page, so that a crash which has just happened is noticed.
         if let Some(page) = held.as_ref().and_then(|browser| browser.front()) {
             page.probe().await;
         }
@@ -69,7 +69,7 @@ impl Context {
             Some(browser) => browser.clone(),
             None => held.insert(Arc::new(self.toolbox.browsers.open(&self.session.profile.site_auth).await?)).clone(),
         };
-        browser.notice_hosted().await;
+        browser.intercept_hosted().await;
         Ok(browser)
     }
 
@@ -100,16 +100,15 @@ impl Context {
         open.notes.extend(loss.map(|why| format!("Your earlier page is gone: {why}.")));
         match url {
             Some(url) => open.visit(url).await,
-            None if loss.is_some() => {
-                open.notes.push(format!("The open page is now {}.", excerpt(&open.page.url(), 500)))
+            None => {
+                open.notes.extend(loss.map(|_| format!("The open page is now {}.", excerpt(&open.page.url(), 500))))
             }
-            None => {}
         }
         Ok(open)
     }
 
     /// A page of another size at `url`, which leaves the open page as it is. Keep the guard while using it.
-    pub async fn open_aside(
+    pub async fn open_scratch_page(
         &self,
         url: &str,
         viewport: Viewport,
@@ -123,7 +122,7 @@ impl Context {
     }
 
     /// The open page's address and size, without opening one.
-    pub async fn page_at_hand(&self) -> Option<(String, Viewport)> {
+    pub async fn current_page(&self) -> Option<(String, Viewport)> {
         let page = self.browsing.browser.lock().await.as_ref()?.front().filter(|page| !page.is_closed())?;
         Some((page.url(), page.viewport()))
     }
@@ -141,14 +140,14 @@ impl OpenPage<'_> {
     }
 
     /// Says which page is open, and whether it is a wall or an error in place of the one asked for.
-    pub(super) async fn describe_arrival(&mut self, requested: &str, response: Option<Response>) {
-        let glance = self.page.operate::<Glance>(self.page.id(), json!(["glance", PATIENCE_FOR_CONTENT_MS])).await;
+    pub(super) async fn describe_arrival(&mut self, requested: &str, response: Option<PageResponse>) {
+        let summary = self.page.operate::<PageSummary>(self.page.id(), json!(["summarize", CONTENT_TIMEOUT_MS])).await;
         let url = excerpt(&self.page.url(), 500);
-        let answer = match &glance {
-            Ok(glance) => {
-                self.notes.push(format!("Opened {url}, titled {}.", json!(glance.title)));
+        let answer = match &summary {
+            Ok(summary) => {
+                self.notes.push(format!("Opened {url}, titled {}.", json!(summary.title)));
                 let status = response.map_or(200, |response| response.status);
-                Ok(Answer { status, html: &glance.markup, text_bytes: glance.text_length })
+                Ok(PageLoad { status, html: &summary.markup, text_bytes: summary.text_length })
             }
             Err(error) => Err(error.to_string()),
         };

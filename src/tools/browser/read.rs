@@ -14,18 +14,18 @@ use crate::session::policy::Need;
 use crate::session::text::excerpt;
 use crate::tools::{Builtin, Context, Effect, Facility, ToolError, ToolOutcome, Touches};
 
-const USUAL_MATCHES: usize = 20;
-const MOST_MATCHES: usize = 200;
+const DEFAULT_MATCHES: usize = 20;
+const MAX_MATCHES: usize = 200;
 /// A page full of advertisements has hundreds.
-const MOST_FRAMES: usize = 50;
+const MAX_FRAMES: usize = 50;
 
 #[derive(Default, Deserialize)]
-struct Found {
+struct Matches {
     total: usize,
     matches: Vec<Value>,
 }
 
-impl Found {
+impl Matches {
     /// Runs `operation` in one frame, and gives its boxes in the page's coordinates.
     async fn in_frame(open: &OpenPage<'_>, number: usize, frame: &str, operation: Value) -> Result<Self, ToolError> {
         let mut found: Self = open.page.operate(frame, operation).await?;
@@ -47,7 +47,7 @@ impl Found {
     /// Runs `operation` in every frame that has a document. Only the main frame's failure counts.
     async fn everywhere(open: &OpenPage<'_>, operation: &Value) -> Result<Self, ToolError> {
         let frames = open.page.frames();
-        let loaded = frames.iter().enumerate().filter(|(number, frame)| *number == 0 || frame.loaded).take(MOST_FRAMES);
+        let loaded = frames.iter().enumerate().filter(|(number, frame)| *number == 0 || frame.loaded).take(MAX_FRAMES);
         let searches = loaded.map(|(number, frame)| Self::in_frame(open, number, &frame.id, operation.clone()));
         let mut results = join_all(searches.collect::<Vec<_>>()).await.into_iter();
         let mut all = results.next().transpose()?.unwrap_or_default();
@@ -71,7 +71,7 @@ impl Found {
 }
 
 fn limit(asked: Option<usize>) -> usize {
-    asked.unwrap_or(USUAL_MATCHES).clamp(1, MOST_MATCHES)
+    asked.unwrap_or(DEFAULT_MATCHES).clamp(1, MAX_MATCHES)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -94,7 +94,7 @@ impl Builtin for BrowserSearch {
         }
         let limit = limit(self.limit);
         let search = async |open: &OpenPage| {
-            let mut found = Found::everywhere(open, &json!(["search", self.query, limit])).await?;
+            let mut found = Matches::everywhere(open, &json!(["search", self.query, limit])).await?;
             found.matches.sort_by_key(|item| item["hidden"] == true);
             Ok(found
                 .render(limit, "Nothing matches. Try fewer words, or scroll first: some content loads only then.")
@@ -128,9 +128,9 @@ impl Builtin for DomQuery {
         let operation = json!(["inspect", [["selector", self.selector]], self.styles.unwrap_or_default(), limit]);
         let query = async |open: &OpenPage| {
             let mut found =
-                Found::in_frame(open, self.frame.unwrap_or(0), &open.frame(self.frame)?, operation.clone()).await?;
+                Matches::in_frame(open, self.frame.unwrap_or(0), &open.frame(self.frame)?, operation.clone()).await?;
             if found.total == 0 && self.frame.is_none() {
-                found = Found::everywhere(open, &operation).await?;
+                found = Matches::everywhere(open, &operation).await?;
             }
             Ok(found.render(limit, "No element matches. browser_search finds elements by their text.").into())
         };

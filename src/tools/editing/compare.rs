@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pixels::{self, Difference};
 use super::showing::{Faults, SCRIPT_NAME, in_top_frame};
-use crate::browser::{self, Area, Format, Picture, Rect, ScratchPage, Viewport};
+use crate::browser::{self, Area, Rect, ScratchPage, Tile, TileFormat, Viewport};
 use crate::session::Image;
 use crate::session::text::excerpt;
 use crate::session::variant::{Comparison, Variant};
@@ -40,7 +40,7 @@ pub struct Compared {
 
 /// Opens `url` in a page of its own, with `script` in each of its documents.
 pub async fn open_with(
-    browser: &browser::Context,
+    browser: &browser::BrowserContext,
     viewport: Viewport,
     script: Option<&str>,
     url: Option<&str>,
@@ -60,15 +60,15 @@ pub async fn open_with(
 struct Side {
     page: ScratchPage,
     whole: Rect,
-    parts: Vec<Picture>,
+    parts: Vec<Tile>,
 }
 
 impl Side {
-    async fn load(browser: &browser::Context, view: &View, script: Option<&str>) -> Result<Self, ToolError> {
+    async fn load(browser: &browser::BrowserContext, view: &View, script: Option<&str>) -> Result<Self, ToolError> {
         let page = open_with(browser, view.viewport.parse()?, script, Some(&view.url)).await?;
         page.load_lazy_content(0.0).await?;
         let (_, whole) = page.extent().await?;
-        let parts = page.screenshot(Area::PageFrom(0.0), Format::Png).await?.pictures;
+        let parts = page.screenshot(Area::PageFrom(0.0), TileFormat::Png).await?.pictures;
         Ok(Self { page, whole, parts })
     }
 
@@ -84,7 +84,7 @@ impl Side {
     async fn keep(&self, cx: &Context, top: f64) -> Result<Image, ToolError> {
         let height = f64::from(self.page.viewport().height).min(MAX_PICTURE_HEIGHT);
         let y = if top < height * 0.75 { 0.0 } else { (top - height / 4.0).min(self.whole.height - height).max(0.0) };
-        let capture = self.page.screenshot(Area::Clip(Rect { y, height, ..self.whole }), Format::Jpeg).await?;
+        let capture = self.page.screenshot(Area::Clip(Rect { y, height, ..self.whole }), TileFormat::Jpeg).await?;
         keep_capture(cx, capture, &[]).await?.1.into_iter().next().ok_or_else(|| "the page gave no picture".into())
     }
 }

@@ -2,7 +2,7 @@
 
 use image::{ImageFormat, ImageResult, RgbImage};
 
-use crate::browser::Picture;
+use crate::browser::Tile;
 
 /// Anti-aliasing differs by less than this between two loads of one page.
 const TOLERANCE: u8 = 8;
@@ -15,7 +15,7 @@ pub struct Difference {
 }
 
 /// Compares two screenshots, each given as PNG parts from top to bottom. Call it on a blocking thread.
-pub fn difference(before: &[Picture], after: &[Picture]) -> ImageResult<Difference> {
+pub fn difference(before: &[Tile], after: &[Tile]) -> ImageResult<Difference> {
     let (mut changed, mut all, mut top) = (0.0, 0.0, None);
     for part in 0..before.len().max(after.len()) {
         let pair = [before.get(part), after.get(part)];
@@ -36,7 +36,7 @@ pub fn difference(before: &[Picture], after: &[Picture]) -> ImageResult<Differen
     Ok(Difference { share: changed / f64::max(all, 1.0), top })
 }
 
-fn decode(picture: Option<&Picture>) -> ImageResult<RgbImage> {
+fn decode(picture: Option<&Tile>) -> ImageResult<RgbImage> {
     let Some(picture) = picture else { return Ok(RgbImage::default()) };
     Ok(image::load_from_memory_with_format(&picture.bytes, ImageFormat::Png)?.into_rgb8())
 }

@@ -70,7 +70,7 @@ impl Context {
     }
 
     pub(super) async fn open_address(&self) -> Option<String> {
-        self.page_at_hand().await.map(|(url, _)| url).filter(|url| url.starts_with("http"))
+        self.current_page().await.map(|(url, _)| url).filter(|url| url.starts_with("http"))
     }
 
     /// Shows the applied variant on `page`, now and after each navigation, while the page is on a target's site.

@@ -109,7 +109,7 @@ fn read_tests(workspace: &Folder, paths: &[String]) -> Result<Vec<(String, Strin
 
 /// It holds no [`Context`], which would then outlive its run.
 struct Runner {
-    browser: Arc<browser::Context>,
+    browser: Arc<browser::BrowserContext>,
     lease: Arc<Lease>,
     viewport: Viewport,
     url: Option<String>,
@@ -137,7 +137,7 @@ impl Runner {
             return Err("The file is empty.".into());
         }
         let page = open_with(&self.browser, self.viewport, self.script.as_deref(), self.url.as_deref()).await?;
-        let script::Outcome { result, printed, .. } = script::run(&self.browser, &page, code, None).await;
+        let script::ScriptOutcome { result, printed, .. } = script::run(&self.browser, &page, code, None).await;
         match result {
             Ok(Some(value)) if value == "false" => Err(format!("It returned false.\n{printed}").into()),
             Ok(_) => Ok(printed),

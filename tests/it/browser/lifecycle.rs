@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use errand::browser::{Limits, Settings};
+use errand::browser::{BrowserTimeouts, Settings};
 use futures_util::FutureExt;
 use tempfile::TempDir;
 
@@ -25,9 +25,9 @@ async fn the_browser_starts_on_first_use_and_stops_when_idle() {
     let (_folder, path) = wrapper("chromium-headless-shell \"$@\"");
     let started =
         || running().into_iter().find(|process| process.arguments.starts_with(&format!("/bin/sh {} ", path.display())));
-    let limits = Limits { idle: Duration::from_millis(50), ..Limits::default() };
+    let timeouts = BrowserTimeouts { idle: Duration::from_millis(50), ..BrowserTimeouts::default() };
     let fixture =
-        Fixture::with(Site::start().await, Settings { chromium: Some(path.clone()), limits, ..Settings::default() });
+        Fixture::with(Site::start().await, Settings { chromium: Some(path.clone()), timeouts, ..Settings::default() });
     fixture.browsers.check().await.unwrap();
     assert!(started().is_none());
     for _ in 0..2 {
@@ -56,7 +56,7 @@ async fn callers_wait_for_a_slot() {
     let first = fixture.open("/controls").await;
     let mut second = Box::pin(fixture.open("/tall"));
     assert!((&mut second).now_or_never().is_none());
-    assert_eq!((first.value("page.title()").await.as_str(), fixture.browsers.contexts_in_use()), ("Order", 1));
+    assert_eq!(first.value("page.title()").await, "Order");
     assert!((&mut second).now_or_never().is_none());
     drop(first);
     assert_eq!(second.await.value("page.title()").await, "Journal");

@@ -14,7 +14,7 @@ mod turns;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use errand::browser::{Browsers, Context, Page, Settings, Viewport, script};
+use errand::browser::{BrowserContext, Browsers, Page, Settings, Viewport, script};
 use errand::net::Guard;
 use errand::sandbox::{self, Sandbox};
 use errand::session::SiteAuth;
@@ -71,12 +71,12 @@ impl Fixture {
 }
 
 struct Tab {
-    context: Context,
+    context: BrowserContext,
     page: Arc<Page>,
 }
 
 impl Tab {
-    async fn run(&self, code: &str) -> script::Outcome {
+    async fn run(&self, code: &str) -> script::ScriptOutcome {
         script::run(&self.context, &self.page, code, None).await
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use errand::browser::{Area, Error, Format, Limits, Settings, Viewport};
+use errand::browser::{Area, BrowserTimeouts, Error, Settings, TileFormat, Viewport};
 use serde_json::json;
 
 use super::{Fixture, Site};
@@ -51,8 +51,8 @@ async fn popups_are_reported_and_capped_and_downloads_refused() {
 
 #[tokio::test]
 async fn a_page_that_hangs_costs_one_command() {
-    let limits = Limits { command: Duration::from_secs(5), ..Limits::default() };
-    let fixture = Fixture::with(Site::start().await, Settings { limits, ..Settings::default() });
+    let timeouts = BrowserTimeouts { command: Duration::from_secs(5), ..BrowserTimeouts::default() };
+    let fixture = Fixture::with(Site::start().await, Settings { timeouts, ..Settings::default() });
     fixture.site.add("/spin", "<title>Spin</title><button onclick='for (;;);'>Go</button>");
     let tab = fixture.open("/spin").await;
     tab.fails("page.click('button')", &["took longer than 5000ms"]).await;
@@ -125,7 +125,7 @@ async fn a_named_script_runs_now_and_in_later_documents_until_replaced() {
     assert_eq!(tab.page.take_console()[0].to_string(), "[pageerror] Error: late");
     tab.page.visit(&fixture.site.url("/tall")).await.unwrap();
     assert_eq!(marks().await, json!([2]));
-    tab.page.remove_script("variant");
+    tab.page.set_script("variant", "").await.unwrap();
     tab.page.visit(&fixture.site.url("/controls")).await.unwrap();
     assert_eq!(marks().await, json!(null));
 }
@@ -142,21 +142,21 @@ async fn a_scratch_page_has_its_own_viewport_and_closes_on_drop() {
     // This page has no viewport tag, so the phone zooms out.
     phone.visit(&fixture.site.url("/tall")).await.unwrap();
     for area in [Area::Viewport, Area::PageFrom(0.0)] {
-        let picture = phone.screenshot(area, Format::Png).await.unwrap().pictures.remove(0);
+        let picture = phone.screenshot(area, TileFormat::Png).await.unwrap().pictures.remove(0);
         let width = image::load_from_memory(&picture.bytes).unwrap().width();
         assert_eq!(f64::from(width), (picture.area.width * picture.scale).round(), "{area:?}");
     }
     let page = phone.clone();
     drop(phone);
     assert!(matches!(page.evaluate("1", json!(null)).await, Err(Error::Gone)));
-    assert_eq!((tab.context.pages().len(), fixture.browsers.contexts_in_use()), (1, 1));
+    assert_eq!(tab.context.pages().len(), 1);
 }
 
 #[tokio::test]
 async fn a_very_tall_page_comes_in_readable_parts() {
     let fixture = Fixture::new().await;
     let tab = fixture.open("/tall").await;
-    let capture = tab.page.screenshot(Area::PageFrom(21_000.0), Format::Png).await.unwrap();
+    let capture = tab.page.screenshot(Area::PageFrom(21_000.0), TileFormat::Png).await.unwrap();
     assert_eq!(capture.page_height, 30_000.0);
     let parts: Vec<_> = capture
         .pictures

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use errand::browser::{Area, Format, Settings};
+use errand::browser::{Area, Settings, TileFormat};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -65,7 +65,7 @@ async fn a_remote_browser_is_driven_and_its_loss_noticed() {
     let code = "await page.click('text=Reject'); await page.click('#hero-cta');
         return [await page.title(), await page.frameLocator('iframe').locator('button').innerText()]";
     assert_eq!(tab.value(code).await, r#"["Trial started","Send message"]"#);
-    assert_eq!(tab.page.screenshot(Area::Viewport, Format::Jpeg).await.unwrap().pictures.len(), 1);
+    assert_eq!(tab.page.screenshot(Area::Viewport, TileFormat::Jpeg).await.unwrap().pictures.len(), 1);
     assert_eq!(tab.value("page.evaluate('navigator.onLine')").await, "true");
     drop(remote);
     until(|| !tab.context.is_alive() && tab.page.is_closed()).await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use errand::browser::{Limits, Settings, script};
+use errand::browser::{BrowserTimeouts, Settings, script};
 use futures_util::FutureExt;
 use serde_json::json;
 
@@ -169,8 +169,8 @@ async fn a_playwright_test_file_runs_as_it_is_written() {
 
 #[tokio::test]
 async fn a_script_is_held_to_its_time_and_memory() {
-    let limits = Limits { script: Duration::from_secs(3), ..Limits::default() };
-    let fixture = Fixture::with(Site::start().await, Settings { limits, ..Settings::default() });
+    let timeouts = BrowserTimeouts { script: Duration::from_secs(3), ..BrowserTimeouts::default() };
+    let fixture = Fixture::with(Site::start().await, Settings { timeouts, ..Settings::default() });
     let tab = fixture.open("/controls").await;
     let stopped = tab.run("console.log('began'); for (;;) try { for (;;); } catch {}").await;
     assert!(stopped.result.unwrap_err().contains("stopped after 3 s"));

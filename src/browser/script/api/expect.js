@@ -1,6 +1,6 @@
 // Assertions. Those about a page or a locator keep trying until they hold.
 
-import { matches, squeeze } from "../../values.js";
+import { matches, normalizeSpace } from "../../values.js";
 import { written } from "./finder.js";
 import { addMethods, explainMissing, retry, timeoutOf, timeouts } from "./host.js";
 import { Locator } from "./locator.js";
@@ -74,7 +74,7 @@ const mayHaveState = (what, wanted) => async (locator) => {
 /** @param {boolean} whole @returns {Check} */
 const hasText = (whole) => async (locator, expected, options) => {
   /** @type {(text: string) => string} */
-  const cased = (text) => (options?.ignoreCase ? squeeze(text).toLowerCase() : squeeze(text));
+  const cased = (text) => (options?.ignoreCase ? normalizeSpace(text).toLowerCase() : normalizeSpace(text));
   /** @type {(text: string, want: any) => boolean} */
   const is = (text, want) =>
     want instanceof RegExp

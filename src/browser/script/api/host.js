@@ -15,7 +15,7 @@ export function connect(given) {
   host = given;
 }
 
-const MOST_CALLS_AT_ONCE = 32;
+const MAX_CALLS_AT_ONCE = 32;
 /** @type {Map<number, Settler>} */
 const calls = new Map();
 /** @type {[number, string][]} */
@@ -38,7 +38,7 @@ export function call(method, params) {
   return new Promise((resolve, reject) => {
     const json = hostJson(method, params);
     calls.set(++lastId, { resolve, reject });
-    if (calls.size > MOST_CALLS_AT_ONCE) unsent.push([lastId, json]);
+    if (calls.size > MAX_CALLS_AT_ONCE) unsent.push([lastId, json]);
     else host.send(lastId, json);
   });
 }
@@ -102,9 +102,9 @@ export function sleep(delay) {
 
 export const timeouts = { action: 10_000, navigation: 30_000, expect: 5_000 };
 
-/** A timeout of 0 means none; the script's own limit still holds. @param {any} options @param {number} usual */
-export function timeoutOf(options, usual = timeouts.action) {
-  return Number(options?.timeout ?? usual) || 3_600_000;
+/** A timeout of 0 means none; the script's own limit still holds. @param {any} options @param {number} fallback */
+export function timeoutOf(options, fallback = timeouts.action) {
+  return Number(options?.timeout ?? fallback) || 3_600_000;
 }
 
 /**

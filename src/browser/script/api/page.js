@@ -37,8 +37,8 @@ export class Page extends Emitter {
   }
 
   /** @param {number} step @param {Options} [options] */
-  async _travel(step, options) {
-    const arrival = await call("travel", { page: this._id, step, ...navigationOptions(options) });
+  async _traverse(step, options) {
+    const arrival = await call("traverse", { page: this._id, step, ...navigationOptions(options) });
     return arrival && responseOf(this, arrival);
   }
 
@@ -70,17 +70,17 @@ export class Page extends Emitter {
 
   /** @param {Options} [options] */
   reload(options) {
-    return this._travel(0, options);
+    return this._traverse(0, options);
   }
 
   /** @param {Options} [options] */
   goBack(options) {
-    return this._travel(-1, options);
+    return this._traverse(-1, options);
   }
 
   /** @param {Options} [options] */
   goForward(options) {
-    return this._travel(1, options);
+    return this._traverse(1, options);
   }
 
   viewportSize() {

@@ -5,13 +5,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::{Position, Url, form_urlencoded};
 
-use crate::browser::context::Shared;
+use crate::browser::context::ContextState;
 
 const MAX_PRINTED: usize = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(tag = "method", rename_all = "camelCase")]
-enum Question {
+enum SyncCall {
     State { page: String },
     Pages,
     HoldDialogs { page: String, hold: bool },
@@ -20,27 +20,23 @@ enum Question {
     ParseQuery { query: String },
 }
 
-pub(super) fn answer(context: &Shared, printed: &Mutex<String>, question: &str) -> String {
-    serde_json::from_str(question)
-        .ok()
-        .and_then(|question| reply(context, printed, question))
-        .unwrap_or_default()
-        .to_string()
+pub(super) fn answer(context: &ContextState, printed: &Mutex<String>, call: &str) -> String {
+    serde_json::from_str(call).ok().and_then(|call| reply(context, printed, call)).unwrap_or_default().to_string()
 }
 
-fn reply(context: &Shared, printed: &Mutex<String>, question: Question) -> Option<Value> {
-    Some(match question {
-        Question::State { page } => {
+fn reply(context: &ContextState, printed: &Mutex<String>, call: SyncCall) -> Option<Value> {
+    Some(match call {
+        SyncCall::State { page } => {
             let page = context.page(&page)?;
             json!({"closed": false, "viewport": page.viewport(), "frames": page.frames()})
         }
-        Question::Pages => context.pages().iter().map(|page| page.id()).collect(),
-        Question::HoldDialogs { page, hold } => context.page(&page).map(|page| page.hold_dialogs(hold)).into(),
-        Question::Print { line } => {
+        SyncCall::Pages => context.pages().iter().map(|page| page.id()).collect(),
+        SyncCall::HoldDialogs { page, hold } => context.page(&page).map(|page| page.hold_dialogs(hold)).into(),
+        SyncCall::Print { line } => {
             print(&mut printed.lock(), &line);
             Value::Null
         }
-        Question::ParseUrl { url, base } => {
+        SyncCall::ParseUrl { url, base } => {
             let url = base.map_or_else(|| Url::parse(&url), |base| Url::parse(&base)?.join(&url)).ok()?;
             json!({
                 "origin": url.origin().ascii_serialization(),
@@ -54,7 +50,7 @@ fn reply(context: &Shared, printed: &Mutex<String>, question: Question) -> Optio
                 "hash": url[Position::AfterQuery..],
             })
         }
-        Question::ParseQuery { query } => json!(form_urlencoded::parse(query.as_bytes()).collect::<Vec<_>>()),
+        SyncCall::ParseQuery { query } => json!(form_urlencoded::parse(query.as_bytes()).collect::<Vec<_>>()),
     })
 }
 

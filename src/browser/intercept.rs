@@ -1,5 +1,5 @@
-//! Stops requests on their way out: to add a site's credentials, and, where no proxy of ours
-//! stands behind the browser, to check each address.
+//! Intercepts a page's requests to add a site's credentials, to serve hosted URLs and, for a remote
+//! browser, which does not use our proxy, to apply the address guard.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,20 +12,20 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::cdp::{Fields, Session};
+use super::cdp::{CdpSession, JsonFields};
 use super::instance::attach_to_new_targets;
 use crate::net::{self, Guard, Purpose};
 use crate::session::SiteAuth;
 
 pub(super) const PAUSED: &str = "Fetch.requestPaused";
 /// A busy frame or worker is not waited for.
-const MOMENT: Duration = Duration::from_secs(1);
+const ENABLE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Addresses that are answered here with no connection, and so need no leave from the guard.
+/// Addresses that are answered here with no connection, and so are not subject to the address guard.
 pub struct Hosted {
-    /// How they all start.
+    /// The prefix of every hosted URL.
     pub prefix: String,
-    /// Whether any of them has something to show.
+    /// Whether anything is published. Until then, requests need no interception.
     pub in_use: Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>,
     pub answer: Box<dyn Fn(Url) -> BoxFuture<'static, net::http::Response<Bytes>> + Send + Sync>,
 }
@@ -36,41 +36,41 @@ impl Hosted {
     }
 }
 
-pub(super) struct Gate {
+pub(super) struct Interceptor {
     hosted: Option<Arc<Hosted>>,
     guard: Arc<Guard>,
     site_auth: Vec<SiteAuth>,
     checks_addresses: bool,
-    /// The sessions whose requests do not pass through here, until hosted addresses call for it. Passing costs
-    /// each request about a millisecond, whatever its address.
-    unwatched: Mutex<Option<Vec<Session>>>,
+    /// Interception slows every request, so it stays off for these sessions until a hosted URL needs it.
+    /// `None` once it is on for all.
+    deferred: Mutex<Option<Vec<CdpSession>>>,
 }
 
-impl Gate {
+impl Interceptor {
     pub fn new(
         guard: Arc<Guard>,
         site_auth: Vec<SiteAuth>,
         checks_addresses: bool,
         hosted: Option<Arc<Hosted>>,
     ) -> Self {
-        let unwatched = Mutex::new((!checks_addresses && site_auth.is_empty()).then(Vec::new));
-        Self { hosted, guard, site_auth, checks_addresses, unwatched }
+        let deferred = Mutex::new((!checks_addresses && site_auth.is_empty()).then(Vec::new));
+        Self { hosted, guard, site_auth, checks_addresses, deferred }
     }
 
-    /// Has the session's requests pause, if there is anything to do to them. Its listener calls `decide`.
-    pub fn install(&self, session: &Session) {
+    /// Turns interception on for the session, if it is needed. Its listener calls `on_paused`.
+    pub fn install(&self, session: &CdpSession) {
         if self.checks_addresses || !self.site_auth.is_empty() {
-            session.tell("Fetch.enable", json!({}));
-        } else if let Some(unwatched) = &mut *self.unwatched.lock() {
-            unwatched.retain(Session::is_open);
-            unwatched.push(session.clone());
+            session.send("Fetch.enable", json!({}));
+        } else if let Some(deferred) = &mut *self.deferred.lock() {
+            deferred.retain(CdpSession::is_open);
+            deferred.push(session.clone());
         } else if let Some(hosted) = &self.hosted {
-            session.tell("Fetch.enable", hosted.patterns());
+            session.send("Fetch.enable", hosted.patterns());
         }
         if self.checks_addresses {
             // WebSockets never pause, so they cannot be checked, and are taken offline.
             let offline = ["ws://*:*", "wss://*:*"].map(|pattern| json!({"urlPattern": pattern, "offline": true, "latency": 0, "downloadThroughput": -1, "uploadThroughput": -1}));
-            session.tell(
+            session.send(
                 "Network.emulateNetworkConditionsByRule",
                 json!({"offline": true, "matchedNetworkConditions": offline}),
             );
@@ -78,14 +78,14 @@ impl Gate {
     }
 
     pub async fn host_if_in_use(&self) {
-        if let Some(hosted) = self.hosted.as_ref().filter(|_| self.unwatched.lock().is_some())
+        if let Some(hosted) = self.hosted.as_ref().filter(|_| self.deferred.lock().is_some())
             && (hosted.in_use)().await
         {
             self.start_hosting(hosted).await;
         }
     }
 
-    /// Makes ready to answer `url`, if it is a hosted address.
+    /// Turns interception on if `url` is a hosted one.
     pub async fn host_for(&self, url: &Url) {
         if let Some(hosted) = self.host_of(url) {
             self.start_hosting(hosted).await;
@@ -93,58 +93,61 @@ impl Gate {
     }
 
     async fn start_hosting(&self, hosted: &Hosted) {
-        let sessions = self.unwatched.lock().take().unwrap_or_default();
-        join_all(sessions.iter().map(|session| session.call_within(MOMENT, "Fetch.enable", hosted.patterns()))).await;
+        let sessions = self.deferred.lock().take().unwrap_or_default();
+        join_all(sessions.iter().map(|session| session.call_within(ENABLE_TIMEOUT, "Fetch.enable", hosted.patterns())))
+            .await;
     }
 
-    pub fn watch_worker(self: &Arc<Self>, session: &Session) {
-        let gate = self.clone();
+    pub fn watch_worker(self: &Arc<Self>, session: &CdpSession) {
+        let interceptor = self.clone();
         session.listen(move |session, event, params| match event {
-            PAUSED => gate.decide(session, params),
-            "Target.attachedToTarget" => gate.watch_worker(&session.other(params.text("sessionId"))),
+            PAUSED => interceptor.on_paused(session, params),
+            "Target.attachedToTarget" => interceptor.watch_worker(&session.other(params.text("sessionId"))),
             _ => {}
         });
         self.install(session);
         if self.checks_addresses {
             // Network conditions do not reach every kind of worker.
             let expression = "delete self.WebSocket; delete self.WebSocketStream; delete self.WebTransport";
-            session.tell("Runtime.evaluate", json!({"expression": expression}));
-            session.tell("Target.setAutoAttach", attach_to_new_targets());
+            session.send("Runtime.evaluate", json!({"expression": expression}));
+            session.send("Target.setAutoAttach", attach_to_new_targets());
         }
-        session.tell("Runtime.runIfWaitingForDebugger", json!({}));
+        session.send("Runtime.runIfWaitingForDebugger", json!({}));
     }
 
-    /// Lets a target that is about to be closed go on, with each of its requests paused for good.
-    pub fn shut(&self, session: &Session) {
-        session.tell("Fetch.enable", json!({}));
-        session.tell("Runtime.runIfWaitingForDebugger", json!({}));
+    /// Resumes a target that is about to be closed, with all its requests blocked.
+    pub fn block(&self, session: &CdpSession) {
+        session.send("Fetch.enable", json!({}));
+        session.send("Runtime.runIfWaitingForDebugger", json!({}));
     }
 
     /// Each hop of a redirect pauses anew, and changed headers hold for one hop only.
-    pub fn decide(self: &Arc<Self>, session: &Session, paused: &Value) {
+    pub fn on_paused(self: &Arc<Self>, session: &CdpSession, paused: &Value) {
         let (id, url) = (paused["requestId"].clone(), Url::parse(paused["request"].text("url")).ok());
         if let Some(answer) = url.as_ref().and_then(|url| Some((self.host_of(url)?.answer)(url.clone()))) {
             let session = session.clone();
-            tokio::spawn(async move { session.tell("Fetch.fulfillRequest", fulfilment(id, &answer.await)) });
+            tokio::spawn(async move { session.send("Fetch.fulfillRequest", fulfill_params(id, &answer.await)) });
             return;
         }
-        let mut onward = json!({"requestId": id});
+        let mut params = json!({"requestId": id});
         if let Some(auth) = url.as_ref().and_then(|url| self.site_auth.iter().find(|auth| auth.covers(url))) {
-            onward["headers"] = with_credentials(&paused["request"]["headers"], auth);
+            params["headers"] = with_credentials(&paused["request"]["headers"], auth);
         }
         if !self.checks_addresses {
-            return session.tell("Fetch.continueRequest", onward);
+            return session.send("Fetch.continueRequest", params);
         }
-        let (gate, session) = (self.clone(), session.clone());
+        let (interceptor, session) = (self.clone(), session.clone());
         tokio::spawn(async move {
             match url.filter(is_web) {
-                Some(url) if gate.vet(&url).await.is_ok() => session.tell("Fetch.continueRequest", onward),
-                _ => session.tell("Fetch.failRequest", json!({"requestId": id, "errorReason": "AddressUnreachable"})),
+                Some(url) if interceptor.check_resolved(&url).await.is_ok() => {
+                    session.send("Fetch.continueRequest", params)
+                }
+                _ => session.send("Fetch.failRequest", json!({"requestId": id, "errorReason": "AddressUnreachable"})),
             }
         });
     }
 
-    pub async fn vet(&self, url: &Url) -> Result<(), net::Error> {
+    pub async fn check_resolved(&self, url: &Url) -> Result<(), net::Error> {
         self.guard.check(Purpose::Agent, url).await
     }
 
@@ -166,7 +169,7 @@ pub(super) fn is_web(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
 
-fn fulfilment(request: Value, response: &net::http::Response<Bytes>) -> Value {
+fn fulfill_params(request: Value, response: &net::http::Response<Bytes>) -> Value {
     let headers = response.headers().iter();
     let headers: Vec<_> =
         headers.map(|(name, value)| json!({"name": name.as_str(), "value": value.to_str().ok()})).collect();
