@@ -73,6 +73,8 @@ impl ModelCaller {
         let reply = answered?.0.map_err(Stop::Provider)?;
         Ok(match reply.stop.clone() {
             StopReason::Done => Completion::Whole(reply),
+            // What was written is not to be used, so this is a reply without a value.
+            StopReason::Mismatch => Completion::Whole(Reply { parts: Vec::new(), ..reply }),
             StopReason::CutOff => Completion::CutOff(reply),
             StopReason::Refused(why) => Completion::Refused(reply, why),
         })

@@ -36,12 +36,13 @@ impl Run<'_> {
 
     /// What a request holds besides the history.
     pub fn overhead(&self, ask: Ask) -> u64 {
+        let tools = || self.specs.iter().map(|spec| spec.size().div_ceil(3) as u64).sum();
         let own: u64 = match ask {
-            Ask::Step => self.specs.iter().map(|spec| spec.size().div_ceil(3) as u64).sum(),
+            Ask::Step => tools(),
             // The schema can count twice: as the format, and in the last message.
             Ask::Value(closing) => {
-                let schema = self.format.as_ref().map_or(0, |format| text_tokens(format.plan.wire().get()));
-                2 * schema + closing.iter().map(|(_, text)| text_tokens(text)).sum::<u64>()
+                let shape = self.plan().map_or_else(tools, |plan| 2 * text_tokens(plan.wire().get()));
+                shape + closing.iter().map(|(_, text)| text_tokens(text)).sum::<u64>()
             }
         };
         own + text_tokens(&self.system)

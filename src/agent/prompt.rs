@@ -5,19 +5,23 @@ use std::fmt::Write;
 use crate::store::Session;
 
 pub const DELIVER: &str = include_str!("prompts/deliver.md").trim_ascii_end();
+pub const DELIVER_PROMPTED: &str = include_str!("prompts/deliver_prompted.md").trim_ascii_end();
 pub const SUMMARISE: &str = include_str!("prompts/summarise.md");
 
-/// A larger schema would be paid for at every step, so the model meets it only in the final call.
+/// A larger schema would be paid for at every step, so where there is a final call, the model meets it there.
 const MAX_SCHEMA_SHOWN: usize = 16 * 1024;
 
 /// Runs from what all sessions share to what is this one's alone.
-pub fn system(session: &Session) -> String {
+pub fn system(session: &Session, is_prompted: bool) -> String {
     let profile = &session.profile;
     let mut prompt = String::from(include_str!("prompts/harness.md"));
     if let Some(schema) = profile.output_schema.as_ref().map(|schema| schema.get()) {
-        let shown = &schema[..schema.floor_char_boundary(MAX_SCHEMA_SHOWN)];
+        let (guide, shown) = match is_prompted {
+            true => (include_str!("prompts/prompted.md"), schema),
+            false => (include_str!("prompts/structured.md"), &schema[..schema.floor_char_boundary(MAX_SCHEMA_SHOWN)]),
+        };
         let rest = if shown.len() < schema.len() { " (the rest is left out)" } else { "" };
-        let _ = writeln!(prompt, "\n{}\n{shown}{rest}", include_str!("prompts/structured.md"));
+        let _ = writeln!(prompt, "\n{guide}\n{shown}{rest}");
     }
     if profile.child.is_some() {
         let _ = write!(prompt, "\n{}", include_str!("prompts/child.md"));

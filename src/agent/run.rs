@@ -3,7 +3,7 @@
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::sync::Arc;
 
-use super::caller::{ModelCaller, Request};
+use super::caller::ModelCaller;
 use super::deliverable::Format;
 use super::limits::Allowance;
 use super::retry::{self, FailedRun};
@@ -93,9 +93,8 @@ pub async fn execute(
 impl<'a> Run<'a> {
     async fn turn(&mut self, start: Start) -> Result<Option<Verdict>, Stop> {
         self.unpack_attachments().await?;
-        if let (Some(format), Start::NewRun) = (&self.format, start) {
-            // Before any paid work. However the reply stops, the provider has compiled the schema.
-            let _ = self.caller.call(self.journal, Request::Probe(&format.plan)).await?;
+        if matches!(start, Start::NewRun) {
+            self.probe().await?;
         }
         while self.journal.progress.phase == Phase::Work {
             self.answer_calls().await?;
@@ -115,13 +114,13 @@ impl<'a> Run<'a> {
     ) -> Result<Self, Stop> {
         let session = journal.lease.session.clone();
         let model = agent.providers.model(turn.terms.model.as_deref()).map_err(Stop::errored)?;
-        let format = match &session.profile.output_schema {
-            Some(source) => Some(Format::of(source.get(), model.rules()).await?),
-            None => None,
-        };
-        let offered = match turn.progress.phase {
-            Phase::Work => offer::tools(&agent.toolbox, journal, turn.origin, model.max_tools()).await?,
-            _ => Vec::new(),
+        journal.progress.model = Some(model.name().into());
+        let format = Format::of(&session.profile, &model).await?;
+        // A prompted value is asked for with the steps' tools, which are part of the cached prefix.
+        let is_prompted = format.as_ref().is_some_and(Format::is_prompted);
+        let offered = match turn.progress.phase == Phase::Work || is_prompted {
+            true => offer::tools(&agent.toolbox, journal, turn.origin, model.max_tools()).await?,
+            false => Vec::new(),
         };
         let specs = offered.iter().map(|tool| tool.spec().clone()).collect();
         let tools = Arc::new(Context::new(agent.toolbox.clone(), journal.lease.clone(), offered));
@@ -131,7 +130,7 @@ impl<'a> Run<'a> {
         };
         tools.recall_browsing(transcript.messages());
         let caller = ModelCaller { model, allowance: Allowance::new(turn.terms.limits, agent.settings.limits) };
-        let (terms, system) = (&turn.terms, prompt::system(&session));
+        let (terms, system) = (&turn.terms, prompt::system(&session, is_prompted));
         Ok(Self {
             agent,
             session,

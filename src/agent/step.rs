@@ -2,13 +2,20 @@
 
 use super::caller::{Completion, Request};
 use super::run::{Run, Stop};
-use crate::provider::{Call, FailureKind};
-use crate::session::{Event, Part, Role, Warning, WarningCode};
+use crate::provider::{Call, FailureKind, is_written_call};
+use crate::session::{Event, Message, Part, Role, Warning, WarningCode};
 use crate::store::Phase;
 use crate::turn::Entry;
 
 /// How often one call may be refused as too long, and the history compacted for it.
 const MAX_OVERFLOWS: u32 = 3;
+
+/// How often in a row a model is told to make a call properly that it wrote as text.
+const MAX_WRITTEN_CALLS: usize = 2;
+
+const WRITTEN_CALLS: &str = "The model kept writing a tool call as text, which is never run. Its server may not be \
+parsing calls: vLLM needs --enable-auto-tool-choice and --tool-call-parser, and llama.cpp --jinja.";
+const IMAGES_WITHHELD: &str = "The provider refused pictures, so the model worked without some or all of them.";
 
 /// What a call on the session's history asks for.
 #[derive(Clone, Copy)]
@@ -34,11 +41,16 @@ impl Run<'_> {
         let lease = &self.journal.lease;
         let mut entry = Entry::new(&lease.session, self.transcript.last_id(), lease.turn, Role::Assistant, reply.parts);
         entry.message.replay = reply.replay;
+        let written_calls = self.written_calls(&entry.message);
         let progress = &mut self.journal.progress;
         (progress.steps, progress.failures, self.has_stepped) = (progress.steps + 1, 0, true);
         progress.calls.clear();
-        if entry.message.calls().next().is_none() {
+        // After a call written as text, the provider layer follows the reply with a correction.
+        if entry.message.calls().next().is_none() && !(1..=MAX_WRITTEN_CALLS).contains(&written_calls) {
             progress.phase = Phase::Deliver;
+            if written_calls > 0 {
+                progress.warn(Warning { code: WarningCode::ToolCallAsText, message: WRITTEN_CALLS.into() });
+            }
             if let Some(message) = incomplete {
                 progress.warn(Warning { code: WarningCode::ReplyIncomplete, message });
             }
@@ -49,17 +61,27 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// How many replies in a row, up to this one, have had a call written as text and no real one.
+    fn written_calls(&self, reply: &Message) -> usize {
+        let is_written = |said: &&Message| {
+            said.role == Role::Assistant && said.calls().next().is_none() && is_written_call(&said.text(), &self.specs)
+        };
+        [reply].into_iter().chain(self.transcript.messages().iter().rev()).take_while(is_written).count()
+    }
+
     /// Calls the model on the history, making room in its window as needed.
     pub async fn ask(&mut self, ask: Ask<'_>) -> Result<Completion, Stop> {
         self.make_room(ask).await?;
         let mut overflows = 0;
         loop {
-            let (tools, closing, format, streams_as) = match ask {
-                Ask::Step => (self.specs.as_slice(), &[][..], None, Some(self.transcript.last_id().next())),
-                Ask::Value(closing) => (&[][..], closing, self.format.as_ref().map(|format| &*format.plan), None),
+            let plan = self.plan();
+            let (closing, format, streams_as) = match ask {
+                Ask::Step => (&[][..], None, Some(self.transcript.last_id().next())),
+                Ask::Value(closing) => (closing, plan.as_deref(), None),
             };
+            let (tools, effort) = (self.specs.as_slice(), self.terms.effort);
             let (system, history, cache_key) = (&self.system, self.transcript.messages(), &self.session.id.0);
-            let call = Call { system, history, tools, cache_key, closing, format, ..Call::default() };
+            let call = Call { system, history, tools, cache_key, closing, format, effort, ..Call::default() };
             let tokens = self.transcript.tokens(self.overhead(ask));
             match self.caller.call(self.journal, Request::Reply { call, tokens, streams_as }).await {
                 Err(Stop::Provider(failure)) if failure.kind == FailureKind::Overflow => {
@@ -69,6 +91,12 @@ impl Run<'_> {
                             "the request does not fit the model's context window, and compaction cannot make room";
                         return Err(Stop::Errored(format!("{why}: {failure}")));
                     }
+                }
+                Ok(Completion::Whole(reply)) if reply.withheld_images => {
+                    self.journal
+                        .progress
+                        .warn(Warning { code: WarningCode::ImagesWithheld, message: IMAGES_WITHHELD.into() });
+                    return Ok(Completion::Whole(reply));
                 }
                 result => return result,
             }

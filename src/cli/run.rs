@@ -38,6 +38,12 @@ pub struct RunArgs {
     /// A model that the server allows, in place of its default
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// How hard the model thinks [default: the provider's choice]
+    #[arg(long, value_name = "LEVEL", value_parser = ["none", "minimal", "low", "medium", "high", "xhigh", "max"], ignore_case = true)]
+    effort: Option<String>,
+    /// How the value is collected; prompted costs less, and takes any schema [default: native]
+    #[arg(long, value_name = "WAY", value_parser = ["native", "prompted"], ignore_case = true, requires = "schema")]
+    collect: Option<String>,
     #[command(flatten)]
     server: ServerArgs,
 }
@@ -79,6 +85,8 @@ fn request(arguments: &RunArgs, can_ask: bool) -> anyhow::Result<Value> {
         "targetUrl": arguments.target_url,
         "files": arguments.files.iter().map(attach).collect::<anyhow::Result<Vec<_>>>()?,
         "model": arguments.model,
+        "effort": arguments.effort.as_deref().map(str::to_lowercase),
+        "collect": arguments.collect.as_deref().map(str::to_lowercase),
         "source": "cli",
         "idempotencyKey": random_token(),
         "limits": { "maxWaitSeconds": (!can_ask).then_some(0) },

@@ -19,7 +19,7 @@ pub enum SchemaCommand {
     Project {
         /// A JSON Schema, or - for standard input
         file: PathBuf,
-        /// anthropic, openai, gemini or openai-compatible
+        /// A provider, such as openai, or a model, such as anthropic/claude-sonnet-5-6
         #[arg(long, value_name = "NAME")]
         provider: String,
         /// A value to show as that provider's model would have to write it
@@ -29,7 +29,8 @@ pub enum SchemaCommand {
 }
 
 pub fn run(SchemaCommand::Project { file, provider, example }: SchemaCommand) -> anyhow::Result<()> {
-    let rules = rules_for(&provider).context("--provider must be anthropic, openai, gemini or openai-compatible")?;
+    let rules = rules_for(&provider)
+        .context("--provider must be anthropic, openai, gemini, openai-compatible or another built-in one")?;
     let schema = Schema::compile(&read_json(&file)?.to_string()).map_err(|why| anyhow!("{}: {why}", file.display()))?;
     let plan = schema.plan(rules);
     let mut report = json!({ "schema": plan.wire(), "example": null, "dropped": [], "notes": plan.notes() });

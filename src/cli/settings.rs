@@ -7,13 +7,12 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Args, CommandFactory, FromArgMatches, ValueEnum, value_parser};
-use secrecy::SecretString;
 use url::Url;
 
 use super::Cli;
 use super::data::DataDir;
 use crate::net::{Allowlist, EgressProxy, Guard};
-use crate::provider::{self, Endpoint, Price};
+use crate::provider::{self, Price, ProviderSettings};
 use crate::tools::{SearchService, Skill, discover_skills};
 
 /// Settings that are read from the environment alone.
@@ -43,10 +42,13 @@ pub struct Settings {
     #[arg(long, env = "ERRAND_LOG_FORMAT", default_value = "text", value_name = "FORMAT", ignore_case = true)]
     pub log_format: LogFormat,
 
-    /// anthropic/ID, openai/ID, gemini/ID or openai-compatible/ID [default: by the provider key that is set]
+    /// PROVIDER/ID, such as anthropic/claude-sonnet-5-6 or ollama/qwen3 [default: by the provider key that is set]
     #[arg(long, env = "ERRAND_MODEL", value_name = "NAME", help_heading = "Model")]
     pub model: Option<String>,
-    /// Models that a request may name, each exact or ending in * [default: the known ones of providers with a key]
+    /// Models that a turn goes on with, in order, while its own is down
+    #[arg(long, env = "ERRAND_FALLBACK_MODELS", value_name = "LIST", value_delimiter = ',', help_heading = "Model")]
+    pub fallback_models: Vec<String>,
+    /// Models that a request may name, each exact or ending in * [default: those of the providers that are set up]
     #[arg(long, env = "ERRAND_ALLOWED_MODELS", value_name = "LIST", value_delimiter = ',', help_heading = "Model")]
     pub allowed_models: Vec<String>,
     /// The window of a model that Errand does not know
@@ -163,6 +165,7 @@ pub fn unknown_variables() -> Vec<String> {
     let known: Vec<&str> = variables(&command).chain(SECRETS).chain(OF_SCRIPTS).collect();
     let set = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     set.filter(|name| name.to_ascii_uppercase().starts_with("ERRAND_") && !known.contains(&name.as_str()))
+        .filter(|name| !provider::is_provider_variable(name))
         .map(|name| {
             let nearest = known.iter().min_by_key(|known| strsim::levenshtein(known, &name.to_ascii_uppercase()));
             format!("{name} is not a setting; the nearest is {}", nearest.unwrap_or(&""))
@@ -177,19 +180,22 @@ pub fn variable(name: &str) -> Option<String> {
 
 impl Settings {
     pub fn providers(&self) -> Result<provider::Providers, provider::SetupError> {
-        let endpoint = |keys: &[&str], base_url: &Option<String>| Endpoint {
-            key: keys.iter().find_map(|name| variable(name)).map(SecretString::from),
-            base_url: base_url.clone(),
-        };
-        provider::Providers::new(provider::Settings {
+        let environment =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let flags = [
+            ("ANTHROPIC_BASE_URL", &self.anthropic_base_url),
+            ("OPENAI_BASE_URL", &self.openai_base_url),
+            ("GOOGLE_GEMINI_BASE_URL", &self.gemini_base_url),
+        ];
+        let flags = flags.into_iter().filter_map(|(name, url)| Some((name.into(), url.clone()?)));
+        provider::Providers::new(ProviderSettings {
             model: self.model.clone(),
+            fallback_models: self.fallback_models.clone(),
             allowed_models: self.allowed_models.clone(),
             context_window: self.context_window,
             retry_base: self.model_retry_base,
             prices: self.prices.clone(),
-            anthropic: endpoint(&["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &self.anthropic_base_url),
-            openai: endpoint(&["OPENAI_API_KEY"], &self.openai_base_url),
-            gemini: endpoint(&["GOOGLE_API_KEY", "GEMINI_API_KEY"], &self.gemini_base_url),
+            variables: environment.chain(flags).collect(),
         })
     }
 

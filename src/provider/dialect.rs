@@ -6,11 +6,14 @@ use std::time::Duration;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::catalog::Claude;
 use super::history::HistoryTurn;
+use super::quirk::Quirk;
 use super::reply::Decode;
 use super::wire::to_raw;
 use super::{ToolSpec, anthropic, chat, gemini, responses};
 use crate::schema::Rules;
+use crate::session::Effort;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -22,6 +25,7 @@ pub enum Dialect {
 
 /// Everything that goes into a request body.
 pub struct Prompt<'a> {
+    pub dialect: Dialect,
     /// The provider's own id of the model.
     pub model: &'a str,
     pub system: Option<&'a str>,
@@ -30,45 +34,14 @@ pub struct Prompt<'a> {
     pub format: Option<&'a RawValue>,
     pub max_tokens: Option<u32>,
     pub cache_key: Option<&'a str>,
-    /// The Chat server is OpenAI's or as strict: it wants `max_completion_tokens` and knows `prompt_cache_key`.
-    pub like_openai: bool,
+    pub effort: Option<Effort>,
+    pub quirks: &'a [Quirk],
     /// Where a Gemini reply left off.
     pub continuation: Option<&'a str>,
 }
 
 impl Dialect {
-    /// In the order in which a key picks the default model.
-    pub const ALL: [Self; 4] = [Self::Anthropic, Self::Responses, Self::Gemini, Self::Chat];
-
-    pub fn named(provider: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|dialect| dialect.provider().eq_ignore_ascii_case(provider.trim()))
-    }
-
-    /// What stands before the slash in a model's name.
-    pub fn provider(self) -> &'static str {
-        match self {
-            Self::Anthropic => "anthropic",
-            Self::Responses => "openai",
-            Self::Gemini => "gemini",
-            Self::Chat => "openai-compatible",
-        }
-    }
-
-    pub fn key_variable(self) -> &'static str {
-        match self {
-            Self::Anthropic => "ANTHROPIC_API_KEY",
-            Self::Responses | Self::Chat => "OPENAI_API_KEY",
-            Self::Gemini => "GEMINI_API_KEY",
-        }
-    }
-
-    pub fn base_variable(self) -> &'static str {
-        match self {
-            Self::Anthropic => "ANTHROPIC_BASE_URL",
-            Self::Responses | Self::Chat => "OPENAI_BASE_URL",
-            Self::Gemini => "GOOGLE_GEMINI_BASE_URL",
-        }
-    }
+    pub const COUNT: usize = 4;
 
     pub fn rules(self) -> &'static Rules {
         match self {
@@ -90,15 +63,6 @@ impl Dialect {
             Self::Responses | Self::Chat => 10,
             Self::Gemini => 20,
         })
-    }
-
-    pub fn body(self, prompt: &Prompt) -> Vec<u8> {
-        match self {
-            Self::Anthropic => anthropic::request::body(prompt),
-            Self::Responses => responses::request::body(prompt),
-            Self::Gemini => gemini::request::body(prompt),
-            Self::Chat => chat::request::body(prompt),
-        }
     }
 
     pub fn declare(self, name: &str, description: &str, schema: &RawValue) -> Box<RawValue> {
@@ -125,12 +89,36 @@ impl Dialect {
 }
 
 impl<'a> Prompt<'a> {
-    pub fn declarations(&self, dialect: Dialect) -> Vec<&'a RawValue> {
-        self.tools.iter().map(|tool| tool.declaration(dialect)).collect()
+    pub fn body(&self) -> Vec<u8> {
+        match self.dialect {
+            Dialect::Anthropic => anthropic::request::body(self),
+            Dialect::Responses => responses::request::body(self),
+            Dialect::Gemini => gemini::request::body(self),
+            Dialect::Chat => chat::request::body(self),
+        }
     }
-}
 
-/// The schema rules of a provider, named alone (`anthropic`) or with a model (`openai/gpt-6.2-sol`).
-pub fn rules_for(provider: &str) -> Option<&'static Rules> {
-    Dialect::named(provider.split('/').next()?).map(Dialect::rules)
+    pub fn declarations(&self) -> Vec<&'a RawValue> {
+        self.tools.iter().map(|tool| tool.declaration(self.dialect)).collect()
+    }
+
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
+    }
+
+    /// Newer Claude models put their notes between tool calls in thinking blocks, which are empty unless asked for.
+    pub fn wants_progress_notes(&self) -> bool {
+        self.dialect == Dialect::Anthropic
+            && !self.tools.is_empty()
+            && !self.has(Quirk::NoProgressNotes)
+            && Claude::named(self.model).is_some_and(|claude| claude.hides_progress_notes())
+    }
+
+    /// Claude caches only what is marked, behind a gateway too. Writing to the cache costs extra, and no later step
+    /// shares the prefix of a request that has a format.
+    pub fn wants_cache_markers(&self) -> bool {
+        (self.dialect == Dialect::Anthropic || self.model.contains("claude"))
+            && self.format.is_none()
+            && !self.has(Quirk::NoCacheMarkers)
+    }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 use ureq::http::HeaderMap;
 
+use super::StopReason;
 use crate::session::Usage;
 
 /// A longer `Retry-After` is cut to this.
@@ -32,20 +33,10 @@ pub enum FailureKind {
     /// The request does not fit the model's window.
     Overflow,
     SchemaRefused,
+    /// The endpoint takes no output format at all.
+    NoFormat,
     /// Any other request that would fail again.
     Rejected,
-}
-
-/// An error that is not a failure: it stands for a stop reason, or a changed request avoids it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum KnownError {
-    Reasoning,
-    Images,
-    MaxTokensField,
-    /// OpenAI's Chat endpoint makes an error of a reply that thinking left no room for.
-    OutputLimit,
-    /// A safety filter answered with an error instead of a stop reason.
-    Policy,
 }
 
 /// An error as the provider reported it, before redaction.
@@ -54,7 +45,8 @@ pub struct ApiError {
     pub status: Option<u16>,
     pub message: String,
     pub retry_after: Option<Duration>,
-    pub known: Option<KnownError>,
+    /// All of the body, in lower case.
+    pub body: String,
 }
 
 const QUOTA: &[&str] = &[
@@ -68,7 +60,8 @@ const QUOTA: &[&str] = &[
     "usage_limit_exceeded",
     "usage_limit_reached",
 ];
-const BAD_KEY: &[&str] = &["invalid_api_key", "api_key_invalid", "authentication_error", "unauthenticated"];
+const BAD_KEY: &[&str] =
+    &["invalid_api_key", "api_key_invalid", "authentication_error", "incorrect api key provided", "unauthenticated"];
 const RATE_LIMIT: &[&str] = &["rate_limit", "resource_exhausted", "too_many_requests"];
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
@@ -83,6 +76,10 @@ const OVERFLOW: &[&str] = &[
     "input token count",
     "number of tokens allowed",
     "payload size exceeds",
+    "maximum prompt length",
+    "input is too long",
+    "is longer than the model",
+    "too large for model with",
 ];
 const SCHEMA: &[&str] = &[
     "schema",
@@ -100,38 +97,17 @@ const SCHEMA: &[&str] = &[
 const GRAMMAR: &[&str] = &["schema conversion failed", "failed to parse grammar"];
 const INVALID: &[&str] = &["invalid_request", "invalid_argument", "not_found", "permission_"];
 
-const KNOWN_ERRORS: &[(KnownError, &[&str])] = &[
-    (
-        KnownError::Reasoning,
-        &[
-            "bound to a different conversation",
-            "invalid `signature`",
-            "invalid_encrypted_content",
-            "encrypted content",
-            "required following item",
-            "required 'reasoning' item",
-            "thought signature",
-        ],
-    ),
-    (
-        KnownError::Images,
-        &[
-            "image input is not supported",
-            "output of tool call should be 'input text'",
-            "support image",
-            "not a multimodal model",
-            "image_url is only supported",
-            "unknown variant `image_url`",
-        ],
-    ),
-    (KnownError::MaxTokensField, &["use 'max_completion_tokens'"]),
-    (KnownError::OutputLimit, &["max_tokens or model output limit was reached"]),
-    (KnownError::Policy, &["invalid_prompt", "bio_policy", "policy_violation", "\"content_filter\""]),
-];
+/// OpenAI's Chat endpoint and Groq make an error of a reply that thinking left no room for.
+const CUT_OFF: &[&str] = &["max_tokens or model output limit was reached", "max completion tokens reached"];
+const MISMATCH: &[&str] = &["json_validate_failed", "schema_enforcement_failed"];
+/// A safety filter that answers with an error instead of a stop reason.
+const FILTERED: &[&str] = &["invalid_prompt", "bio_policy", "policy_violation", "\"content_filter\""];
+/// Groq refuses a reply whose call it cannot parse. The request is sound, and another try is likely to pass.
+const BAD_OUTPUT: &[&str] = &["tool_use_failed", "output_parse_failed"];
 
 impl ApiError {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, status: None, message: message.into(), retry_after: None, known: None }
+        Self { kind, status: None, message: message.into(), retry_after: None, body: String::new() }
     }
 
     /// An error body. `head` is `None` for one that came inside a stream.
@@ -154,14 +130,34 @@ impl ApiError {
             .and_then(|millis| seconds(millis).map(|wait| wait / 1000))
             .or_else(|| header("retry-after").and_then(|hint| seconds(hint).or_else(|| until(hint))))
             .or_else(|| error["details"].as_array()?.iter().find_map(|detail| seconds(detail["retryDelay"].as_str()?)));
-        let known = KNOWN_ERRORS.iter().find(|(_, fragments)| has_any(&text, fragments));
         Self {
             kind,
             status: head.map(|(status, _)| status),
             message: message(error).unwrap_or_else(|| body.into()),
             retry_after: hint.map(|hint| hint.min(MAX_RETRY_AFTER)),
-            known: known.map(|(known, _)| *known),
+            body: text,
         }
+    }
+
+    /// Some services send an error where others end the reply with a stop reason.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        let reasons = [
+            (CUT_OFF, StopReason::CutOff),
+            (MISMATCH, StopReason::Mismatch),
+            (FILTERED, StopReason::Refused(self.message.clone())),
+        ];
+        reasons.into_iter().find(|(fragments, _)| has_any(&self.body, fragments)).map(|(_, reason)| reason)
+    }
+
+    /// What to do about it, where the provider's message cannot say.
+    pub fn cure(&self, header_variable: &str) -> Option<String> {
+        Some(match self.kind {
+            FailureKind::SchemaRefused => r#"Simplify it, or create the session with "collect": "prompted""#.into(),
+            _ if self.body.contains("anthropic-workspace-id") => {
+                format!("Set {header_variable} to `anthropic-workspace-id: ID`, with the id of the key's workspace")
+            }
+            _ => return None,
+        })
     }
 }
 
@@ -170,6 +166,7 @@ fn classify(status: Option<u16>, text: &str, had_format: bool) -> FailureKind {
     let out_of_gemini_quota = (text.contains("quotafailure") && text.contains("perday"))
         || (text.contains("failed_precondition") && text.contains("billing"));
     match status {
+        _ if has(BAD_OUTPUT) => FailureKind::Transient,
         Some(402) => FailureKind::Quota,
         _ if has(QUOTA) || out_of_gemini_quota => FailureKind::Quota,
         // OpenAI's error for one request that is larger than a whole minute's allowance.
@@ -189,7 +186,7 @@ fn classify(status: Option<u16>, text: &str, had_format: bool) -> FailureKind {
     }
 }
 
-fn has_any(text: &str, fragments: &[&str]) -> bool {
+pub fn has_any(text: &str, fragments: &[&str]) -> bool {
     fragments.iter().any(|fragment| text.contains(fragment))
 }
 
@@ -217,6 +214,10 @@ mod tests {
     fn the_body_outranks_the_status() {
         let cases = [
             (Some(429), "request too large for this model", Overflow),
+            (Some(400), "this model's maximum prompt length is 131072", Overflow),
+            (Some(400), "input is too long for requested model", Overflow),
+            (Some(400), "the input is longer than the model's context length", Overflow),
+            (Some(400), "tool_use_failed: parameters did not match schema", Transient),
             (Some(403), "flagged by moderation", Rejected),
             (Some(400), "api_key_invalid", BadKey),
             (Some(400), "invalid schema", SchemaRefused),

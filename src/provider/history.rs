@@ -13,6 +13,7 @@ use super::ToolSpec;
 use super::dialect::Dialect;
 use super::replay::{PlacedItem, ReplayItem};
 use super::wire::portable_name;
+use super::written_call::{CORRECTION, is_written_call};
 use crate::session::{Image, Message, Part, Replay, Role, ToolCall, ToolResult, Verdict};
 
 const OPENING: &str = "(The conversation starts here.)";
@@ -70,12 +71,28 @@ pub struct Recipient<'a> {
     pub dialect: Dialect,
     /// With none, earlier tool use is written as text, since some servers refuse calls to tools that are not declared.
     pub tools: &'a [Arc<ToolSpec>],
-    pub sees_images: bool,
+    pub images: ShownImages,
 }
 
-pub fn fit<'a>(history: &'a [Message], closing: &[(Role, &'a str)], reader: Recipient<'a>) -> Vec<HistoryTurn<'a>> {
-    let images_to_skip = if reader.sees_images { images_over_budget(history) } else { usize::MAX };
-    let mut builder = HistoryBuilder { turns: Vec::new(), reader, images_to_skip };
+#[derive(Clone, Copy, PartialEq)]
+pub enum ShownImages {
+    All,
+    /// Those that the last step returned.
+    Latest,
+    None,
+}
+
+pub fn fit<'a>(history: &'a [Message], closing: &[(Role, &'a str)], recipient: Recipient<'a>) -> Vec<HistoryTurn<'a>> {
+    let images_to_skip = match recipient.images {
+        ShownImages::All => images_over_budget(history),
+        ShownImages::Latest => {
+            let last_step = history.iter().rposition(|message| message.calls().next().is_some()).unwrap_or(0);
+            let earlier = history[..last_step].iter().filter_map(Message::result).flat_map(loaded_images);
+            earlier.count().max(images_over_budget(history))
+        }
+        ShownImages::None => usize::MAX,
+    };
+    let mut builder = HistoryBuilder { turns: Vec::new(), recipient, images_to_skip };
     for (index, message) in history.iter().enumerate() {
         match message.role {
             Role::User => texts(&message.parts).for_each(|text| builder.user_text(text.into())),
@@ -96,13 +113,13 @@ pub fn fit<'a>(history: &'a [Message], closing: &[(Role, &'a str)], reader: Reci
 
 struct HistoryBuilder<'a> {
     turns: Vec<HistoryTurn<'a>>,
-    reader: Recipient<'a>,
+    recipient: Recipient<'a>,
     images_to_skip: usize,
 }
 
 impl<'a> HistoryBuilder<'a> {
     fn step(&mut self, message: &'a Message, later: &'a [Message]) {
-        let native = !self.reader.tools.is_empty();
+        let native = !self.recipient.tools.is_empty();
         let parts = message.parts.iter().filter_map(|part| match part {
             Part::Text { text } if !is_blank(text) => Some(AssistantPart::Text(text)),
             Part::ToolCall(call) if native => Some(self.call(call)),
@@ -130,9 +147,9 @@ impl<'a> HistoryBuilder<'a> {
     }
 
     fn call(&self, call: &'a ToolCall) -> AssistantPart<'a> {
-        let input = match self.reader.tools.iter().find(|tool| tool.name() == call.name) {
+        let input = match self.recipient.tools.iter().find(|tool| tool.name() == call.name) {
             _ if !call.input.is_object() => Cow::Borrowed(&*NO_ARGUMENTS),
-            Some(tool) => tool.unfold(self.reader.dialect, &call.input),
+            Some(tool) => tool.unfold(self.recipient.dialect, &call.input),
             None => Cow::Borrowed(&call.input),
         };
         AssistantPart::Call { id: &call.call_id, name: portable_name(&call.name), input }
@@ -169,7 +186,11 @@ impl<'a> HistoryBuilder<'a> {
     fn end_on_user(&mut self) {
         match self.turns.last() {
             None => self.user_text(OPENING.into()),
-            Some(HistoryTurn::Assistant(_)) => self.user_text(CONTINUE.into()),
+            Some(HistoryTurn::Assistant(turn)) => {
+                let is_call =
+                    |part: &_| matches!(part, AssistantPart::Text(text) if is_written_call(text, self.recipient.tools));
+                self.user_text(if turn.parts.iter().any(is_call) { CORRECTION } else { CONTINUE }.into());
+            }
             Some(HistoryTurn::User(_)) => {}
         }
     }
@@ -196,7 +217,7 @@ pub fn texts(parts: &[Part]) -> impl Iterator<Item = &str> {
     })
 }
 
-fn loaded_images(result: &ToolResult) -> impl Iterator<Item = &Image> {
+pub fn loaded_images(result: &ToolResult) -> impl Iterator<Item = &Image> {
     result.images.iter().filter(|image| !image.bytes.is_empty())
 }
 
@@ -233,6 +254,13 @@ fn deliverable_note(verdict: &Verdict) -> Option<String> {
         Verdict::Pending => None,
         Verdict::Ready { value } => Some(format!("[The structured result collected after that turn: {value}]")),
         Verdict::Failed { error, .. } => Some(format!("[No structured result came of that turn: {error}]")),
+    }
+}
+
+impl HistoryTurn<'_> {
+    pub fn has_images(&self) -> bool {
+        matches!(self, Self::User(turn) if turn.results.iter().any(|result| !result.images.is_empty())
+            || turn.content.iter().any(|part| part.text().is_none()))
     }
 }
 

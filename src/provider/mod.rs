@@ -1,5 +1,6 @@
 //! Language models behind one interface, over four wire dialects.
 //!
+//! `settings` joins the rows of `vendor` with the operator's variables.
 //! `conversation` takes a call through `history` (make the transcript fit to send), the dialect's `request`,
 //! `response` (HTTP), the dialect's `stream` and `reply` (assemble the reply). `docs/providers.md` has the behaviour.
 
@@ -8,36 +9,43 @@ mod catalog;
 mod chat;
 mod conversation;
 mod dialect;
+mod endpoint;
 mod failure;
 mod gemini;
+mod google;
 mod history;
 mod meter;
 mod model;
 mod price;
+mod quirk;
 mod replay;
 mod reply;
 mod response;
 mod responses;
 mod settings;
+mod thinking;
 mod throttle;
 mod tool;
 mod upstream;
+mod vendor;
 mod wire;
+mod written_call;
 
 use std::sync::Arc;
 
-pub use dialect::rules_for;
+pub use endpoint::is_provider_variable;
 pub use failure::{Failure, FailureKind};
 pub use history::MAX_IMAGE_BYTES;
 pub use meter::Meter;
-pub use model::Model;
+pub use model::{Model, rules_for};
 pub use price::Price;
-pub use settings::{Endpoint, Providers, Settings, SetupError, Unavailable};
+pub use settings::{ProviderSettings, Providers, SetupError, Unavailable};
 pub use throttle::Permit;
 pub use tool::ToolSpec;
+pub use written_call::is_written_call;
 
 use crate::schema::Plan;
-use crate::session::{Message, Part, Replay, Role, Usage};
+use crate::session::{Effort, Message, Part, Replay, Role, Usage};
 
 /// One request to a model.
 #[derive(Clone, Copy, Default)]
@@ -53,6 +61,8 @@ pub struct Call<'a> {
     pub format: Option<&'a Plan>,
     /// `None` leaves the model all the room it has.
     pub max_tokens: Option<u32>,
+    /// `None` leaves it to the provider.
+    pub effort: Option<Effort>,
 }
 
 #[derive(Debug)]
@@ -62,6 +72,10 @@ pub struct Reply {
     pub replay: Option<Replay>,
     pub stop: StopReason,
     pub usage: Usage,
+    /// The provider refused pictures of the history, so the model answered without them.
+    pub withheld_images: bool,
+    /// The same for reasoning that was sent back.
+    pub withheld_reasoning: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +86,8 @@ pub enum StopReason {
     CutOff,
     /// It declined or was filtered, for this reason. The reply has no calls.
     Refused(String),
+    /// The provider gave up on keeping the output to the call's format.
+    Mismatch,
 }
 
 impl Reply {

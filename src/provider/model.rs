@@ -3,15 +3,17 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use ureq::http::Uri;
 
+use super::catalog::Claude;
 use super::conversation::send;
 use super::dialect::Dialect;
 use super::price::{Rates, Tokens};
+use super::quirk::Quirk;
 use super::upstream::Upstream;
+use super::vendor::Vendor;
 use super::{Call, Failure, FailureKind, Meter, Permit, Reply};
 use crate::metrics::METRICS;
 use crate::schema::{Plan, Rules};
@@ -32,9 +34,6 @@ pub struct ModelInner {
     pub upstream: Arc<Upstream>,
     pub rates: Option<Rates>,
     context_window: Option<u32>,
-    /// These two are learnt from the server's refusals.
-    pub sees_images: AtomicBool,
-    pub like_openai: AtomicBool,
 }
 
 impl fmt::Debug for Model {
@@ -43,18 +42,34 @@ impl fmt::Debug for Model {
     }
 }
 
+/// For a report: the name, the dialect and the host.
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:?} dialect at {})", self.name(), self.0.upstream.vendor.dialect, self.0.upstream.origin())
+    }
+}
+
 impl Model {
-    pub(super) fn new(upstream: Arc<Upstream>, id: &str, context_window: Option<u32>, rates: Option<Rates>) -> Self {
+    pub(super) fn new(
+        upstream: Arc<Upstream>,
+        name: String,
+        id: &str,
+        window: Option<u32>,
+        rates: Option<Rates>,
+    ) -> Self {
         Self(Arc::new(ModelInner {
-            name: format!("{}/{id}", upstream.dialect.provider()),
+            name,
             id: id.into(),
             uri: upstream.uri(id),
-            sees_images: true.into(),
-            like_openai: upstream.is_openai().into(),
             upstream,
             rates,
-            context_window,
+            context_window: window,
         }))
+    }
+
+    /// Whether both are the same model of the same provider, however each was spelt.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.upstream, &other.0.upstream) && self.0.id == other.0.id
     }
 
     /// With its provider, as in `ERRAND_MODEL`.
@@ -63,7 +78,13 @@ impl Model {
     }
 
     pub fn rules(&self) -> &'static Rules {
-        self.0.upstream.dialect.rules()
+        rules(&self.0.upstream.vendor, &self.0.id)
+    }
+
+    /// Whether it has a native output format, as far as is known. A call that shows otherwise fails with
+    /// [`FailureKind::NoFormat`].
+    pub fn has_format(&self) -> bool {
+        !self.0.upstream.quirks(&self.0.id).contains(&Quirk::NoFormat)
     }
 
     pub fn context_window(&self) -> Option<u32> {
@@ -86,7 +107,7 @@ impl Model {
 
     /// Tools past this many are not declared.
     pub fn max_tools(&self) -> usize {
-        self.0.upstream.dialect.max_tools()
+        self.0.upstream.vendor.dialect.max_tools()
     }
 
     /// Waits until the provider's rate limit leaves room for a call.
@@ -118,7 +139,7 @@ impl Model {
     ) -> Result<Reply, Failure> {
         let offered = if call.format.is_some() { 0 } else { call.tools.len().min(self.max_tools()) };
         // Servers such as llama.cpp and vLLM only mask tokens by the schema: their model never reads it.
-        let shown = call.format.filter(|_| self.0.upstream.dialect == Dialect::Chat);
+        let shown = call.format.filter(|_| self.0.upstream.vendor.dialect == Dialect::Chat);
         let shown = shown.map(|plan| format!("Answer with JSON that matches this schema:\n{}", plan.wire()));
         let mut closing = Cow::Borrowed(call.closing);
         if let Some(schema) = &shown {
@@ -151,5 +172,20 @@ fn release<T>(permit: Permit, outcome: &Result<T, Failure>, was_work: bool) {
         Ok(_) => permit.succeeded(was_work),
         Err(failure) if failure.kind == FailureKind::RateLimited => permit.limited(failure.retry_after),
         Err(_) => {}
+    }
+}
+
+/// The schema rules of a built-in provider, named alone (`anthropic`) or with a model (`openai/gpt-6.2-sol`).
+pub fn rules_for(name: &str) -> Option<&'static Rules> {
+    let (provider, id) = name.trim().split_once('/').unwrap_or((name.trim(), ""));
+    Vendor::serving(provider, id).map(|vendor| rules(vendor, id))
+}
+
+fn rules(vendor: &Vendor, id: &str) -> &'static Rules {
+    match Claude::named(id) {
+        Some(claude) if claude.is_after_5_5() && vendor.quirks.contains(&Quirk::NoSchemaCaps) => Rules::LATER_CLAUDE,
+        // A gateway hands the schema on to Claude, but may first hold it to the rules of its own dialect.
+        Some(claude) if claude.is_after_5_5() || vendor.dialect != Dialect::Anthropic => Rules::HOSTED_CLAUDE,
+        _ => vendor.dialect.rules(),
     }
 }

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+use super::settings::canonical;
 use crate::session::{Usage, policy};
 
 /// Tokens as a provider counted them for one request.
@@ -24,6 +25,9 @@ pub struct OpenAiUsage {
     prompt_tokens: Option<u64>,
     output_tokens: Option<u64>,
     completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+    /// DeepSeek's count of cached tokens.
+    prompt_cache_hit_tokens: Option<u64>,
     input_tokens_details: Option<CacheUsage>,
     prompt_tokens_details: Option<CacheUsage>,
 }
@@ -37,11 +41,14 @@ struct CacheUsage {
 impl From<OpenAiUsage> for Tokens {
     fn from(usage: OpenAiUsage) -> Self {
         let cache = usage.prompt_tokens_details.or(usage.input_tokens_details).unwrap_or_default();
+        let input = usage.prompt_tokens.or(usage.input_tokens).unwrap_or(0);
+        let output = usage.completion_tokens.or(usage.output_tokens).unwrap_or(0);
         Self {
-            input: usage.prompt_tokens.or(usage.input_tokens).unwrap_or(0),
-            cache_read: cache.cached_tokens.unwrap_or(0),
+            input,
+            cache_read: cache.cached_tokens.or(usage.prompt_cache_hit_tokens).unwrap_or(0),
             cache_write: cache.cache_write_tokens.unwrap_or(0),
-            output: usage.completion_tokens.or(usage.output_tokens).unwrap_or(0),
+            // xAI counts reasoning only in the total.
+            output: output.max(usage.total_tokens.unwrap_or(0).saturating_sub(input)),
         }
     }
 }
@@ -96,8 +103,12 @@ pub struct Price {
 }
 
 impl Price {
+    pub(super) fn pattern(&self) -> &str {
+        &self.models
+    }
+
     pub(super) fn of(&self, model: &str) -> Option<Rates> {
-        policy::matches(&self.models, &model.to_ascii_lowercase()).then_some(self.rates)
+        policy::matches(&self.models, &canonical(model)).then_some(self.rates)
     }
 }
 
@@ -108,8 +119,8 @@ impl FromStr for Price {
         const FORM: &str = "must be MODEL=INPUT:CACHED:OUTPUT in US dollars per million tokens, \
                             such as openai-compatible/qwen3=3:0.3:15";
         let (models, rates) = text.rsplit_once('=').ok_or(FORM)?;
-        let models = models.trim().to_ascii_lowercase();
-        if !super::settings::is_model_pattern(&models) {
+        let models = canonical(models);
+        if !models.contains(['/', '*']) {
             return Err(FORM);
         }
         let rate = |text: &str| text.trim().parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0);

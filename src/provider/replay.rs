@@ -34,6 +34,12 @@ pub enum ReplayItem {
     Signature { signature: String, start: usize, end: usize },
     /// Chat's `reasoning_content`.
     Reasoning(String),
+    /// Chat's `reasoning`, as vLLM, Ollama and Groq call it.
+    Thought(String),
+    /// Mistral's thinking, which is a chunk of the content.
+    Chunk(Value),
+    /// The text is a progress note of Claude's, and so is already in the thinking block before it.
+    Note,
     /// Chat's `reasoning_details`.
     Details(Vec<Value>),
     /// Chat's `extra_content` of a call.
@@ -41,6 +47,11 @@ pub enum ReplayItem {
 }
 
 impl ReplayItem {
+    /// Whether it moves on to the next part when its own is left out.
+    pub fn outlives_its_part(&self) -> bool {
+        !matches!(self, Self::Item { .. } | Self::Signature { .. } | Self::Extra(_) | Self::Note)
+    }
+
     pub fn block(&self) -> Option<&RawValue> {
         match self {
             Self::Block(block) => Some(block),

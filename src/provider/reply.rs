@@ -9,6 +9,7 @@ use super::dialect::Dialect;
 use super::history::is_blank;
 use super::price::Tokens;
 use super::replay::{PlacedItem, ReplayItem};
+use super::thinking::without_thinking;
 use super::{StopReason, ToolSpec};
 use crate::session::{Message, Part, ToolCall};
 
@@ -55,6 +56,8 @@ pub struct ReplyBuilder {
     pub tokens: Tokens,
     /// Text that watchers have not been given yet.
     pub unsent_text: String,
+    /// Progress notes were context for, so a thinking block that has text may be one.
+    pub expects_notes: bool,
     pending: Vec<PendingPart>,
     /// Blocks that wait for the part that they precede.
     leading: Vec<ReplayItem>,
@@ -133,12 +136,24 @@ impl ReplyBuilder {
         self.bytes += bytes;
     }
 
+    /// Takes back the count of text that is about to be added whole.
+    pub fn uncount(&mut self, bytes: usize) {
+        self.bytes -= bytes;
+    }
+
+    /// Keeps something that belongs to the reply as a whole.
+    pub fn keep_for_all(&mut self, item: ReplayItem) {
+        if !self.pending.is_empty() {
+            self.keep(0, item);
+        }
+    }
+
     pub fn start_response(&mut self) {
         (self.tokens, self.earlier_bytes) = (Tokens::default(), self.bytes);
     }
 
     pub fn response_bytes(&self) -> usize {
-        self.bytes - self.earlier_bytes
+        self.bytes.saturating_sub(self.earlier_bytes)
     }
 
     pub fn is_too_large(&self) -> bool {
@@ -156,27 +171,30 @@ impl ReplyBuilder {
     }
 
     /// The reply's parts, and what is kept for each.
-    pub fn assemble(self, stop: &StopReason, asked: &CallContext) -> (Vec<Part>, Vec<PlacedItem>) {
+    pub fn assemble(self, stop: &StopReason, context: &CallContext) -> (Vec<Part>, Vec<PlacedItem>) {
         let mut taken = HashSet::new();
         if self.pending.iter().any(|part| part.call.is_some()) {
-            taken.extend(asked.history.iter().flat_map(Message::calls).map(|call| call.call_id.clone()));
+            taken.extend(context.history.iter().flat_map(Message::calls).map(|call| call.call_id.clone()));
         }
         let (mut parts, mut placed) = (Vec::with_capacity(self.pending.len()), Vec::new());
         let count = self.pending.len();
         for (index, PendingPart { call, content, mut items }) in self.pending.into_iter().enumerate() {
             let part = match call {
-                None => (!is_blank(&content)).then_some(Part::Text { text: content }),
+                None => {
+                    let text = if parts.is_empty() { without_thinking(&content) } else { &content };
+                    // A signature covers a range of the text as it came.
+                    items.retain(|item| text.len() == content.len() || !matches!(item, ReplayItem::Signature { .. }));
+                    (!is_blank(text)).then(|| Part::text(text))
+                }
                 Some(_) if matches!(stop, StopReason::Refused(_)) => None,
                 Some((id, name)) => {
                     let unfinished = *stop == StopReason::CutOff && index + 1 == count;
                     let input = arguments(content, unfinished);
-                    Some(Part::ToolCall(asked.call(unique_id(id, &mut taken), name, input)))
+                    Some(Part::ToolCall(context.call(unique_id(id, &mut taken), name, input)))
                 }
             };
             if part.is_none() {
-                items.retain(|items| {
-                    matches!(items, ReplayItem::Block(_) | ReplayItem::Reasoning(_) | ReplayItem::Details(_))
-                });
+                items.retain(ReplayItem::outlives_its_part);
             }
             placed.extend(items.into_iter().map(|item| (parts.len(), item)));
             parts.extend(part);
@@ -195,7 +213,9 @@ pub struct CallContext<'a> {
 
 impl CallContext<'_> {
     fn call(&self, call_id: String, name: String, input: Value) -> ToolCall {
-        match self.tools.iter().find(|tool| tool.wire_name() == name) {
+        // Open models leak their template's namespace and tokens into the name.
+        let bare = name.trim().trim_start_matches("functions.").split("<|").next().unwrap_or_default();
+        match self.tools.iter().find(|tool| tool.wire_name() == bare) {
             Some(tool) => {
                 let input = if input.is_object() { tool.fold(self.dialect, input) } else { input };
                 ToolCall { call_id, name: tool.name().into(), input }
@@ -209,6 +229,8 @@ impl CallContext<'_> {
 fn arguments(raw: String, unfinished: bool) -> Value {
     match serde_json::from_str(&raw) {
         Ok(object @ Value::Object(_)) => object,
+        // Some models encode the object twice.
+        Ok(Value::String(inner)) if inner.trim_start().starts_with('{') => arguments(inner, unfinished),
         Ok(Value::Null) => Value::Object(Map::new()),
         Err(_) if is_blank(&raw) && !unfinished => Value::Object(Map::new()),
         _ => Value::String(raw),

@@ -1,8 +1,11 @@
 //! Reads one HTTP response into a reply. It runs on a network thread.
 
-use super::dialect::Dialect;
+use std::sync::Arc;
+
 use super::failure::ApiError;
 use super::reply::{Decode, MAX_CONTENT_BYTES, MAX_PARTS, ReplyBuilder, StreamEnd, StreamError};
+use super::thinking::ThinkingFilter;
+use super::upstream::Upstream;
 use super::{FailureKind, Meter};
 use crate::net::{Response, sse};
 
@@ -12,14 +15,26 @@ const MAX_STREAM_BYTES: usize = 128 << 20;
 
 /// Moves to the network thread for each response and back, since one reply can span several.
 pub struct ResponseReader {
-    pub dialect: Dialect,
-    pub had_format: bool,
+    upstream: Arc<Upstream>,
+    had_format: bool,
     pub reply: ReplyBuilder,
-    pub meter: Meter,
-    pub on_text: Box<dyn FnMut(&str) + Send>,
+    meter: Meter,
+    thinking: ThinkingFilter,
+    on_text: Box<dyn FnMut(&str) + Send>,
 }
 
 impl ResponseReader {
+    pub fn new(upstream: Arc<Upstream>, had_format: bool, meter: Meter, on_text: Box<dyn FnMut(&str) + Send>) -> Self {
+        Self {
+            upstream,
+            had_format,
+            reply: ReplyBuilder::default(),
+            meter,
+            thinking: ThinkingFilter::default(),
+            on_text,
+        }
+    }
+
     pub fn read(&mut self, mut response: Response) -> Result<StreamEnd, ApiError> {
         if !response.status.is_success() {
             let (status, headers) = (response.status.as_u16(), std::mem::take(&mut response.headers));
@@ -27,8 +42,8 @@ impl ResponseReader {
             return Err(ApiError::reported(Some((status, &headers)), &String::from_utf8_lossy(&body), self.had_format));
         }
         self.reply.start_response();
-        let mut decoder = self.dialect.decoder();
-        let ending = self.stream(response.events(), &mut *decoder).map_err(|broken| match broken {
+        let mut decoder = self.upstream.vendor.dialect.decoder();
+        let ending = self.stream(response.events(), &mut *decoder).map_err(|error| match error {
             StreamError::Reported(body) => ApiError::reported(None, &body, self.had_format),
             StreamError::Malformed(why) => ApiError::new(FailureKind::Transient, why),
             StreamError::TooLarge => {
@@ -79,7 +94,7 @@ impl ResponseReader {
             _ if stray.contains("\"error\"") => StreamError::Reported(stray.into()),
             Some(error) => StreamError::Malformed(format!("the stream broke off: {error}")),
             None if bytes == 0 && !stray.is_empty() => {
-                let setting = self.dialect.base_variable();
+                let setting = &self.upstream.endpoint.url_variable;
                 StreamError::Malformed(format!("the answer is not an event stream (check {setting}): {stray}"))
             }
             None => StreamError::Malformed("the stream ended before the reply was whole".into()),
@@ -89,7 +104,7 @@ impl ResponseReader {
     fn show(&mut self) {
         self.meter.record(self.reply.tokens, self.reply.response_bytes());
         if !self.reply.unsent_text.is_empty() {
-            (self.on_text)(&self.reply.unsent_text);
+            self.thinking.push(&self.reply.unsent_text, &mut self.on_text);
             self.reply.unsent_text.clear();
         }
     }

@@ -19,7 +19,7 @@ pub struct ToolSpec {
     description: String,
     parameters: Value,
     size: usize,
-    projected: [OnceLock<Projected>; Dialect::ALL.len()],
+    projected: [OnceLock<Projected>; Dialect::COUNT],
 }
 
 struct Projected {
@@ -42,6 +42,10 @@ impl ToolSpec {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn parameters(&self) -> &Value {
+        &self.parameters
     }
 
     /// About how many bytes it adds to a request.

@@ -1,51 +1,43 @@
-//! Where a provider is, and how to sign in to it.
+//! A provider that the operator has set up, with what its models share: address, connections and rate limit.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use secrecy::{ExposeSecret, SecretString};
-use ureq::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
-use url::Url;
+use parking_lot::Mutex;
+use ureq::http::{Method, Request, Uri};
 
 use super::dialect::Dialect;
+use super::endpoint::Endpoint;
+use super::quirk::Quirk;
 use super::throttle::Throttle;
-use super::{Endpoint, SetupError};
+use super::vendor::Vendor;
 use crate::net::Client;
 
 /// A key shorter than this is a placeholder, and hiding it would garble messages.
 const MIN_SECRET_BYTES: usize = 8;
 
 pub struct Upstream {
-    pub dialect: Dialect,
+    pub vendor: Vendor,
+    pub endpoint: Endpoint,
     pub throttle: Arc<Throttle>,
-    base: Url,
-    key: Option<SecretString>,
-    headers: HeaderMap,
+    quirks: Vec<Quirk>,
+    /// By model id, until the server restarts.
+    learnt: Mutex<HashMap<String, Vec<Quirk>>>,
     client: OnceLock<Client>,
 }
 
 impl Upstream {
-    /// `None` when the operator has set nothing for this provider.
-    pub fn new(dialect: Dialect, endpoint: &Endpoint, retry_base: Duration) -> Result<Option<Self>, SetupError> {
-        let key = endpoint.key.as_ref().map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty());
-        let base = endpoint.base_url.as_deref().map(str::trim).filter(|base| !base.is_empty());
-        if key.is_none() && base.is_none() {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            dialect,
+    pub fn new(vendor: Vendor, endpoint: Endpoint, retry_base: Duration) -> Self {
+        Self {
+            quirks: vendor.quirks_at(&endpoint.base.origin().ascii_serialization()),
             throttle: Throttle::new(retry_base),
-            base: base_url(dialect, base)?,
-            key: key.map(SecretString::from),
-            headers: headers(dialect, key)?,
+            learnt: Mutex::default(),
             client: OnceLock::new(),
-        }))
-    }
-
-    pub fn has_key(&self) -> bool {
-        self.key.is_some()
+            vendor,
+            endpoint,
+        }
     }
 
     pub fn client(&self) -> &Client {
@@ -54,24 +46,28 @@ impl Upstream {
 
     /// Scheme, host and port: the part of the address that holds no secret.
     pub fn origin(&self) -> String {
-        self.base.origin().ascii_serialization()
+        self.endpoint.base.origin().ascii_serialization()
     }
 
-    pub fn is_openai(&self) -> bool {
-        self.base.domain().is_some_and(|host| host == "api.openai.com" || host.ends_with(".api.openai.com"))
+    pub fn quirks(&self, model: &str) -> Vec<Quirk> {
+        self.quirks.iter().chain(self.learnt.lock().get(model).into_iter().flatten()).copied().collect()
+    }
+
+    pub fn learn(&self, model: &str, quirk: Quirk) {
+        let mut learnt = self.learnt.lock();
+        let quirks = learnt.entry(model.into()).or_default();
+        if !quirks.contains(&quirk) {
+            quirks.push(quirk);
+        }
     }
 
     pub fn uri(&self, model: &str) -> Uri {
-        let mut url = self.base.clone();
+        let mut url = self.endpoint.base.clone();
         if let Ok(mut path) = url.path_segments_mut() {
-            match self.dialect {
-                Dialect::Anthropic => path.push("messages"),
-                Dialect::Responses => path.push("responses"),
-                Dialect::Chat => path.extend(["chat", "completions"]),
-                Dialect::Gemini => path.extend(["models", &format!("{model}:streamGenerateContent")]),
-            };
+            // Each segment is encoded on its own, so a model's id cannot change the route.
+            path.pop_if_empty().extend(self.endpoint.route.split('/').skip(1).map(|it| it.replace("{model}", model)));
         }
-        if self.dialect == Dialect::Gemini {
+        if self.vendor.dialect == Dialect::Gemini {
             url.query_pairs_mut().append_pair("alt", "sse");
         }
         // The base was checked and the rest is percent-encoded; an empty address would fail when it is sent to.
@@ -82,71 +78,18 @@ impl Upstream {
         let mut request = Request::new(body.into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = uri.clone();
-        *request.headers_mut() = self.headers.clone();
+        *request.headers_mut() = self.endpoint.headers.clone();
         request
     }
 
-    /// Hides the key, and the masked copy of it that some providers echo.
+    /// Hides the key and the operator's headers, and the masked copy of a key that some providers echo.
     pub fn redact(&self, message: &str) -> String {
-        let query = self.base.query_pairs().filter(|(name, _)| name.contains("key") || name.contains("token"));
-        let secrets = query.map(|(_, value)| value).chain(self.base.password().map(Into::into));
-        let mut message = message.to_owned();
-        for secret in secrets.chain(self.key.as_ref().map(|key| key.expose_secret().into())) {
-            if secret.len() >= MIN_SECRET_BYTES {
-                message = message.replace(&*secret, "[redacted]");
-            }
-        }
-        let is_masked = |word: &str| word.contains("***") || word.trim_start_matches(['\'', '"']).starts_with("sk-");
-        message.split(' ').map(|word| if is_masked(word) { "[redacted]" } else { word }).collect::<Vec<_>>().join(" ")
+        let secrets = self.endpoint.secrets.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+        let message = secrets.fold(message.to_owned(), |message, secret| message.replace(secret, "[redacted]"));
+        let is_key =
+            |word: &str| ["sk-", "ya29."].iter().any(|start| word.trim_start_matches(['\'', '"']).starts_with(start));
+        let words =
+            message.split(' ').map(|word| if word.contains("***") || is_key(word) { "[redacted]" } else { word });
+        words.collect::<Vec<_>>().join(" ")
     }
-}
-
-/// The base with its version segment. SDKs disagree on whether the setting includes that, so either form works.
-fn base_url(dialect: Dialect, given: Option<&str>) -> Result<Url, SetupError> {
-    let default = match dialect {
-        Dialect::Anthropic => "https://api.anthropic.com",
-        Dialect::Responses | Dialect::Chat => "https://api.openai.com/v1",
-        Dialect::Gemini => "https://generativelanguage.googleapis.com",
-    };
-    let parsed = Url::parse(given.unwrap_or(default)).ok();
-    let usable = parsed.filter(|url| matches!(url.scheme(), "http" | "https") && url.as_str().parse::<Uri>().is_ok());
-    let mut url = usable.ok_or_else(|| SetupError {
-        setting: dialect.base_variable(),
-        problem: format!("must be an address that starts with http:// or https://, such as {default}"),
-    })?;
-    let path = url.path().trim_end_matches('/');
-    let route = ["/chat/completions", "/responses", "/messages"].iter().find_map(|route| path.strip_suffix(route));
-    let path = route.unwrap_or(path);
-    let version = match dialect {
-        Dialect::Anthropic if !path.ends_with("/v1") => "/v1",
-        Dialect::Responses | Dialect::Chat if path.is_empty() && route.is_none() => "/v1",
-        Dialect::Gemini if !["/v1", "/v1beta", "/v1alpha"].iter().any(|version| path.ends_with(version)) => "/v1beta",
-        _ => "",
-    };
-    url.set_path(&format!("{path}{version}"));
-    url.set_fragment(None);
-    Ok(url)
-}
-
-fn headers(dialect: Dialect, key: Option<&str>) -> Result<HeaderMap, SetupError> {
-    let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-    if dialect == Dialect::Anthropic {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-    }
-    if let Some(key) = key {
-        let (name, value) = match dialect {
-            Dialect::Anthropic => (HeaderName::from_static("x-api-key"), key.to_owned()),
-            Dialect::Responses | Dialect::Chat => (AUTHORIZATION, format!("Bearer {key}")),
-            Dialect::Gemini => (HeaderName::from_static("x-goog-api-key"), key.to_owned()),
-        };
-        let mut value = HeaderValue::try_from(value).ok().filter(|_| key.is_ascii()).ok_or_else(|| SetupError {
-            setting: dialect.key_variable(),
-            problem: "has a line break or another character that no key has: copy it again".into(),
-        })?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    Ok(headers)
 }

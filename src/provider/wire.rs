@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::session::Image;
+use crate::session::{Effort, Image};
 
 /// What OpenAI's two dialects call the response format.
 pub const FORMAT_NAME: &str = "deliverable";
@@ -32,6 +32,17 @@ impl Deref for Str<'_> {
 /// An absent, null or empty string all mean the same in a stream.
 pub fn non_empty<'a>(text: &'a Option<Str>) -> Option<&'a str> {
     text.as_deref().filter(|text| !text.is_empty())
+}
+
+/// Asks Claude to cache the prompt up to here.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "type", rename = "ephemeral")]
+pub struct CacheControl {}
+
+/// Effort as Responses and OpenRouter take it.
+#[derive(Serialize)]
+pub struct Reasoning {
+    pub effort: Effort,
 }
 
 /// An image's bytes, encoded straight into the body.

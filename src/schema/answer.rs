@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::check::{MAX_VIOLATIONS, Violation};
@@ -32,6 +33,26 @@ pub fn parse(text: &str) -> Result<Value, Violation> {
     reader.disable_recursion_limit();
     let parsed = Value::deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
     parsed.map_err(|error| Violation::new("", "json", &format!("the answer is not valid JSON: {error}")))
+}
+
+/// The JSON object that a reply ends with, bare or in a Markdown fence. One that stands earlier is only an example.
+pub fn closing_json(reply: &str) -> Option<&str> {
+    let mut rest = reply.trim_end().trim_end_matches('`').trim_end();
+    loop {
+        rest = &rest[rest.find('{')?..];
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        // What was read is skipped, valid or not. So the search is linear, and no part of a broken value passes for one.
+        let read = match values.next()? {
+            Ok(_) if values.byte_offset() == rest.len() => return Some(rest),
+            Ok(_) => values.byte_offset(),
+            Err(error) if error.is_eof() => return None,
+            Err(error) => {
+                let line_start: usize = rest.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
+                rest.floor_char_boundary(line_start + error.column().saturating_sub(1)).max(1)
+            }
+        };
+        rest = &rest[read..];
+    }
 }
 
 /// Servers that enforce nothing let a model wrap its JSON in a Markdown fence.
@@ -108,4 +129,22 @@ fn rounded_integers(text: &str) -> HashMap<u64, &str> {
         (float.to_string() != digits).then_some((float.to_bits(), digits))
     });
     rounded.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_object_that_ends_a_reply_is_its_value() {
+        let value = "{\"a\": {\"b\": \"} ```\"}}";
+        for before in ["", "Né {x} and {\"a\": 1}: ", "Use \"{\".\r\n```json\r\n", "{\n"] {
+            for after in ["", "\n```\n"] {
+                assert_eq!(closing_json(&format!("{before}{value}{after}")), Some(value), "{before}");
+            }
+        }
+        for reply in ["Done.", "{\"a\": 1} is an example.", "{\"list\": [{\"a\": 1}", "{\"a\": x, \"b\": {\"c\": 1}}"] {
+            assert_eq!(closing_json(reply), None, "{reply}");
+        }
+    }
 }

@@ -9,6 +9,7 @@ mod dialect;
 mod document;
 mod intake;
 mod kinds;
+mod loose;
 mod pattern;
 mod plan;
 mod rules;
@@ -22,10 +23,12 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde_json::Value;
 
+pub use self::answer::closing_json;
 pub use self::check::Violation;
 use self::document::Document;
 use self::intake::Compiled;
 pub use self::intake::{MAX_BYTES, SchemaError};
+pub use self::loose::{Blanks, tidy_arguments};
 pub use self::plan::{Plan, Unfolded};
 pub use self::rules::Rules;
 pub use self::text::punctuation;
@@ -90,19 +93,29 @@ impl Schema {
         self.compiled.checker.violations(value)
     }
 
+    /// As [`Self::read`], for a model that was shown the schema itself.
+    pub fn read_plain(&self, text: &str) -> Result<Value, Vec<Violation>> {
+        let answer = answer::parse(text).map_err(|fault| vec![fault])?;
+        let faults = self.faults(&answer, text);
+        if faults.is_empty() { Ok(answer) } else { Err(faults) }
+    }
+
+    fn faults(&self, value: &Value, text: &str) -> Vec<Violation> {
+        match answer::losses(value, text) {
+            losses if losses.is_empty() => self.violations(value),
+            losses => losses,
+        }
+    }
+
     /// Turns a model's answer into a value that matches the schema, or says why it is not one.
     pub fn read(&self, plan: &Plan, text: &str) -> Result<Value, Vec<Violation>> {
         let answer = answer::parse(text).map_err(|fault| vec![fault])?;
-        let faults_of = |value: &Value| match answer::losses(value, text) {
-            losses if losses.is_empty() => self.violations(value),
-            losses => losses,
-        };
         let folded = plan.folded(&answer);
         // A server that ignores the format may answer in the caller's own shape, nulls and all.
-        if folded.maybe_unencoded && faults_of(&answer).is_empty() {
+        if folded.maybe_unencoded && self.faults(&answer, text).is_empty() {
             return Ok(answer);
         }
-        let violations = if folded.faults.is_empty() { faults_of(&folded.value) } else { folded.faults };
+        let violations = if folded.faults.is_empty() { self.faults(&folded.value, text) } else { folded.faults };
         if violations.is_empty() { Ok(folded.value) } else { Err(violations) }
     }
 }

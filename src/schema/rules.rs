@@ -45,6 +45,8 @@ pub(super) enum Recursion {
 pub(super) enum Order {
     AsWritten,
     RequiredFirst,
+    /// As written, but no item of a list ends in free text.
+    ShortLast,
     /// As written, and repeated in `propertyOrdering`.
     Listed,
 }
@@ -161,6 +163,19 @@ impl Rules {
         tool: Some(&Rules { plain_names: true, ..TOOL }),
         ..TOOL
     };
+
+    /// Claude after 5.5 on Anthropic's own API. It may skip an optional property that it has a value for, so all are
+    /// required and nullable.
+    pub const LATER_CLAUDE: &'static Rules = &Rules {
+        name: "Claude after 5.5",
+        order: Order::ShortLast,
+        budgets: Budgets { optional: 0, ..NO_BUDGETS },
+        ..*Self::ANTHROPIC
+    };
+
+    /// The same through a cloud or a gateway, where the cap on unions may still hold.
+    pub const HOSTED_CLAUDE: &'static Rules =
+        &Rules { name: "Claude", budgets: Budgets { optional: 0, ..Self::ANTHROPIC.budgets }, ..*Self::LATER_CLAUDE };
 
     /// OpenAI Responses with `strict: true`.
     pub const OPENAI: &'static Rules = &Rules {

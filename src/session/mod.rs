@@ -20,7 +20,8 @@ pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
 pub use notes::{Compaction, Note, Plan, PlanStep, Requirements, StepStatus};
 pub use policy::ToolPolicy;
 pub use profile::{
-    Callback, Capabilities, Caps, Delegation, JARVIS, Limits, Lineage, McpServer, McpTransport, Origin, Profile, Source,
+    Callback, Capabilities, Caps, Collect, Delegation, Effort, JARVIS, Limits, Lineage, McpServer, McpTransport,
+    Origin, Profile, Source,
 };
 pub use redact::Redactor;
 pub use site_auth::SiteAuth;

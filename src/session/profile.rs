@@ -20,6 +20,7 @@ pub struct Profile {
     pub target_page_urls: Vec<String>,
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub output_schema: Option<Box<RawValue>>,
+    pub collect: Collect,
     pub system_prompt: Option<String>,
     pub tools: ToolPolicy,
     pub capabilities: Capabilities,
@@ -166,4 +167,28 @@ pub struct Limits {
     pub max_cost_usd: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_wait_seconds: Option<f64>,
+}
+
+/// How hard the model thinks. A model that lacks a level gets the nearest that it has.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// How a turn's value is collected.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Collect {
+    /// By a separate call in the provider's own output format.
+    #[default]
+    Native,
+    /// From the end of the model's last reply. It costs less, and takes a schema of any complexity.
+    Prompted,
 }

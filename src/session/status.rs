@@ -105,6 +105,8 @@ pub enum WarningCode {
     McpSkipped,
     StepLimit,
     ReplyIncomplete,
+    ImagesWithheld,
+    ToolCallAsText,
     UnmatchedExclusion,
 }
 
@@ -155,6 +157,8 @@ pub struct AgentStatus {
     #[serde(skip)]
     pub deliverable_status: Option<DeliverableStatus>,
     pub error: Option<String>,
+    /// The model that served the turn last. Null before its first run.
+    pub model: Option<String>,
     pub usage: Usage,
     pub warnings: Vec<Warning>,
     /// Accepted messages whose turns have not started.
@@ -186,6 +190,8 @@ pub struct RequestStatus {
     pub error: Option<String>,
     #[schemars(with = "Option<Deliverable>")]
     pub deliverable: Option<Box<RawValue>>,
+    /// The model that served the turn last. Null before its first run.
+    pub model: Option<String>,
     pub usage: Usage,
     pub warnings: Vec<Warning>,
 }

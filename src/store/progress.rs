@@ -32,6 +32,8 @@ pub enum TargetLoad {
 pub struct Progress {
     pub phase: Phase,
     pub steps: u32,
+    /// The model that serves the turn: its own, or a fallback.
+    pub model: Option<String>,
     pub usage: Usage,
     pub worked_ms: u64,
     /// Attempts in a row that finished no step.
@@ -53,6 +55,10 @@ impl Progress {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+    }
+
+    pub fn warning(&self, code: WarningCode) -> Option<&Warning> {
+        self.warnings.iter().find(|warning| warning.code == code)
     }
 
     pub fn note_target(&mut self, load: TargetLoad) {

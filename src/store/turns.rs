@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::{Json, json};
 use super::{Begun, Db, Error, Progress, Result, Session, SessionKey, Tx, Wait};
 use crate::session::{
-    DeliverableStatus, Envelope, Lifecycle, Limits, MessageId, Origin, Outcome, Question, RequestId, RunId, Source,
-    Timestamp,
+    DeliverableStatus, Effort, Envelope, Lifecycle, Limits, MessageId, Origin, Outcome, Question, RequestId, RunId,
+    Source, Timestamp,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,7 @@ pub struct Terms {
     pub user_id: Option<String>,
     pub source: Source,
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub limits: Limits,
     /// For a child: the turn of its root session whose limits it counts toward.
     pub root_turn: Option<u32>,

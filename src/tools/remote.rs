@@ -8,6 +8,7 @@ use super::documents::view_image;
 use super::{Context, Effect, Output, Tool, ToolError, ToolOutcome, Toolbox, Touches};
 use crate::mcp::{self, Skipped};
 use crate::provider::ToolSpec;
+use crate::schema::{Blanks, tidy_arguments};
 use crate::session::policy::{self, Class, Need};
 use crate::session::{JARVIS, McpServer, McpTransport, Origin};
 use crate::store::{self, Session};
@@ -50,7 +51,9 @@ fn entry(remote: mcp::McpTool) -> Arc<Tool> {
         effect: Effect::Acts,
         touches: Touches::Nothing,
         spec: LazyLock::new(Box::new(spec)),
-        handler: Box::new(move |input, cx| Box::pin(call(remote.clone(), input.clone(), cx))),
+        handler: Box::new(move |input, schema, cx| {
+            Box::pin(call(remote.clone(), tidy_arguments(schema, input, Blanks::MayBeMeant), cx))
+        }),
     })
 }
 

@@ -44,7 +44,10 @@ impl SearchService {
     async fn search(&self, query: &str) -> Result<SearchResponse, ToolError> {
         let mut url = self.endpoint.clone();
         url.query_pairs_mut().append_pair("q", query);
-        let mut request = Request::get(url.as_str()).header(header::ACCEPT, "application/json");
+        // SearXNG's limiter takes a client that does not accept HTML for a bot, and Brave accepts nothing but JSON.
+        let accept = if self.brave_key.is_some() { "application/json" } else { "application/json, text/html;q=0.1" };
+        let mut request =
+            Request::get(url.as_str()).header(header::ACCEPT, accept).header(header::ACCEPT_LANGUAGE, "*");
         if let Some(key) = &self.brave_key {
             request = request.header("X-Subscription-Token", key.expose_secret());
         }
@@ -57,7 +60,10 @@ impl SearchService {
                     serde_json::from_slice(&bytes).map_err(|_| "its answer is not a result list")?;
                 return Ok(results.web.take().map_or(results, |web| *web));
             }
-            (StatusCode::TOO_MANY_REQUESTS, _) => "search less often",
+            (StatusCode::TOO_MANY_REQUESTS, false) => {
+                "the operator must add this server to pass_ip in SearXNG's limiter.toml"
+            }
+            (StatusCode::TOO_MANY_REQUESTS, true) => "search less often",
             (StatusCode::FORBIDDEN, false) => "the operator must add json to search.formats in SearXNG's settings",
             (StatusCode::UNPROCESSABLE_ENTITY, true) => {
                 "keep the query under 400 characters and 50 words; if it is, BRAVE_API_KEY is wrong"

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Context, Delegate};
 use crate::provider::ToolSpec;
+use crate::schema::{Blanks, tidy_arguments};
 use crate::session::Image;
 use crate::session::policy::{Class, Need, Traits};
 
@@ -87,7 +88,8 @@ impl<E: std::fmt::Display> From<E> for ToolError {
     }
 }
 
-type Handler = Box<dyn Fn(&Value, Arc<Context>) -> BoxFuture<'static, ToolOutcome> + Send + Sync>;
+/// Takes the arguments and their schema.
+type Handler = Box<dyn Fn(&Value, &Value, Arc<Context>) -> BoxFuture<'static, ToolOutcome> + Send + Sync>;
 
 pub struct Tool {
     /// The name that the caller's lists match. The model may know an MCP tool by a shortened one.
@@ -111,9 +113,9 @@ impl Tool {
             effect: T::EFFECT,
             touches: T::TOUCHES,
             spec: LazyLock::new(Box::new(|| Arc::new(ToolSpec::new(T::NAME, T::DESCRIPTION, parameters::<T>())))),
-            handler: Box::new(|input, cx| {
-                let arguments = serde_path_to_error::deserialize::<_, T>(input)
-                    .map_err(|error| format!("Invalid arguments: {error}. {} takes {}", T::NAME, parameters::<T>()));
+            handler: Box::new(|input, schema, cx| {
+                let arguments = serde_path_to_error::deserialize::<_, T>(tidy_arguments(schema, input, Blanks::Unset))
+                    .map_err(|error| format!("Invalid arguments: {error}. {} takes {schema}", T::NAME));
                 Box::pin(async move { arguments?.run(cx).await })
             }),
         }
@@ -128,7 +130,7 @@ impl Tool {
     }
 
     pub fn call(&self, input: &Value, cx: Arc<Context>) -> BoxFuture<'static, ToolOutcome> {
-        (self.handler)(input, cx)
+        (self.handler)(input, self.spec.parameters(), cx)
     }
 
     /// Whether two calls of one step must keep their order.

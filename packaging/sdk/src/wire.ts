@@ -44,6 +44,8 @@ export interface components {
             lastRunId: string | null;
             deliverable: components["schemas"]["Deliverable"] | null;
             error: string | null;
+            /** @description The model that served the turn last. Null before its first run. */
+            model: string | null;
             usage: components["schemas"]["Usage"];
             warnings: components["schemas"]["Warning"][];
             /** @description Accepted messages whose turns have not started. */
@@ -108,6 +110,8 @@ export interface components {
             /** @description Null while it is live. */
             outcome: components["schemas"]["Outcome"] | null;
         };
+        /** @description How a turn's value is collected. */
+        Collect: "native" | "prompted";
         CompactionCompletedEvent: {
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -172,6 +176,7 @@ export interface components {
             outputSchema?: {
                 [key: string]: unknown;
             } | null;
+            collect?: components["schemas"]["Collect"] | null;
             tools?: components["schemas"]["ToolsInput"] | null;
             /** @description Added after Errand's own instructions. */
             systemPrompt?: string | null;
@@ -185,6 +190,7 @@ export interface components {
             delegation?: components["schemas"]["DelegationInput"] | null;
             /** @description One that the operator allows, for this request alone. */
             model?: string | null;
+            effort?: components["schemas"]["Effort"] | null;
             limits?: components["schemas"]["LimitsInput"] | null;
             /** @description Put in the workspace before the turn starts. */
             files?: components["schemas"]["FileInput"][] | null;
@@ -267,6 +273,11 @@ export interface components {
         };
         /** @enum {string} */
         DeliveryState: "pending" | "delivered" | "dropped";
+        /**
+         * @description How hard the model thinks. A model that lacks a level gets the nearest that it has.
+         * @enum {string}
+         */
+        Effort: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
         /** @description A body with nothing but `success`. */
         EmptyReply: {
             /** @constant */
@@ -665,6 +676,8 @@ export interface components {
             outcome: components["schemas"]["Outcome"] | null;
             error: string | null;
             deliverable: components["schemas"]["Deliverable"] | null;
+            /** @description The model that served the turn last. Null before its first run. */
+            model: string | null;
             usage: components["schemas"]["Usage"];
             warnings: components["schemas"]["Warning"][];
         };
@@ -846,6 +859,7 @@ export interface components {
             /** @description The question that this answers. If it has closed, the reply is 409. */
             inputId?: string | null;
             model?: string | null;
+            effort?: components["schemas"]["Effort"] | null;
             limits?: components["schemas"]["LimitsInput"] | null;
             files?: components["schemas"]["FileInput"][] | null;
         };
@@ -867,6 +881,7 @@ export interface components {
             outputSchema: {
                 [key: string]: unknown;
             } | null;
+            collect: components["schemas"]["Collect"];
             systemPrompt: string | null;
             tools: components["schemas"]["ToolPolicy"];
             capabilities: components["schemas"]["Capabilities"];
@@ -1087,7 +1102,7 @@ export interface components {
             message: string;
         };
         /** @enum {string} */
-        WarningCode: "target_unreachable" | "target_blocked" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "reply_incomplete" | "unmatched_exclusion";
+        WarningCode: "target_unreachable" | "target_blocked" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion";
         Webhook: components["schemas"]["RunStartedWebhook"] | components["schemas"]["RunCompletedWebhook"] | components["schemas"]["InputRequestedWebhook"];
         ListFilters: {
             /** @enum {string} */

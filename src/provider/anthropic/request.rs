@@ -3,13 +3,15 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use ureq::http::{HeaderMap, HeaderValue};
 
 use crate::provider::catalog;
-use crate::provider::dialect::{Dialect, Prompt};
+use crate::provider::dialect::Prompt;
 use crate::provider::history::{AssistantPart, AssistantTurn, HistoryTurn, UserPart, UserTurn};
+use crate::provider::quirk::Quirk;
 use crate::provider::replay::ReplayItem;
-use crate::provider::wire::{Base64, portable_id, to_body};
-use crate::session::Image;
+use crate::provider::wire::{Base64, CacheControl, portable_id, to_body};
+use crate::session::{Effort, Image};
 
 /// `max_tokens` is required, and refused above the model's cap. Every known model allows the first figure.
 const KNOWN_MAX_TOKENS: u32 = 64_000;
@@ -17,9 +19,14 @@ const UNKNOWN_MAX_TOKENS: u32 = 32_000;
 
 #[derive(Serialize)]
 struct RequestBody<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'static str>,
     stream: bool,
     max_tokens: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Thinking>,
     /// Moves with the end of the conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<CacheControl>,
@@ -32,13 +39,18 @@ struct RequestBody<'a> {
     messages: Vec<WireMessage<'a>>,
 }
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(tag = "type", rename = "ephemeral")]
-struct CacheControl {}
-
 #[derive(Serialize)]
 struct OutputConfig<'a> {
-    format: OutputFormat<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<OutputFormat<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "adaptive")]
+struct Thinking {
+    display: &'static str,
 }
 
 #[derive(Serialize)]
@@ -93,25 +105,37 @@ struct ImageSource<'a> {
 }
 
 pub fn body(prompt: &Prompt) -> Vec<u8> {
-    let known = catalog::find(Dialect::Anthropic, prompt.model).is_some();
+    let known = catalog::find(&[catalog::ANTHROPIC], prompt.model).is_some();
     let most = if known { KNOWN_MAX_TOKENS } else { UNKNOWN_MAX_TOKENS };
-    // Writing to the cache costs extra, and no later step shares the prefix of a request that has a format.
-    let cache_control = prompt.format.is_none().then_some(CacheControl {});
+    let cache_control = prompt.wants_cache_markers().then_some(CacheControl {});
+    let (effort, format) = (prompt.effort, prompt.format.map(|schema| OutputFormat { schema }));
+    let in_path = prompt.has(Quirk::VersionInBody);
     let messages = prompt.turns.iter().map(|turn| match turn {
         HistoryTurn::User(turn) => user(turn),
         HistoryTurn::Assistant(turn) => assistant(turn),
     });
     let body = RequestBody {
-        model: prompt.model,
+        model: (!in_path).then_some(prompt.model),
+        anthropic_version: in_path.then_some("2026-10-21"),
+        thinking: prompt.wants_progress_notes().then_some(Thinking { display: "updates" }),
         stream: true,
         max_tokens: prompt.max_tokens.map_or(most, |asked| asked.clamp(1, most)),
         cache_control,
-        output_config: prompt.format.map(|schema| OutputConfig { format: OutputFormat { schema } }),
-        tools: prompt.declarations(Dialect::Anthropic),
+        output_config: (effort.is_some() || format.is_some()).then_some(OutputConfig { effort, format }),
+        tools: prompt.declarations(),
         system: prompt.system.map(|text| [System { text, cache_control }]),
         messages: messages.collect(),
     };
     to_body(&body)
+}
+
+/// Adds the beta that `display: "updates"` needs to any that the operator has set.
+pub fn ask_for_progress_notes(headers: &mut HeaderMap) {
+    let given = headers.get("anthropic-beta").map(HeaderValue::as_bytes);
+    let betas: Vec<_> = given.into_iter().chain([&b"thinking-display-updates-2026-08-18"[..]]).collect();
+    if let Ok(betas) = HeaderValue::from_bytes(&betas.join(&b',')) {
+        headers.insert("anthropic-beta", betas);
+    }
 }
 
 fn user<'a>(turn: &'a UserTurn) -> WireMessage<'a> {
@@ -134,6 +158,7 @@ fn assistant<'a>(turn: &'a AssistantTurn) -> WireMessage<'a> {
     for (place, part) in turn.parts.iter().enumerate() {
         content.extend(turn.items(place).filter_map(ReplayItem::block).map(ContentBlock::Thinking));
         content.push(match part {
+            AssistantPart::Text(_) if turn.items(place).any(|item| matches!(item, ReplayItem::Note)) => continue,
             AssistantPart::Text(text) => ContentBlock::Text { text },
             AssistantPart::Call { id, name, input } => ContentBlock::ToolUse { id: portable_id(id), name, input },
         });

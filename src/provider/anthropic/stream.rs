@@ -12,6 +12,8 @@ pub struct Decoder {
     /// The open calls: each one's index in the stream, its index in the reply, and any input that its start gave.
     calls: Vec<(u32, usize, Option<Box<RawValue>>)>,
     thinking: Thinking,
+    /// The text of the block that has just ended, if it was thinking.
+    last_thought: String,
     usage: TokenCounts,
     ending: Option<StreamEnd>,
 }
@@ -82,7 +84,7 @@ impl Decode for Decoder {
             }
             ("message_delta", _, _, Some(delta)) => {
                 self.add_usage(event.usage, reply);
-                self.ending = ending(delta)?.or(self.ending.take());
+                self.ending = ending(delta).or(self.ending.take());
             }
             ("message_stop", ..) => reply.ending = self.ending.take().or(Some(StreamEnd::Stop(StopReason::Done))),
             ("error", ..) => return Err(StreamError::Reported(data.into())),
@@ -95,8 +97,14 @@ impl Decode for Decoder {
 impl Decoder {
     fn start(&mut self, index: u32, raw: &RawValue, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
         let block: BlockFields = serde_json::from_str(raw.get())?;
+        let thought = std::mem::take(&mut self.last_thought);
         match &*block.kind {
             "tool_use" => {
+                // A progress note comes right before the call that it introduces.
+                if reply.expects_notes && !thought.trim().is_empty() {
+                    let (place, _) = reply.stream_text(&thought);
+                    reply.keep(place, ReplayItem::Note);
+                }
                 let place = reply.call(&block.id.unwrap_or_default(), &block.name.unwrap_or_default());
                 self.calls.push((index, place, block.input.filter(|input| input.get() != "{}").map(ToOwned::to_owned)));
             }
@@ -139,6 +147,7 @@ impl Decoder {
         let thinking = std::mem::take(&mut self.thinking);
         if !thinking.signature.is_empty() {
             reply.keep_before_next(ReplayItem::Block(to_raw(&thinking)));
+            self.last_thought = thinking.thinking;
         }
     }
 
@@ -158,18 +167,15 @@ impl Decoder {
     }
 }
 
-fn ending(delta: BlockFields) -> Result<Option<StreamEnd>, StreamError> {
-    let Some(reason) = non_empty(&delta.stop_reason) else { return Ok(None) };
-    Ok(Some(match reason {
+fn ending(delta: BlockFields) -> Option<StreamEnd> {
+    Some(match non_empty(&delta.stop_reason)? {
         "max_tokens" | "model_context_window_exceeded" => StreamEnd::Stop(StopReason::CutOff),
         "pause_turn" => StreamEnd::Paused,
         "refusal" => {
             let why = delta.stop_details.and_then(|details| details.explanation.or(details.category));
             StreamEnd::Stop(StopReason::Refused(why.unwrap_or_else(|| "the model declined to answer".into())))
         }
-        "schema_enforcement_failed" => {
-            return Err(StreamError::Malformed("the provider could not keep the output to its schema".into()));
-        }
+        "schema_enforcement_failed" => StreamEnd::Stop(StopReason::Mismatch),
         _ => StreamEnd::Stop(StopReason::Done),
-    }))
+    })
 }

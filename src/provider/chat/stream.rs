@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::provider::StopReason;
 use crate::provider::price::OpenAiUsage;
@@ -13,7 +13,11 @@ use crate::provider::wire::{Str, non_empty};
 pub struct Decoder {
     calls: Vec<OpenCall>,
     refusal: String,
+    /// From `reasoning_content`, `reasoning` and Mistral's thinking chunks.
     reasoning: String,
+    thought: String,
+    chunk_text: String,
+    chunk_signature: Option<String>,
     details: Vec<Value>,
 }
 
@@ -28,7 +32,23 @@ struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<OpenAiUsage>,
+    x_groq: Option<GroqExtras>,
     error: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+struct GroqExtras {
+    usage: Option<OpenAiUsage>,
+    error: Option<String>,
+}
+
+/// An item of `content`, where that is a list.
+#[derive(Deserialize)]
+struct ContentChunk {
+    text: Option<String>,
+    #[serde(default)]
+    thinking: Vec<ContentChunk>,
+    signature: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -43,8 +63,10 @@ struct Choice<'a> {
 
 #[derive(Deserialize)]
 struct Delta<'a> {
+    /// Text, or from Mistral a list of chunks.
     #[serde(borrow)]
-    content: Option<Str<'a>>,
+    content: Option<&'a RawValue>,
+    reasoning: Option<Str<'a>>,
     refusal: Option<Str<'a>>,
     reasoning_content: Option<Str<'a>>,
     reasoning_details: Option<Vec<&'a RawValue>>,
@@ -74,8 +96,12 @@ impl Decode for Decoder {
             return Ok(());
         }
         let chunk: Chunk = serde_json::from_str(data)?;
-        if let Some(usage) = chunk.usage {
+        let groq = chunk.x_groq.unwrap_or_default();
+        if let Some(usage) = chunk.usage.or(groq.usage) {
             reply.tokens = usage.into();
+        }
+        if let Some(why) = groq.error {
+            return Err(StreamError::Reported(why));
         }
         if chunk.error.is_some() {
             return Err(StreamError::Reported(data.into()));
@@ -102,25 +128,37 @@ impl Decode for Decoder {
         Ok(())
     }
 
-    /// Servers want reasoning back only where it led to calls.
+    /// Reasoning goes back in the form that it came in. A server that sends two forms gets the fuller one.
     fn end(&mut self, reply: &mut ReplyBuilder) {
-        let Some(call) = self.calls.first() else { return };
-        if !self.reasoning.is_empty() {
-            reply.keep(call.place, ReplayItem::Reasoning(std::mem::take(&mut self.reasoning)));
+        let Self { reasoning, thought, details, chunk_text, chunk_signature, .. } = std::mem::take(self);
+        if !thought.is_empty() && reasoning.is_empty() && details.is_empty() {
+            reply.keep_for_all(ReplayItem::Thought(thought));
         }
-        if !self.details.is_empty() {
-            reply.keep(call.place, ReplayItem::Details(std::mem::take(&mut self.details)));
+        if !reasoning.is_empty() {
+            reply.keep_for_all(ReplayItem::Reasoning(reasoning));
+        }
+        if !details.is_empty() {
+            reply.keep_for_all(ReplayItem::Details(details));
+        }
+        if !chunk_text.is_empty() {
+            let mut chunk = json!({ "type": "thinking", "thinking": [{ "type": "text", "text": chunk_text }] });
+            if let Some(signature) = chunk_signature {
+                chunk["signature"] = signature.into();
+            }
+            reply.keep_for_all(ReplayItem::Chunk(chunk));
         }
     }
 }
 
 impl Decoder {
     fn delta(&mut self, delta: Delta, reply: &mut ReplyBuilder) -> Result<(), StreamError> {
-        if let Some(text) = non_empty(&delta.content) {
-            reply.stream_text(text);
+        match delta.content.map(RawValue::get) {
+            Some(list) if list.starts_with('[') => self.chunks(serde_json::from_str(list)?, reply),
+            Some("\"\"") | None => {}
+            Some(text) => _ = reply.stream_text(&serde_json::from_str::<Str>(text)?),
         }
-        for (fragment, whole) in [(&delta.refusal, &mut self.refusal), (&delta.reasoning_content, &mut self.reasoning)]
-        {
+        let texts = [&mut self.refusal, &mut self.reasoning, &mut self.thought];
+        for (fragment, whole) in [&delta.refusal, &delta.reasoning_content, &delta.reasoning].into_iter().zip(texts) {
             if let Some(fragment) = non_empty(fragment) {
                 reply.count(fragment.len());
                 whole.push_str(fragment);
@@ -130,6 +168,19 @@ impl Decoder {
             self.detail(serde_json::from_str(detail.get())?, reply);
         }
         delta.tool_calls.into_iter().flatten().try_for_each(|call| self.call(call, reply))
+    }
+
+    fn chunks(&mut self, chunks: Vec<ContentChunk>, reply: &mut ReplyBuilder) {
+        for ContentChunk { text, thinking, signature } in chunks {
+            for thought in thinking.into_iter().filter_map(|inner| inner.text) {
+                reply.count(thought.len());
+                self.chunk_text.push_str(&thought);
+            }
+            self.chunk_signature = signature.or(self.chunk_signature.take());
+            if let Some(text) = text.filter(|text| !text.is_empty()) {
+                reply.stream_text(&text);
+            }
+        }
     }
 
     fn call(&mut self, delta: CallDelta, reply: &mut ReplyBuilder) -> Result<(), StreamError> {

@@ -1,10 +1,10 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use crate::provider::dialect::{Dialect, Prompt};
+use crate::provider::dialect::Prompt;
 use crate::provider::history::{AssistantPart, AssistantTurn, HistoryTurn, UserPart, UserTurn};
 use crate::provider::replay::ReplayItem;
 use crate::provider::wire::{Base64, to_body};
@@ -35,6 +35,8 @@ struct GenerationConfig<'a> {
     response_mime_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     response_json_schema: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking_config: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -103,13 +105,16 @@ pub fn body(prompt: &Prompt) -> Vec<u8> {
             HistoryTurn::Assistant(turn) => contents.push(model(turn)),
         }
     }
-    let function_declarations = prompt.declarations(Dialect::Gemini);
+    let function_declarations = prompt.declarations();
     let body = RequestBody {
         continuation_token: prompt.continuation,
         generation_config: GenerationConfig {
             max_output_tokens: prompt.max_tokens,
             response_mime_type: prompt.format.map(|_| "application/json"),
             response_json_schema: prompt.format,
+            thinking_config: prompt
+                .effort
+                .map(|effort| json!({ "thinkingLevel": format!("{effort:?}").to_uppercase() })),
         },
         tools: (!function_declarations.is_empty()).then_some([ToolGroup { function_declarations }]),
         system_instruction: prompt.system.map(|system| Instruction { parts: [text(system)] }),

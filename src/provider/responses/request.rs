@@ -3,10 +3,10 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::provider::dialect::{Dialect, Prompt};
+use crate::provider::dialect::Prompt;
 use crate::provider::history::{AssistantPart, AssistantTurn, HistoryTurn, UserPart, UserTurn};
 use crate::provider::replay::ReplayItem;
-use crate::provider::wire::{DataUrl, FORMAT_NAME, portable_id, to_body};
+use crate::provider::wire::{DataUrl, FORMAT_NAME, Reasoning, portable_id, to_body};
 use crate::session::Image;
 
 const MIN_OUTPUT_TOKENS: u32 = 16;
@@ -25,6 +25,8 @@ struct RequestBody<'a> {
     prompt_cache_key: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<TextConfig<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Reasoning>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<&'a RawValue>,
     input: Vec<InputItem<'a>>,
@@ -117,7 +119,8 @@ pub fn body(prompt: &Prompt) -> Vec<u8> {
         text: prompt
             .format
             .map(|schema| TextConfig { format: OutputFormat { name: FORMAT_NAME, strict: true, schema } }),
-        tools: prompt.declarations(Dialect::Responses),
+        reasoning: prompt.effort.map(|effort| Reasoning { effort }),
+        tools: prompt.declarations(),
         input,
     };
     to_body(&body)

@@ -124,6 +124,7 @@ impl Decoder {
     fn message(&mut self, content: Vec<OutputContent>, reply: &mut ReplyBuilder) -> usize {
         let text: String = content.iter().filter_map(|piece| piece.text.as_deref()).collect();
         self.refusal = content.into_iter().find_map(|piece| piece.refusal).or(self.refusal.take());
+        reply.uncount(self.streamed.len());
         if self.streamed.is_empty() && !text.is_empty() {
             self.show(&text, reply);
         }
@@ -146,6 +147,7 @@ impl Decoder {
             self.item(item, reply)?;
         }
         if !self.streamed.is_empty() {
+            reply.uncount(self.streamed.len());
             reply.add_text(&self.streamed);
         }
         let reason = response.incomplete_details.and_then(|details| details.reason);

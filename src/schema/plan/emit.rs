@@ -244,6 +244,9 @@ impl Emitter<'_> {
             (field.key.clone(), self.field(field, depth, description), field.presence != Presence::Optional)
         };
         let mut properties: Vec<_> = record.fields.values().map(property).collect();
+        if let Some(last) = record.last {
+            properties[last..].rotate_left(1);
+        }
         let additional = match &record.rest {
             Rest::Nowhere => Some(false.into()),
             // A grammar would read an empty `properties` as "no keys".
@@ -262,7 +265,9 @@ impl Emitter<'_> {
 
     fn field(&mut self, field: &WireField, depth: usize, parent: &mut String) -> Value {
         let (absent, how) = match field.presence {
-            Presence::Required | Presence::Optional => return self.edge(&field.value, depth, &field.key, parent),
+            Presence::Required | Presence::Optional | Presence::Filler => {
+                return self.edge(&field.value, depth, &field.key, parent);
+            }
             Presence::Listed => {
                 let mut list = list_of(self.schema(field.value.to, depth + 1));
                 describe(&mut list, "Optional: a list that holds the one value, or is empty to leave it out.");

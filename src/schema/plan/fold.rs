@@ -148,6 +148,10 @@ impl Folding<'_> {
             {
                 None
             }
+            Presence::Filler if wire.is_boolean() => {
+                self.encoded = true;
+                None
+            }
             Presence::Marker(marker) if self.fit.fits(marker, wire) => {
                 self.encoded = true;
                 None

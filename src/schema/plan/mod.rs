@@ -10,6 +10,7 @@ mod cycles;
 mod emit;
 mod fit;
 mod fold;
+mod item_ends;
 mod lower;
 mod prose;
 mod separate;
@@ -25,7 +26,7 @@ pub(super) use self::fold::Folded;
 use self::lower::Detail;
 use self::wire::{Encoding, Graph};
 use super::document::Document;
-use super::rules::Rules;
+use super::rules::{Order, Rules};
 use super::shape;
 
 /// No wire schema is larger than this.
@@ -67,6 +68,9 @@ impl Plan {
         let cycles = cycles::Cycles::find(&shapes, root.to, rules.recursion);
         let attempt = |detail| {
             let (mut graph, mut notes) = lower::lower(document, &shapes, &root, &cycles, rules, detail)?;
+            if rules.order == Order::ShortLast {
+                item_ends::shorten(&mut graph);
+            }
             budget::spend(&mut graph, rules, &mut notes);
             separate::separate(&mut graph);
             let wire = emit::emit(&graph, rules, &mut notes)?;

@@ -90,6 +90,7 @@ impl<'a> Unfolder<'a> {
     fn field(&mut self, field: &WireField, wire: Option<Value>) -> Option<(String, Value)> {
         let written = match (field.presence, wire) {
             (Presence::Listed, wire) => Value::from_iter(wire),
+            (Presence::Filler, _) => true.into(),
             (_, Some(wire)) => wire,
             (Presence::Null, None) => Value::Null,
             (Presence::Marker(marker), None) => self.unfold(marker, &json!(true), &Pointer::Root),
@@ -136,7 +137,7 @@ impl<'a> Unfolder<'a> {
     }
 
     fn slot(&mut self, record: &'a WireRecord, name: &str, value: &Value) -> Slot<'a> {
-        let field = record.fields.get(name);
+        let field = record.fields.get(name).filter(|field| field.presence != Presence::Filler);
         let droppable = record.open && !matches!(record.rest, Rest::Unstated);
         let elsewhere = droppable || matches!(record.rest, Rest::Under(..));
         if let Some(field) = field.filter(|it| !(it.conditional && elsewhere) || self.loss(it.value.to, value) < MISS) {

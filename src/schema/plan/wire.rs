@@ -96,6 +96,8 @@ pub struct WireRecord {
     pub open: bool,
     /// How many fields the model must write.
     pub needed: usize,
+    /// The field that goes last on the wire, out of its order.
+    pub last: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -119,6 +121,8 @@ pub enum Presence {
     Marker(NodeId),
     /// By an empty list; a value comes as a list of one.
     Listed,
+    /// Always: the field is none of the caller's, and only ends its object.
+    Filler,
 }
 
 /// Where the members or items beyond a record's fields go.

@@ -78,8 +78,9 @@ impl Service {
         let title = titles.find(|title| !title.is_empty()).unwrap_or_default();
         let profile = self.check_profile(&mut check, &mut request, &sender.caller);
         let metadata = profile::metadata(&mut check, request.metadata.as_deref())?;
-        let CreateSession { idempotency_key, user_id, source, model, limits, files, .. } = request;
-        let first = SendMessage { idempotency_key, user_id, source, model, limits, files, ..SendMessage::default() };
+        let CreateSession { idempotency_key, user_id, source, model, effort, limits, files, .. } = request;
+        let first =
+            SendMessage { idempotency_key, user_id, source, model, effort, limits, files, ..SendMessage::default() };
         let idempotency_key = non_blank(first.idempotency_key.clone());
         let turn = self.check_turn(check, sender, &profile, messages, first)?;
         let session = NewSession {
@@ -112,7 +113,7 @@ impl Service {
         mut messages: Vec<NewMessage>,
         request: SendMessage,
     ) -> Result<NewTurn> {
-        let SendMessage { idempotency_key, user_id, source, model, limits, files, .. } = request;
+        let SendMessage { idempotency_key, user_id, source, model, effort, limits, files, .. } = request;
         for (path, name) in [("idempotencyKey", &idempotency_key), ("userId", &user_id), ("model", &model)] {
             check.length(path, name.as_deref().unwrap_or_default(), MAX_NAME_CHARS);
         }
@@ -130,7 +131,7 @@ impl Service {
             Err(error @ Unavailable::NotAllowed(_)) => check.refuse("model", error),
             _ => {}
         }
-        let terms = Terms { user_id, source: source.unwrap_or_default(), model, limits, ..Terms::default() };
+        let terms = Terms { user_id, source: source.unwrap_or_default(), model, effort, limits, ..Terms::default() };
         check.finish(NewTurn { messages, attachments, origin: sender.origin, terms })
     }
 }

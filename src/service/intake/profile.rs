@@ -10,7 +10,7 @@ use crate::service::request::{
     MAX_TOOL_NAMES, MAX_URL_CHARS, ToolsInput,
 };
 use crate::service::{Caller, Error, Result, Service};
-use crate::session::{Capabilities, Caps, Delegation, Profile, Source, ToolPolicy};
+use crate::session::{Capabilities, Caps, Collect, Delegation, Profile, Source, ToolPolicy};
 
 /// Every lifecycle event and webhook repeats it.
 const MAX_METADATA_BYTES: usize = 32 * 1024;
@@ -19,7 +19,14 @@ impl Service {
     /// Takes the profile's fields out of `request`.
     pub(super) fn check_profile(&self, check: &mut Checker, request: &mut CreateSession, caller: &Caller) -> Profile {
         check.length("systemPrompt", request.system_prompt.as_deref().unwrap_or_default(), MAX_SYSTEM_PROMPT_CHARS);
+        let collect = request.collect.unwrap_or_default();
+        check.require(
+            collect == Collect::Native || request.output_schema.is_some(),
+            "collect",
+            "needs an outputSchema",
+        );
         Profile {
+            collect,
             target_url: request.target_url.take().and_then(|url| target(check, "targetUrl", url)),
             target_page_urls: check.list("targetPageUrls", request.target_page_urls.take(), MAX_TARGET_PAGES, page),
             output_schema: request.output_schema.take().and_then(|schema| output_schema(check, &schema)),

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 pub use parse::{MAX_REQUEST_BYTES, from_json, from_query, too_large};
 
-use crate::session::{Hook, InputId, McpTransport, Source};
+use crate::session::{Collect, Effort, Hook, InputId, McpTransport, Source};
 
 pub(super) const MAX_NAME_CHARS: usize = 512;
 pub(super) const MAX_URL_CHARS: usize = 8192;
@@ -58,6 +58,7 @@ pub struct CreateSession {
     /// A JSON Schema with an object at its root. Every turn then ends in a deliverable.
     #[schemars(with = "Option<Map<String, Value>>")]
     pub output_schema: Option<Value>,
+    pub collect: Option<Collect>,
     pub tools: Option<ToolsInput>,
     /// Added after Errand's own instructions.
     #[schemars(length(max = MAX_SYSTEM_PROMPT_CHARS))]
@@ -75,6 +76,7 @@ pub struct CreateSession {
     /// One that the operator allows, for this request alone.
     #[schemars(length(max = MAX_NAME_CHARS))]
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub limits: Option<LimitsInput>,
     /// Put in the workspace before the turn starts.
     #[schemars(length(max = MAX_FILES))]
@@ -106,6 +108,7 @@ pub struct SendMessage {
     pub input_id: Option<InputId>,
     #[schemars(length(max = MAX_NAME_CHARS))]
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub limits: Option<LimitsInput>,
     #[schemars(length(max = MAX_FILES))]
     pub files: Option<Vec<FileInput>>,

@@ -19,8 +19,10 @@ pub struct ApplyVariant {
     /// Such as green-cta. A name used before gets a new version
     name: String,
     /// The whole style sheet; it comes after the page's own. Left out, the last version's is kept
+    #[schemars(length(min = 0))]
     css: Option<String>,
     /// The whole script, as plain DOM code. Left out, the last version's is kept
+    #[schemars(length(min = 0))]
     js: Option<String>,
 }
 

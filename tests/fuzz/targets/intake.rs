@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use errand::agent::{self, Agent, DefaultLimits};
 use errand::net::Guard;
-use errand::provider::{self, Endpoint, Providers};
+use errand::provider::{ProviderSettings, Providers};
 use errand::sandbox::{self, Sandbox};
 use errand::service::request::from_json;
 use errand::service::{self, Caller, Sender, Service};
@@ -38,8 +38,9 @@ async fn service() -> Arc<Service> {
     let (browser, search, skills) = Default::default();
     let tools = tools::Settings { browser, search, skills, data_dir, guard: guard.clone(), sandbox, jarvis_url: None };
     let toolbox = Arc::new(Toolbox::new(tools, store.clone()));
-    let anthropic = Endpoint { key: Some("a-test-key".into()), base_url: Some("http://127.0.0.1:1".into()) };
-    let providers = Providers::new(provider::Settings { anthropic, ..Default::default() }).unwrap();
+    let variables = [("ANTHROPIC_API_KEY", "a-test-key"), ("ANTHROPIC_BASE_URL", "http://127.0.0.1:1")];
+    let variables = variables.map(|(name, value)| (name.into(), value.into())).into();
+    let providers = Providers::new(ProviderSettings { variables, ..Default::default() }).unwrap();
     let settings = agent::Settings {
         retry_base: Duration::ZERO,
         limits: DefaultLimits { max_steps: 1, max_tokens: 1, max_seconds: 1.0 },

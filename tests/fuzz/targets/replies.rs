@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use errand::provider::{Call, Endpoint, Providers, Settings, ToolSpec};
+use errand::provider::{Call, Providers, ProviderSettings, ToolSpec};
 use errand::session::{Message, MessageId, Part, Role};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -41,10 +41,10 @@ fn serve(peer: TcpStream) -> Option<()> {
 }
 
 fn providers() -> Providers {
-    let endpoint = || Endpoint { key: Some("a-test-key".into()), base_url: Some(ADDRESS.clone()) };
+    let keys = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"].map(|name| (name.into(), "a-test-key".into()));
+    let urls = ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"].map(|name| (name.into(), ADDRESS.clone()));
     let allowed_models = MODELS.map(String::from).into();
-    let (anthropic, openai, gemini) = (endpoint(), endpoint(), endpoint());
-    Providers::new(Settings { allowed_models, anthropic, openai, gemini, ..Settings::default() }).unwrap()
+    Providers::new(ProviderSettings { allowed_models, variables: [keys, urls].concat(), ..ProviderSettings::default() }).unwrap()
 }
 
 async fn converse(dialect: usize) {

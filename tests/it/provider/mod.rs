@@ -3,6 +3,7 @@
 mod failures;
 mod history;
 mod peers;
+mod quirks;
 mod reasoning;
 mod setup;
 mod streams;
@@ -11,7 +12,7 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
-use errand::provider::{Call, Endpoint, Failure, Model, Providers, Reply as Answer, Settings, ToolSpec};
+use errand::provider::{Call, Failure, Model, ProviderSettings, Providers, Reply as Answer, ToolSpec};
 use errand::schema::{Plan, Schema};
 use errand::session::{Image, Message, MessageId, Part, Role, ToolCall, ToolResult};
 use serde_json::{Value, json};
@@ -77,17 +78,16 @@ impl Talk {
     }
 }
 
-fn settings(stand_in: &StandIn) -> Settings {
-    let [(_, model), _, (_, url)] = <[_; 3]>::try_from(stand_in.env()).unwrap();
-    let endpoint = Endpoint { key: Some(MODEL_KEY.into()), base_url: Some(url) };
-    Settings {
-        model: Some(model.replace("/scripted", "/thinker")),
-        retry_base: Duration::from_millis(10),
-        anthropic: endpoint.clone(),
-        openai: endpoint.clone(),
-        gemini: endpoint,
-        ..Settings::default()
-    }
+fn settings(stand_in: &StandIn) -> ProviderSettings {
+    let variables = stand_in.env();
+    let model = variables.iter().find(|(name, _)| name == "ERRAND_MODEL");
+    let model = model.map(|(_, model)| model.replace("/scripted", "/thinker"));
+    ProviderSettings { model, variables, retry_base: Duration::from_millis(10), ..ProviderSettings::default() }
+}
+
+fn with_variables(variables: &[(&str, &str)]) -> ProviderSettings {
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    ProviderSettings { variables, ..ProviderSettings::default() }
 }
 
 /// A stream of exactly these events.

@@ -3,10 +3,13 @@
 use tokio::process::Command;
 
 use super::*;
+use crate::support::{declared, installed};
+use errand::session::Effort;
 
 #[tokio::test]
-#[ignore = "needs the providers' Python SDKs in SDK_PYTHON"]
 async fn the_official_sdks_agree_with_our_requests_and_the_stand_ins() {
+    let steps = ["python3 -m venv venv", "venv/bin/pip install --quiet --requirement requirements.txt"];
+    let python = installed("sdks", "sdks", &["requirements.txt"], &steps).join("venv/bin/python");
     for dialect in Dialect::ALL {
         let stand_in = StandIn::start(dialect, |seen| match (&seen.format, seen.results.len()) {
             (Some(_), _) => Reply::cut_off("{\"city\""),
@@ -19,11 +22,11 @@ async fn the_official_sdks_agree_with_our_requests_and_the_stand_ins() {
         talk.history.extend(screenshot("shot", true));
         talk.step().await;
         talk.step().await;
-        talk.send(Call { format: Some(&talk.plan()), ..talk.call() }).await.unwrap();
+        talk.send(Call { format: Some(&talk.plan()), effort: Some(Effort::High), ..talk.call() }).await.unwrap();
 
         let bodies: Vec<_> = talk.stand_in.requests().into_iter().map(|seen| seen.body).collect();
-        let status = Command::new(std::env::var("SDK_PYTHON").unwrap())
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/sdks/check.py"))
+        let status = Command::new(&python)
+            .arg(declared("sdks", "check.py"))
             .args([&format!("{dialect:?}"), &talk.stand_in.env()[2].1, MODEL_KEY, &json!(bodies).to_string()])
             .status();
         assert!(status.await.unwrap().success(), "{dialect:?}");
@@ -33,12 +36,14 @@ async fn the_official_sdks_agree_with_our_requests_and_the_stand_ins() {
 #[tokio::test]
 #[ignore = "needs a llama-server at LLAMA_URL"]
 async fn llama_server_takes_three_dialects() {
-    let endpoint = Endpoint { key: None, base_url: Some(std::env::var("LLAMA_URL").unwrap()) };
+    let url = std::env::var("LLAMA_URL").unwrap();
     for provider in ["openai-compatible", "anthropic", "openai"] {
-        let (model, anthropic, openai) = (Some(format!("{provider}/local")), endpoint.clone(), endpoint.clone());
+        let settings = with_variables(&[("ANTHROPIC_BASE_URL", &url), ("OPENAI_BASE_URL", &url)]);
         let mut talk = Talk::new(Dialect::Chat, []).await;
-        talk.model =
-            Providers::new(Settings { model, anthropic, openai, ..Settings::default() }).unwrap().model(None).unwrap();
+        talk.model = Providers::new(ProviderSettings { model: Some(format!("{provider}/local")), ..settings })
+            .unwrap()
+            .model(None)
+            .unwrap();
         talk.history.push(message(Role::Assistant, vec![Part::text("Hello.")]));
         talk.history.extend(screenshot("shot", true));
         let plan = talk.plan();

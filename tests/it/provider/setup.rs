@@ -2,14 +2,14 @@ use errand::provider::{Price, Unavailable};
 
 use super::*;
 
-fn keyed() -> Endpoint {
-    Endpoint { key: Some(" key\r\n".into()), base_url: None }
+fn keyed(variable: &str) -> ProviderSettings {
+    with_variables(&[(variable, " key\r\n")])
 }
 
 #[test]
 fn one_key_is_enough_and_allows_that_providers_known_models() {
-    assert_eq!(Providers::new(Settings::default()).unwrap().model(None).unwrap_err(), Unavailable::NoModel);
-    let providers = Providers::new(Settings { gemini: keyed(), ..Settings::default() }).unwrap();
+    assert_eq!(Providers::new(ProviderSettings::default()).unwrap().model(None).unwrap_err(), Unavailable::NoModel);
+    let providers = Providers::new(keyed("GEMINI_API_KEY")).unwrap();
     assert_eq!(providers.model(None).unwrap().name(), "gemini/gemini-3.8-flash");
     assert_eq!(providers.model(Some(" Gemini/gemini-4-neon")).unwrap().context_window(), Some(1_048_576));
     for (name, cure) in [("gemini/new", "ERRAND_ALLOWED_MODELS"), ("openai/gpt-6-sol", "OPENAI_API_KEY")] {
@@ -19,11 +19,10 @@ fn one_key_is_enough_and_allows_that_providers_known_models() {
 
 #[test]
 fn a_list_of_models_and_prices_overrides_the_table() {
-    let providers = Providers::new(Settings {
-        openai: keyed(),
+    let providers = Providers::new(ProviderSettings {
         allowed_models: vec!["openai-compatible/acme/*".into()],
         prices: vec!["openai-compatible/acme/X=3:0.3:15".parse().unwrap()],
-        ..Settings::default()
+        ..keyed("OPENAI_API_KEY")
     });
     let priced = |name| providers.as_ref().unwrap().model(Some(name)).ok().map(|model| model.has_price());
     let names = ["openai/gpt-6.2-sol", "openai/gpt-6-sol", "openai-compatible/acme/X", "openai-compatible/acme/y"];
@@ -35,13 +34,27 @@ fn a_list_of_models_and_prices_overrides_the_table() {
 
 #[test]
 fn a_mistyped_setting_names_itself() {
-    let model = |name: &str| Settings { model: Some(name.into()), ..Settings::default() };
-    let openai = Endpoint { key: None, base_url: Some("localhost:8080".into()) };
+    let model = |name: &str| ProviderSettings { model: Some(name.into()), ..ProviderSettings::default() };
     let cases = [
         (model("claude-opus-5"), "ERRAND_MODEL", "anthropic/claude-opus-5"),
         (model("anthropic/claude-opus-5"), "ERRAND_MODEL", "ANTHROPIC_API_KEY"),
-        (Settings { openai, ..Settings::default() }, "OPENAI_BASE_URL", "http://"),
-        (Settings { allowed_models: vec!["gpt*".into()], ..Settings::default() }, "ERRAND_ALLOWED_MODELS", "openai/ID"),
+        (with_variables(&[("OPENAI_BASE_URL", "localhost:8080")]), "OPENAI_BASE_URL", "http://"),
+        (model("vllm/qwen"), "ERRAND_MODEL", "ERRAND_PROVIDER_<NAME>_URL"),
+        (keyed("ERRAND_PROVIDER_VLLM_KEY"), "ERRAND_PROVIDER_VLLM_URL", "not set"),
+        (keyed("ERRAND_PROVIDER_VLLM_DIALECT"), "ERRAND_PROVIDER_VLLM_DIALECT", "chat, responses"),
+        (keyed("ERRAND_PROVIDER_GROQ_HEADERS"), "ERRAND_PROVIDER_GROQ_HEADERS", "Name: value"),
+        (keyed("AZURE_OPENAI_API_KEY"), "AZURE_OPENAI_ENDPOINT", "not set"),
+        (keyed("GOOGLE_APPLICATION_CREDENTIALS"), "GOOGLE_APPLICATION_CREDENTIALS", "path of a file"),
+        (
+            ProviderSettings { fallback_models: vec!["groq/x".into()], ..ProviderSettings::default() },
+            "ERRAND_FALLBACK_MODELS",
+            "GROQ_API_KEY",
+        ),
+        (
+            ProviderSettings { allowed_models: vec!["gpt*".into()], ..ProviderSettings::default() },
+            "ERRAND_ALLOWED_MODELS",
+            "openai/ID",
+        ),
     ];
     for (settings, setting, cure) in cases {
         let error = Providers::new(settings).err().unwrap().to_string();
@@ -55,12 +68,24 @@ async fn a_base_url_works_with_or_without_its_version() {
         for suffix in ["", "/", version, &format!("{version}/")] {
             let mut talk = Talk::new(dialect, [Reply::text("ok")]).await;
             let mut settings = settings(&talk.stand_in);
-            for endpoint in [&mut settings.anthropic, &mut settings.openai, &mut settings.gemini] {
-                endpoint.base_url =
-                    endpoint.base_url.take().map(|url| format!("{}{suffix}", url.trim_end_matches("/v1")));
-            }
+            let (_, url) = &mut settings.variables[2];
+            *url = format!("{}{suffix}", url.trim_end_matches("/v1"));
             talk.model = Providers::new(settings).unwrap().model(None).unwrap();
             assert_eq!(talk.ask().await.unwrap().text(), "ok");
         }
     }
+}
+
+#[test]
+fn a_variable_that_is_meant_for_another_program_does_not_stop_the_server() {
+    let settings = with_variables(&[("OPENAI_API_KEY", "key"), ("GOOGLE_APPLICATION_CREDENTIALS", "/nowhere")]);
+    let error = Providers::new(settings).unwrap().model(Some("vertex/gemini-3.8-flash")).unwrap_err();
+    assert!(error.to_string().contains("GOOGLE_APPLICATION_CREDENTIALS must be"), "{error}");
+}
+
+#[test]
+fn ollama_needs_no_variable_but_is_used_only_if_the_operator_names_it() {
+    assert!(Providers::new(keyed("OPENAI_API_KEY")).unwrap().model(Some("ollama/qwen3")).is_err());
+    let settings = ProviderSettings { model: Some("ollama/qwen3".into()), ..ProviderSettings::default() };
+    assert_eq!(Providers::new(settings).unwrap().model(Some("ollama/gemma3")).unwrap().name(), "ollama/gemma3");
 }

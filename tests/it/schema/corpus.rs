@@ -7,7 +7,7 @@ use errand::schema::Schema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{TARGETS, carry, refusal, wire};
+use super::{ALL_TARGETS, carry, refusal, wire};
 
 #[derive(Deserialize)]
 struct Case {
@@ -66,12 +66,12 @@ struct Score {
 #[ignore = "needs the corpus in ../shared/schemas; tests/run includes it when that is there"]
 fn real_schemas_obey_each_provider_and_carry_their_values() {
     let cases = cases();
-    let mut scores: [Score; 4] = Default::default();
+    let mut scores: [Score; ALL_TARGETS.len()] = Default::default();
     for case in &cases {
         let id = &case.id;
         let schema = Schema::compile(&case.schema.to_string()).unwrap_or_else(|error| panic!("{id}: {error}"));
         let original = jsonschema::options().should_validate_formats(false).build(&case.schema).unwrap();
-        for ((name, rules, provider), score) in TARGETS.into_iter().zip(&mut scores) {
+        for ((name, rules, provider), score) in ALL_TARGETS.into_iter().zip(&mut scores) {
             let (plan, wire) = (schema.plan(rules), wire(&schema, rules));
             match refusal(provider, &wire) {
                 Some(complaint) => println!("{name} {id}: {complaint:.300}"),
@@ -105,11 +105,11 @@ fn real_schemas_obey_each_provider_and_carry_their_values() {
         "{} schemas\n| Provider | Obeys its rules | Carries its values | Drops a key | JSON in a string |",
         cases.len()
     );
-    for ((name, ..), Score { obeyed, carried, dropping, json_text }) in TARGETS.iter().zip(&scores) {
+    for ((name, ..), Score { obeyed, carried, dropping, json_text }) in ALL_TARGETS.iter().zip(&scores) {
         let cells = [obeyed, carried, dropping, json_text].map(|count| format!("{:.1}% ({count})", share(*count)));
         println!("| `{name}` | {} |", cells.join(" | "));
     }
-    for ((name, ..), score) in TARGETS.iter().zip(&scores) {
+    for ((name, ..), score) in ALL_TARGETS.iter().zip(&scores) {
         assert!(share(score.obeyed) >= 99.5 && share(score.carried) >= 99.0, "{name} is below target");
     }
 }

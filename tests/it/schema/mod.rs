@@ -24,6 +24,10 @@ const TARGETS: [(&str, &Rules, Provider); 4] = [
     ("openai-compatible", Rules::COMPATIBLE, Provider::OpenAi),
 ];
 
+/// Those, and the rules for later Claude models where the cap on unions holds. Without the cap, they only ask less.
+const ALL_TARGETS: [(&str, &Rules, Provider); 5] =
+    [TARGETS[0], TARGETS[1], TARGETS[2], TARGETS[3], ("later claude", Rules::HOSTED_CLAUDE, Provider::Anthropic)];
+
 fn compile(schema: &Value) -> Arc<Schema> {
     Schema::compile(&schema.to_string()).unwrap_or_else(|error| panic!("{error}: {:.300}", schema.to_string()))
 }
@@ -42,7 +46,7 @@ fn read(schema: &Schema, rules: &'static Rules, answer: &Value) -> Result<Value,
 #[track_caller]
 fn assert_travels(source: &Value, values: &[Value]) -> Arc<Schema> {
     let schema = compile(source);
-    for (name, rules, provider) in TARGETS {
+    for (name, rules, provider) in ALL_TARGETS {
         let wire = wire(&schema, rules);
         assert_eq!(refusal(provider, &wire), None, "{name}");
         let on_wire = jsonschema::validator_for(&wire).unwrap();

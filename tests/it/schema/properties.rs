@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Map, Value, json};
 
-use super::{TARGETS, carry, holding, refusal, wire, without};
+use super::{ALL_TARGETS, carry, holding, refusal, wire, without};
 
 /// A schema, and values that are likely to be valid under it.
 type Sample = (Value, Vec<Value>);
@@ -104,7 +104,7 @@ proptest! {
         let source = rooted(inner, crowd);
         let schema = Schema::compile(&source.to_string()).unwrap();
         let original = jsonschema::validator_for(&source).unwrap();
-        for (name, rules, provider) in TARGETS {
+        for (name, rules, provider) in ALL_TARGETS {
             let (plan, wire) = (schema.plan(rules), wire(&schema, rules));
             prop_assert_eq!(refusal(provider, &wire), None);
             let on_wire = jsonschema::validator_for(&wire).unwrap();

@@ -77,8 +77,19 @@ fn read_block(seen: &mut Seen, role: &str, block: &Value) -> Result<(), String> 
 impl Wire for Anthropic {
     fn read(&self, seen: &mut Seen) -> Result<(), String> {
         let body = seen.body.clone();
-        only_fields(&body, "model messages stream max_tokens system tools tool_choice output_config cache_control")?;
-        require(seen.path == "/v1/messages" && body["stream"] == true, "not a streamed message")?;
+        only_fields(
+            &body,
+            "model messages stream max_tokens system tools tool_choice output_config cache_control thinking",
+        )?;
+        let has_beta =
+            seen.header("anthropic-beta").split(',').any(|beta| beta == "thinking-display-updates-2026-08-18");
+        require(body["thinking"]["display"] != "updates" || has_beta, "thinking.adaptive.display: invalid value")?;
+        let effort = body["output_config"]["effort"].as_str().unwrap_or("high");
+        require(["low", "medium", "high", "xhigh", "max"].contains(&effort), "output_config.effort: invalid value")?;
+        require(
+            seen.path.trim_end_matches("?beta=true") == "/v1/messages" && body["stream"] == true,
+            "not a streamed message",
+        )?;
         require(!seen.header("anthropic-version").is_empty(), "the anthropic-version header is required")?;
         require(body.get("tool_choice").is_none() || body.get("tools").is_some(), "tool_choice needs tools")?;
         require(
@@ -118,12 +129,19 @@ impl Wire for Anthropic {
             seen.max_tokens.is_some_and(|most| (1..=128_000).contains(&most)),
             "max_tokens must be from 1 to 128000",
         )?;
+        // Only on Anthropic's own API, which these keys reach, has Claude 5.6 no caps on optional and union-typed properties.
+        seen.has_no_caps = seen.model.ends_with("-5-6") && !seen.header("x-api-key").is_empty();
         seen.conclude(Provider::Anthropic)
     }
 
     fn stream(&self, seen: &Seen, answer: &Answer) -> Vec<String> {
         let count = items(&seen.body["messages"]).len();
-        let thought = if answer.finish == Finish::Paused { PAUSED } else { "Let me think." };
+        let shows_notes = seen.body["thinking"]["display"] == "updates";
+        let thought = match answer.finish {
+            Finish::Paused => PAUSED,
+            _ if shows_notes => "",
+            _ => "Let me think.",
+        };
         let own = sign(&json!([prefix(&seen.body, count), thought]));
         let signature = format!("{own}.{}", last_thinking(&seen.body, count).unwrap_or_default());
         let thoughts = vec![
@@ -133,6 +151,19 @@ impl Wire for Anthropic {
         let mut blocks = vec![(json!({"type": "thinking", "thinking": "", "signature": ""}), thoughts)];
         if seen.body["messages"][count - 1]["role"] == "assistant" {
             blocks.clear();
+        }
+        if let Some(note) = &answer.note {
+            let note = if shows_notes { note.as_str() } else { "" };
+            let signature = format!(
+                "{}.{}",
+                sign(&json!([prefix(&seen.body, count), note])),
+                last_thinking(&seen.body, count).unwrap_or_default()
+            );
+            let deltas = vec![
+                json!({"type": "thinking_delta", "thinking": note}),
+                json!({"type": "signature_delta", "signature": signature}),
+            ];
+            blocks.push((json!({"type": "thinking", "thinking": "", "signature": ""}), deltas));
         }
         if !answer.text.is_empty() {
             let deltas =

@@ -10,7 +10,7 @@ use crate::schema::subset::Provider;
 pub struct Chat;
 
 const FIELDS: &str = "model messages stream stream_options tools tool_choice response_format max_tokens \
-                      max_completion_tokens prompt_cache_key";
+                      max_completion_tokens prompt_cache_key reasoning_effort";
 /// A model that reasons aloud and signs it on its first call, as some do behind this dialect.
 const THINKER: &str = "thinker";
 const THOUGHT: &str = "Let me think.";

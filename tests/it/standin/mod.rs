@@ -17,10 +17,12 @@
 mod anthropic;
 mod chat;
 mod gemini;
+mod google;
 mod reply;
 mod responses;
 mod seen;
 mod server;
+mod services;
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -28,6 +30,7 @@ use std::sync::Mutex;
 pub use reply::{Fault, Gate, Reply};
 pub use seen::{Kind, Seen};
 pub use server::StandIn;
+pub use services::Service;
 
 /// The key that every stand-in expects.
 pub const MODEL_KEY: &str = "sk-standin-5f2b8c1d9e7a";

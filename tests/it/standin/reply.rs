@@ -39,6 +39,8 @@ pub(super) enum Finish {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Answer {
     pub text: String,
+    /// What Claude says before its calls, in a thinking block.
+    pub note: Option<String>,
     /// Names, and arguments as the text that is streamed.
     pub calls: Vec<(String, String)>,
     pub finish: Finish,
@@ -96,6 +98,11 @@ impl Reply {
 
     pub fn and_raw_call(mut self, name: &str, arguments: &str) -> Self {
         self.answer.calls.push((name.into(), arguments.into()));
+        self
+    }
+
+    pub fn noting(mut self, note: &str) -> Self {
+        self.answer.note = Some(note.into());
         self
     }
 

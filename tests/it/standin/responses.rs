@@ -32,7 +32,7 @@ impl Wire for Responses {
         let body = seen.body.clone();
         only_fields(
             &body,
-            "model input stream store include tools tool_choice text max_output_tokens prompt_cache_key",
+            "model input stream store include tools tool_choice text max_output_tokens prompt_cache_key reasoning",
         )?;
         require(seen.path == "/v1/responses" && body["stream"] == true, "not a streamed response")?;
         require(body["store"] == false, "the conversation would be stored by the provider")?;

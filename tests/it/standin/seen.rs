@@ -57,6 +57,7 @@ pub struct Seen {
     open_calls: Vec<(String, String)>,
     call_ids: HashSet<String>,
     pub(super) ends_on_assistant: bool,
+    pub(super) has_no_caps: bool,
 }
 
 impl Seen {
@@ -85,6 +86,7 @@ impl Seen {
             open_calls: Vec::new(),
             call_ids: HashSet::new(),
             ends_on_assistant: false,
+            has_no_caps: false,
         }
     }
 
@@ -183,7 +185,9 @@ impl Seen {
         let sampling = ["temperature", "top_p", "top_k"];
         require(sampling.iter().all(|name| self.body.get(name).is_none()), "sampling parameters are not supported")?;
         if let Some(format) = &self.format {
-            refusal(provider, format).map_or(Ok(()), Err)?;
+            refusal(provider, format)
+                .filter(|why| !(self.has_no_caps && why.contains("too many")))
+                .map_or(Ok(()), Err)?;
             self.kind = if self.max_tokens.is_some_and(|most| most <= 16) { Kind::Probe } else { Kind::Structured };
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
@@ -10,17 +10,21 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::reply::Break;
-use super::{Dialect, Fault, Kind, MODEL_KEY, Reply, Seen, pieces};
+use super::{Dialect, Fault, Kind, MODEL_KEY, Reply, Seen, Service, google, pieces};
 use crate::support::soon;
+
+type Script = Box<dyn Fn(&Seen) -> Reply + Send + Sync>;
 
 struct Shared {
     dialect: Dialect,
-    script: Box<dyn Fn(&Seen) -> Reply + Send + Sync>,
+    service: Option<Service>,
+    script: Script,
     count: AtomicUsize,
     requests: watch::Sender<Vec<Seen>>,
     refusals: Mutex<Vec<String>>,
@@ -30,22 +34,40 @@ pub struct StandIn {
     pub url: String,
     shared: Arc<Shared>,
     server: JoinHandle<()>,
+    folder: OnceLock<TempDir>,
 }
 
 impl StandIn {
     /// `script` decides every reply, those to probes too.
     pub async fn start(dialect: Dialect, script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
+        Self::listen(dialect, None, Box::new(script)).await
+    }
+
+    /// A service with ways of its own. Its documented refusals do not fail the test, since Errand may learn from them.
+    pub async fn serving(service: Service, script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
+        Self::listen(service.dialect(), Some(service), Box::new(script)).await
+    }
+
+    async fn listen(dialect: Dialect, service: Option<Service>, script: Script) -> Self {
         let (count, requests, refusals) = Default::default();
-        let shared = Arc::new(Shared { dialect, script: Box::new(script), count, requests, refusals });
+        let shared = Arc::new(Shared { dialect, service, script, count, requests, refusals });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let router = Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        Self { url, shared, server: tokio::spawn(async { axum::serve(listener, router).await.unwrap() }) }
+        Self {
+            url,
+            shared,
+            folder: OnceLock::new(),
+            server: tokio::spawn(async { axum::serve(listener, router).await.unwrap() }),
+        }
     }
 
     /// The settings that point the binary here.
     pub fn env(&self) -> Vec<(String, String)> {
+        if let Some(service) = self.shared.service {
+            return service.env(&self.url, self.folder.get_or_init(|| TempDir::new().unwrap()).path());
+        }
         let (key, base, version) = match self.shared.dialect {
             Dialect::Chat | Dialect::Responses => ("OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
             Dialect::Anthropic => ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""),
@@ -102,8 +124,12 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         seen.header("x-api-key"),
         seen.header("x-goog-api-key"),
     ];
-    let reply = if !keys.contains(&MODEL_KEY) {
+    let reply = if seen.path == "/token" {
+        google::grant(seen.header("host"), &seen.raw)
+    } else if !shared.service.map_or(keys.contains(&MODEL_KEY), |service| service.is_signed_in(&seen)) {
         Reply::fault(Fault::BadKey)
+    } else if let Some(Err(refusal)) = shared.service.map(|service| service.admit(&mut seen)) {
+        *refusal
     } else if let Err(complaint) = wire.read(&mut seen) {
         shared.refusals.lock().unwrap().push(complaint.clone());
         Reply::fault(Fault::Invalid(complaint))
@@ -130,6 +156,7 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
     }
 
     let mut start = wire.stream(&seen, &reply.answer);
+    shared.service.inspect(|service| service.restream(&seen, &mut start));
     let first_piece = serde_json::to_string(&pieces(&reply.answer.text).first()).unwrap();
     let mut rest = start.split_off(start.iter().position(|event| event.contains(&first_piece)).map_or(1, |at| at + 1));
     match reply.broken {

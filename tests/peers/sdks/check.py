@@ -45,11 +45,11 @@ def without_stream(body: Body) -> Body:
 
 def anthropic_reads(body: Body) -> Read:
     import anthropic
-    from anthropic.types.message_create_params import MessageCreateParamsStreaming
+    from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
 
     fits(MessageCreateParamsStreaming, body)
     client = anthropic.Anthropic(base_url=base_url, api_key=key, _strict_response_validation=True)
-    with client.messages.stream(**without_stream(body)) as stream:
+    with client.beta.messages.stream(**without_stream(body), betas=["thinking-display-updates-2026-08-18"]) as stream:
         blocks = stream.get_final_message().content
     return "".join(b.text for b in blocks if b.type == "text"), [b.name for b in blocks if b.type == "tool_use"]
 
