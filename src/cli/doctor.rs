@@ -11,21 +11,24 @@ use tracing::Level;
 use super::data::DATABASE;
 use super::output::{print, printable};
 use super::settings::{self, Settings, variable};
+use super::trial;
 use crate::browser::{Browsers, Viewport};
 use crate::net::Guard;
-use crate::provider::FailureKind;
+use crate::provider::{Failure, FailureKind};
 use crate::sandbox::Sandbox;
 use crate::schema::Schema;
 
 pub const EXAMPLES: &str =
     "Give it the server's environment and flags, and run it as the server's user. It works beside a \
-running server, and makes one model call of 16 tokens.
+running server, and makes one model call of 16 tokens. With --model it runs a short session on that model instead, and says what \
+worked.
 
 Examples:
   errand doctor
+  errand doctor --model groq/openai/gpt-oss-120b
   sudo errandctl doctor      With the Debian package";
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// One full workspace.
 const LEAST_FREE_BYTES: u64 = 1 << 30;
 const TRIAL_SCHEMA: &str = r#"{"type":"object","properties":{"ok":{"type":"boolean"}},"required":["ok"]}"#;
@@ -45,29 +48,39 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
     let guard = Arc::new(settings.guard().unwrap_or_else(|_| Guard::new(Default::default())));
     let sandbox = super::serve::sandbox(&settings, &guard, scratch.path().into())?;
-    let passed = [
-        report("settings", async { check_settings(&settings) }).await?,
-        report("model", model(&settings)).await?,
+    // ERRAND_MODEL fills the same field, and must not lead to a paid session unasked.
+    let wants_trial =
+        std::env::args_os().any(|argument| argument.to_string_lossy().split('=').next() == Some("--model"));
+    let mut passed = if wants_trial { trial::run(&settings.providers()?.model(None)?).await? } else { Vec::new() };
+    passed.push(report("settings", async { check_settings(&settings) }).await?);
+    if !wants_trial {
+        passed.push(report("model", model(&settings)).await?);
+    }
+    passed.extend([
         report("shell", shell(&sandbox)).await?,
         report("browser", browser(Browsers::new(settings.browser(), sandbox.clone(), guard))).await?,
         report("pdf", async { pdf_tools() }).await?,
         report("disk", async { disk(&settings.data.path()?) }).await?,
         say("database", database(&settings).await)?,
-    ];
+    ]);
     let failed = passed.iter().filter(|passed| !**passed).count();
     ensure!(failed == 0, "{failed} of {} checks failed", passed.len());
     Ok(())
 }
 
 async fn report(name: &str, check: impl Future<Output = Finding>) -> anyhow::Result<bool> {
-    let silent = |_| Err(anyhow!("no answer in {} s. Check the network and the machine's load", PATIENCE.as_secs()));
-    say(name, tokio::time::timeout(PATIENCE, check).await.unwrap_or_else(silent))
+    let silent = |_| Err(anyhow!("no answer in {} s. Check the network and the machine's load", TIMEOUT.as_secs()));
+    say(name, tokio::time::timeout(TIMEOUT, check).await.unwrap_or_else(silent))
 }
 
 fn say(name: &str, finding: Finding) -> anyhow::Result<bool> {
     let passed = finding.is_ok();
-    let text = printable(&finding.unwrap_or_else(|error| format!("{error:#}")));
-    print(format_args!("{:5} {name:9} {text}", if passed { "ok" } else { "FAIL" })).map(|()| passed)
+    let text = finding.unwrap_or_else(|error| format!("{error:#}"));
+    say_as(if passed { "ok" } else { "FAIL" }, name, &text).map(|()| passed)
+}
+
+pub(super) fn say_as(mark: &str, name: &str, text: &str) -> anyhow::Result<()> {
+    print(format_args!("{mark:5} {name:9} {}", printable(text)))
 }
 
 fn check_settings(settings: &Settings) -> Finding {
@@ -80,17 +93,25 @@ fn check_settings(settings: &Settings) -> Finding {
 async fn model(settings: &Settings) -> Finding {
     let model = settings.providers()?.model(None)?;
     let (plan, began) = (Schema::compile(TRIAL_SCHEMA)?.plan(model.rules()), Instant::now());
-    let Err(failure) = model.probe(model.admit().await, &plan, &model.meter(0)).await else {
-        return Ok(format!("{} took a schema and answered in {:.1} s", model.name(), began.elapsed().as_secs_f64()));
+    let found = match model.probe(model.admit().await, &plan, &model.meter(0)).await {
+        Ok(_) => "took a schema",
+        Err(failure) if failure.kind == FailureKind::NoFormat => "has no native output format, so values are prompted,",
+        Err(failure) => bail!(cure(&failure)),
     };
+    Ok(format!("{} {found} and answered in {:.1} s", model.name(), began.elapsed().as_secs_f64()))
+}
+
+/// A model's failure, and what to do about it.
+pub(super) fn cure(failure: &Failure) -> String {
     let cure = match failure.kind {
         FailureKind::BadKey => "Check the provider's API key",
         FailureKind::Quota => "Add credit at the provider, or raise the spending limit there",
         FailureKind::RateLimited => "Try again in a minute",
         FailureKind::Transient => "Check the provider's base URL, HTTPS_PROXY and the network",
-        _ => "Check that ERRAND_MODEL names a model with structured output, which this key may use",
+        FailureKind::Overflow => "Give the model a larger context, and Errand its size in ERRAND_CONTEXT_WINDOW",
+        _ => "Check that the model takes tools and that this key may use it; if so, please report this output",
     };
-    bail!("{}. {cure}", failure.to_string().trim_end_matches('.'))
+    format!("{}. {cure}", failure.to_string().trim_end_matches('.'))
 }
 
 async fn shell(sandbox: &Sandbox) -> Finding {

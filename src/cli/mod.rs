@@ -15,6 +15,7 @@ mod schema;
 mod serve;
 mod sessions;
 mod settings;
+mod trial;
 mod usage;
 mod vacuum;
 

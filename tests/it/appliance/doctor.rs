@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::succeeded;
-use crate::standin::{Dialect, Fault, Kind, MODEL_KEY, Reply, StandIn};
+use crate::standin::{Dialect, Fault, Kind, MODEL_KEY, Reply, Service, StandIn};
 use crate::support::{App, assert_has, assert_lacks, errand};
 
 /// The lines of the checks that failed.
@@ -85,4 +85,39 @@ async fn completions_complete() {
     fs::write(home.path().join("script"), script).unwrap();
     let ask = "bash -c '. ./script; COMP_WORDS=(errand doc); COMP_CWORD=1; _errand errand doc errand; echo $COMPREPLY'";
     assert_eq!(super::shell(home.path(), ask), "doctor\n");
+}
+
+/// A model that does as the trial asks, unless it writes its calls as text.
+async fn trial_report(service: Service, writes_calls: bool) -> (bool, String, Vec<String>) {
+    let model = StandIn::serving(service, move |seen| match seen.kind {
+        Kind::Probe => Reply::probe(),
+        _ if seen.last_user_text().contains("JSON") => Reply::json(json!({"codes": [4821, 7390]})),
+        _ if writes_calls => Reply::text("look_up(city=\"Oslo\")"),
+        _ if seen.results.is_empty() => {
+            Reply::call("look_up", json!({"city": "Oslo"})).and_call("look_up", json!({"city": "Lima"}))
+        }
+        _ => Reply::text("4821 and 7390. It is green."),
+    });
+    let model = model.await;
+    let output = App::start(&model).await.try_cli(&["doctor", "--model", service.model()]).await;
+    let report = String::from_utf8(output.stdout).unwrap();
+    assert_lacks(&report, MODEL_KEY);
+    let checks = report.split("\n\n").nth(1).unwrap().lines();
+    let checks = checks.map(|line| line[..15].split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    (output.status.success(), report, checks)
+}
+
+#[tokio::test]
+async fn a_named_model_is_tried_line_by_line_after_its_cost_is_stated() {
+    let names = ["probe", "tool call", "parallel", "results", "picture", "reasoning", "value", "cache"];
+    let (passed, report, checks) = trial_report(Service::VertexClaude, false).await;
+    assert_eq!((passed, checks), (true, names.map(|name| format!("ok {name}")).into()), "{report}");
+    assert_has(report.lines().next().unwrap(), "about $0.060");
+
+    let (passed, report, checks) = trial_report(Service::DeepSeek, false).await;
+    assert_eq!((passed, &*checks[4], &*checks[6]), (true, "warn picture", "ok value"), "{report}");
+
+    let (passed, report, checks) = trial_report(Service::Ollama, true).await;
+    assert_eq!((passed, checks), (false, vec!["ok probe".into(), "FAIL tool call".into()]));
+    assert_has(report, "--tool-call-parser");
 }
