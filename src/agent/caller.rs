@@ -1,18 +1,23 @@
 //! The one way to call a model: for the probe, a step, a summary or the value.
 
-use futures_util::FutureExt;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
-use super::limits::Allowance;
+use super::limits::{Allowance, EXPECTED_OUTPUT_TOKENS};
+use super::outage::Admission;
 use super::run::Stop;
-use crate::provider::{Call, Model, Reply, StopReason};
+use super::{Agent, retry};
+use crate::provider::{Call, Failure, FailureKind, Model, Reply, StopReason};
 use crate::schema::Plan;
-use crate::session::MessageId;
-use crate::turn::Journal;
+use crate::session::{MessageId, Timestamp};
+use crate::store::{Hold, Progress};
+use crate::turn::{Journal, Reservation};
 
-pub struct ModelCaller {
+pub struct ModelCaller<'a> {
+    pub agent: &'a Agent,
     pub model: Model,
     pub allowance: Allowance,
+    /// Whether this run has finished a step.
+    pub has_stepped: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -31,8 +36,8 @@ pub enum Completion {
     Refused(Reply, String),
 }
 
-impl ModelCaller {
-    /// Waits for a permit, calls within the time that is left, and charges the call however it ends.
+impl ModelCaller<'_> {
+    /// Admits the call, makes it within the time that is left, and charges the call however it ends.
     pub async fn call(&self, journal: &mut Journal, request: Request<'_>) -> Result<Completion, Stop> {
         let (tokens, streams_as) = match request {
             Request::Probe(plan) => (super::transcript::text_tokens(plan.wire().get()), None),
@@ -40,11 +45,14 @@ impl ModelCaller {
         };
         self.allowance.check(&journal.progress, &self.model)?;
         journal.flush();
-        let permit = self.model.admit().await;
+        let is_probe = matches!(request, Request::Probe(_));
+        let (_admission, reservation) = self.admit(&mut journal.progress, tokens, is_probe).await?;
+        let mut permit = self.model.admit().await;
+        permit.is_repeat = journal.progress.retries.was_limited;
         let (meter, lease) = (self.model.meter(tokens), journal.lease.clone());
         let reading = meter.clone();
         // If this future is dropped, whoever closed the run charges the call.
-        lease.charges.begin_call(self.model.name(), move || reading.usage());
+        lease.charges.begin_call(self.model.name(), reservation, move || reading.usage());
 
         let (sender, mut texts) = mpsc::unbounded_channel();
         let sender = streams_as.map(|_| sender);
@@ -55,7 +63,7 @@ impl ModelCaller {
                 Request::Reply { call, .. } => self.model.complete(permit, call, &meter, on_text).await,
             }
         };
-        let clock = self.allowance.clock(&journal.progress);
+        let (mut clock, never_waiting) = (self.allowance.clock(&journal.progress), watch::Sender::new(0));
         let relay = async {
             // Text must not overtake the events before it.
             journal.sync().await?;
@@ -67,10 +75,17 @@ impl ModelCaller {
             Ok(())
         };
         // The relay may wait much longer than the call, for room on the disk, and that is not work.
-        let answered = tokio::try_join!(clock.limit(reply).inspect(|_| _ = clock.stop()), relay);
-        clock.charge(&mut journal.progress);
+        let answered = tokio::try_join!(clock.limit(&never_waiting, reply), relay);
+        journal.progress.worked_ms += clock.worked.as_millis() as u64;
         journal.progress.usage = lease.charges.end_call();
-        let reply = answered?.0.map_err(Stop::Provider)?;
+        let reply = match answered?.0 {
+            Ok(reply) => reply,
+            Err(failure) => return Err(self.fail(journal, failure).await?),
+        };
+        self.agent.outages.note_success(self.model.name());
+        if !is_probe {
+            journal.progress.retries = Default::default();
+        }
         Ok(match reply.stop.clone() {
             StopReason::Done => Completion::Whole(reply),
             // What was written is not to be used, so this is a reply without a value.
@@ -78,5 +93,61 @@ impl ModelCaller {
             StopReason::CutOff => Completion::CutOff(reply),
             StopReason::Refused(why) => Completion::Refused(reply, why),
         })
+    }
+
+    /// Has the run wait as a row while its model serves nobody, or the day's budget has no room for the call.
+    async fn admit(
+        &self,
+        progress: &mut Progress,
+        tokens: u64,
+        is_probe: bool,
+    ) -> Result<(Admission, Option<Reservation>), Stop> {
+        let (model, now) = (self.model.name(), Timestamp::now());
+        let admission = self.agent.outages.admit(model).map_err(|error| {
+            let deadline = *progress.retries.unserved_since.get_or_insert(now) + self.agent.settings.retry_for;
+            if now >= deadline {
+                return Stop::Errored(format!("{error} (still so after ERRAND_MODEL_RETRY_FOR)"));
+            }
+            progress.hold = Some(self.outage_hold(&error, is_probe));
+            Stop::Held(deadline)
+        })?;
+        progress.hold = None;
+        let Some(budget) = &self.agent.turns.budget else { return Ok((admission, None)) };
+        let estimate = self.model.cost(tokens, if is_probe { 0 } else { EXPECTED_OUTPUT_TOKENS });
+        let unpriced = || Stop::Errored(format!("ERRAND_DAILY_BUDGET_USD cannot hold: {model} has no known price"));
+        let Some(reservation) = budget.reserve(estimate.ok_or_else(unpriced)?, !is_probe).await else {
+            progress.hold = Some(Hold { reason: budget.reason(), model: None, is_probe });
+            return Err(Stop::Held(Timestamp::now().next_day()));
+        };
+        Ok((admission, Some(reservation)))
+    }
+
+    fn outage_hold(&self, error: &str, is_probe: bool) -> Hold {
+        Hold {
+            reason: format!("the provider to answer again: {error}"),
+            model: Some(self.model.name().into()),
+            is_probe,
+        }
+    }
+
+    /// Counts a failure against the model, and decides whether the turn gets another run.
+    async fn fail(&self, journal: &mut Journal, failure: Failure) -> Result<Stop, Stop> {
+        let (Agent { outages, settings, .. }, model) = (self.agent, self.model.name());
+        let may_wait =
+            retry::may_pass(failure.kind) && !settings.retry_for.is_zero() && outages.has_ever_answered(model).await?;
+        // The throttle already slows a provider that limits its rate.
+        if may_wait && failure.kind != FailureKind::RateLimited {
+            outages.note_failure(model, journal.lease.session.key, &failure.message);
+        }
+        if !retry::may_pass(failure.kind) {
+            return Ok(Stop::Provider(failure));
+        }
+        let (now, retry_for) = (Timestamp::now(), if may_wait { settings.retry_for } else { Default::default() });
+        let run = retry::FailedRun { now, has_stepped: self.has_stepped, served: outages.served(model), retry_for };
+        let Some(delay) = retry::plan(&mut journal.progress.retries, &failure, run, settings.retry_base) else {
+            return Ok(Stop::Provider(failure));
+        };
+        journal.progress.hold = Some(self.outage_hold(&failure.message, false));
+        Ok(Stop::Retry { error: failure.message, at: now + delay })
     }
 }

@@ -4,19 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::repeats::{self, STOP_AT, TELL_AT};
 use super::run::{Run, Stop};
 use crate::metrics::METRICS;
-use crate::session::{Event, InputId, Message, Part, Question, Role, Timestamp, ToolCall, ToolResult};
-use crate::store::{Begun, Wait};
+use crate::sandbox::waiting;
+use crate::session::{Event, InputId, Part, Question, Role, Timestamp, ToolCall, ToolResult, WarningCode};
+use crate::store::{Begun, Phase, Wait};
 use crate::tools::{self, Command, Effect, Output, Tool, ToolError, ToolOutcome};
 use crate::turn::{CallState, Entry, call_states};
 
 const SUMMARY_CHARS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 16;
-/// Steps in a row that may consist of the same failing calls.
-const MAX_REPEATED_FAILURES: usize = 10;
 const DEFAULT_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 type Planned = (ToolCall, Arc<Tool>);
@@ -41,14 +42,22 @@ impl Run<'_> {
             }
         }
         while !planned.is_empty() && self.journal.progress.submitted.is_none() {
-            let conflicts =
-                |at: &usize| planned[..*at].iter().any(|(_, earlier)| earlier.conflicts_with(&planned[*at].1));
+            if self.journal.progress.phase != Phase::Work {
+                self.refuse(&planned.remove(0).0, "Not run, because the work was stopped.".into()).await?;
+                continue;
+            }
+            // Copies of one call with effects go one at a time, so that they are counted before they are all made.
+            let conflict = |(first, earlier): &Planned, (call, tool): &Planned| {
+                earlier.conflicts_with(tool)
+                    || (tool.effect == Effect::Acts && (&first.name, &first.input) == (&call.name, &call.input))
+            };
+            let conflicts = |at: &usize| planned[..*at].iter().any(|earlier| conflict(earlier, &planned[*at]));
             let most = planned.len().min(MAX_PARALLEL_CALLS);
             let together = (1..most).find(conflicts).unwrap_or(most);
             let rest = planned.split_off(together);
             self.run_together(std::mem::replace(&mut planned, rest)).await?;
         }
-        self.check_for_loop()
+        Ok(())
     }
 
     /// The tool to run, or what to tell the model instead.
@@ -73,7 +82,7 @@ impl Run<'_> {
 
     async fn refuse(&mut self, call: &ToolCall, why: String) -> Result<(), Stop> {
         self.begin(call);
-        self.record_result(call.fail(why)).await
+        self.record_result(call, call.fail(why)).await
     }
 
     fn begin(&mut self, call: &ToolCall) {
@@ -94,17 +103,21 @@ impl Run<'_> {
             async move { (call, outcome.await) }
         };
         let mut running: futures_util::stream::FuturesUnordered<_> = calls.into_iter().map(start).collect();
+        let queued = watch::Sender::new(0);
         while !running.is_empty() {
-            let clock = self.caller.allowance.clock(&self.journal.progress);
+            let mut clock = self.caller.allowance.clock(&self.journal.progress);
             // A call that needs no waiting shares a commit with the step that made it.
-            let finished = match running.next().now_or_never() {
-                Some(finished) => Ok(finished),
-                None => {
-                    self.journal.flush();
-                    clock.limit(running.next()).await
+            let next = async {
+                match running.next().now_or_never() {
+                    Some(finished) => finished,
+                    None => {
+                        self.journal.flush();
+                        running.next().await
+                    }
                 }
             };
-            clock.charge(&mut self.journal.progress);
+            let finished = waiting::counted(queued.clone(), clock.limit(&queued, next)).await;
+            self.journal.progress.worked_ms += clock.worked.as_millis() as u64;
             self.tools.report(&mut self.journal.progress);
             if let Some((call, outcome)) = finished? {
                 self.settle(call, outcome, began.elapsed()).await?;
@@ -132,32 +145,33 @@ impl Run<'_> {
                 return Err(Stop::Parked);
             }
         };
-        self.record_result(ToolResult { duration_ms: took.as_millis() as u64, ..result }).await
+        self.record_result(&call, ToolResult { duration_ms: took.as_millis() as u64, ..result }).await
     }
 
-    async fn record_result(&mut self, result: ToolResult) -> Result<(), Stop> {
+    async fn record_result(&mut self, call: &ToolCall, mut result: ToolResult) -> Result<(), Stop> {
+        let count = repeats::count(&mut self.journal.progress.repeats, call, &result);
+        let repeated =
+            format!("This is call {count} with the same arguments and result. At {STOP_AT} the work is stopped.");
+        // Beside a result, a notice is stored like any history, and so costs the provider's cache nothing.
+        for notice in (count >= TELL_AT).then_some(repeated).into_iter().chain(self.limit_notice()) {
+            result.output.push_str(&format!("\n\n[{notice}]"));
+        }
         let (session, last, turn) = (self.session.clone(), self.transcript.last_id(), self.journal.lease.turn);
+        let is_error = result.is_error;
         // Redacting reads all of a result, which may be many megabytes.
         let entry = move || Entry::new(&session, last, turn, Role::Tool, vec![Part::ToolResult(result)]);
         self.append(tokio::task::spawn_blocking(entry).await.map_err(Stop::errored)?);
-        Ok(())
+        self.check_repeats(&call.name, count, is_error)
     }
 
-    fn check_for_loop(&self) -> Result<(), Stop> {
-        let turn = self.journal.lease.turn;
-        let failing =
-            |message: &&Message| message.turn == turn && message.result().is_none_or(|result| result.is_error);
-        let recent = self.transcript.messages().iter().rev().take_while(failing);
-        let mut steps = recent.filter(|message| message.role != Role::Tool);
-        let Some(last) = steps.next() else { return Ok(()) };
-        let same =
-            |step: &&Message| step.calls().map(|c| (&c.name, &c.input)).eq(last.calls().map(|c| (&c.name, &c.input)));
-        match last.calls().next() {
-            Some(call) if steps.take_while(same).count() + 1 >= MAX_REPEATED_FAILURES => Err(Stop::Errored(format!(
-                "the model repeated the same failing {} call {MAX_REPEATED_FAILURES} times in a row",
-                call.name
-            ))),
-            _ => Ok(()),
+    pub fn check_repeats(&mut self, name: &str, count: u8, is_error: bool) -> Result<(), Stop> {
+        if count >= STOP_AT && self.journal.progress.phase == Phase::Work {
+            if is_error {
+                return Err(Stop::Errored(format!("the model repeated the same failing {name} call {STOP_AT} times")));
+            }
+            let cause = format!("it made the same {name} call {STOP_AT} times, with the same result");
+            self.stop_work(WarningCode::RepeatedCall, &cause);
         }
+        Ok(())
     }
 }

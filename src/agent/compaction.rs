@@ -1,21 +1,12 @@
 //! Keeping requests inside the model's window. Old tool results and images go first, then older steps
 //! become a summary. The stored transcript is never changed.
 
-use std::fmt::Write;
-
-use super::caller::{Completion, Request};
-use super::prompt;
 use super::run::{Run, Stop};
 use super::step::Ask;
 use super::transcript::{text_tokens, tokens_of};
-use crate::provider::{Call, FailureKind, MAX_IMAGE_BYTES};
-use crate::session::{Compaction, Event, Message, MessageId, Part, Plan, Requirements, Role};
-use crate::store;
+use crate::provider::MAX_IMAGE_BYTES;
+use crate::session::{Compaction, Event, Message, MessageId, Role};
 use crate::tools::render;
-
-const MAX_SUMMARY_TOKENS: u64 = 4_000;
-const SUMMARY_TRIES: u32 = 3;
-const MOST_EVIDENCE_KEPT: usize = 100;
 
 impl Run<'_> {
     /// Compacts ahead of a call that would leave the model less than a fifth of its window to answer in.
@@ -72,9 +63,14 @@ impl Run<'_> {
         let cut = cut.filter(|_| tokens_of(messages) > room / 2);
         let summarised_through = cut.map(|cut| messages[cut - 1].id);
         if let (Some(cut), Some(through)) = (cut, summarised_through) {
-            let notes = self.summarise(&untouched[..cut], window, room).await?;
-            let summary = self.preamble(&notes, through, room).await?;
-            self.transcript.compact(Compaction { trimmed_through, summarised_through: through, summary });
+            match self.summarise(&untouched[..cut], through, window, overhead).await {
+                Ok(summary) => self.transcript.compact(summary),
+                Err(stop) => {
+                    // The run ends here, and streams must not be left at a compaction that never completes.
+                    self.journal.notify(Event::CompactionCompleted { tokens: before, summarised_through: None });
+                    return Err(stop);
+                }
+            }
         }
 
         let (note, tokens) = (self.transcript.compaction.clone(), self.transcript.tokens(overhead));
@@ -82,66 +78,6 @@ impl Run<'_> {
         self.journal.record(move |change, run| change.set_note(run.session.key, &note));
         self.journal.notify(Event::CompactionCompleted { tokens, summarised_through });
         Ok(true)
-    }
-
-    async fn summarise(&mut self, older: &[String], window: u64, room: u64) -> Result<String, Stop> {
-        let max_tokens = Some((room / 8).clamp(256, MAX_SUMMARY_TOKENS) as u32);
-        // Three bytes to a token, in three fifths of the window.
-        let mut bytes = (window * 9 / 5) as usize;
-        let mut tries = 1;
-        loop {
-            let text = format!("<transcript>\n{}\n</transcript>\n\nWrite the notes.", fit(older, bytes));
-            let history = [Message::new(MessageId(1), 0, Role::User, vec![Part::text(text)])];
-            let (system, cache_key) = (prompt::SUMMARISE, self.session.id.0.as_str());
-            let call = Call { system, history: &history, cache_key, max_tokens, ..Call::default() };
-            let request = Request::Reply { call, tokens: tokens_of(&history), streams_as: None };
-            match self.caller.call(self.journal, request).await {
-                Ok(Completion::Whole(reply) | Completion::CutOff(reply) | Completion::Refused(reply, _)) => {
-                    return Ok(shorten(&reply.text(), (room * 3 / 5).max(1024) as usize));
-                }
-                Err(Stop::Provider(failure)) if failure.kind == FailureKind::Overflow && tries < SUMMARY_TRIES => {
-                    (bytes, tries) = (bytes / 2, tries + 1);
-                }
-                Err(stop) => return Err(stop),
-            }
-        }
-    }
-
-    /// The message that stands in for everything up to `through`.
-    async fn preamble(&self, notes: &str, through: MessageId, room: u64) -> store::Result<String> {
-        let (session, turn) = (self.session.key, self.journal.lease.turn);
-        let read = move |db: &store::Db| {
-            let lost = |turn| {
-                Ok::<_, store::Error>(db.request_message(session, turn)?.filter(|message| message.id <= through))
-            };
-            let requests = (if turn > 1 { lost(1)? } else { None }, lost(turn)?);
-            Ok((requests, db.note::<Plan>(session)?, db.note::<Requirements>(session)?, db.evidence(session)?))
-        };
-        let ((first, latest), plan, requirements, evidence) = self.journal.lease.store().read(read).await?;
-        let mut text = format!(
-            "[The conversation up to {through} was replaced by these notes to save room. list_transcript, read_message and \
-             search_transcript still reach all of it.]\n"
-        );
-        let mut section = |title: &str, body: String| {
-            if !body.is_empty() {
-                let _ = write!(text, "\n## {title}\n{body}\n");
-            }
-        };
-        let bytes = (room * 3) as usize;
-        section(
-            "The session's first request",
-            first.map(|task| shorten(&task.text(), (bytes / 6).max(1024))).unwrap_or_default(),
-        );
-        section("Notes", notes.into());
-        section("Plan", plan.steps.iter().map(|step| format!("- [{:?}] {}\n", step.status, step.title)).collect());
-        section("Requirements", requirements.requirements.iter().map(|item| format!("- {item}\n")).collect());
-        let recent = &evidence[evidence.len().saturating_sub(MOST_EVIDENCE_KEPT)..];
-        section(
-            "Evidence",
-            recent.iter().map(|item| format!("- {}: {}\n", item.id, shorten(&item.title, 80))).collect(),
-        );
-        section("The request to work on now", latest.map(|request| request.text()).unwrap_or_default());
-        Ok(text)
     }
 }
 
@@ -165,33 +101,10 @@ fn cut_point(messages: &[Message], summarised_through: MessageId, room: u64) -> 
     (cut > 0 && messages[cut - 1].id > summarised_through && !is_only_the_request).then_some(cut)
 }
 
-/// The texts joined within `bytes`, the longest ones shortened first.
-fn fit(texts: &[String], bytes: usize) -> String {
-    let mut lengths: Vec<_> = texts.iter().map(String::len).collect();
-    lengths.sort_unstable();
-    let (mut left, mut each) = (bytes, bytes);
-    for (index, length) in lengths.iter().enumerate() {
-        each = left / (lengths.len() - index);
-        if *length > each {
-            break;
-        }
-        left -= length;
-    }
-    shorten(&texts.iter().map(|text| shorten(text, each)).collect::<Vec<_>>().join("\n\n"), bytes)
-}
-
-/// Head and tail, within about `bytes`.
-fn shorten(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.into();
-    }
-    let (head, tail) = (text.floor_char_boundary(bytes / 4 * 3), text.ceil_char_boundary(text.len() - bytes / 4));
-    format!("{} […] {}", &text[..head], &text[tail..])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::session::Part;
 
     #[test]
     fn the_cut_falls_between_whole_steps_and_never_takes_the_request_alone() {

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::repeats;
 use super::run::{Run, Stop};
 use crate::session::text::excerpt;
 use crate::session::{Caps, Origin, Outcome, Part, Role, SessionId, ToolCall};
 use crate::store::{self, Child, NewSession, Terms, Wait};
 use crate::tools::{AgentOrder, Delegate};
-use crate::turn::{Change, Lease, NewTurn, TITLE_CHARS};
+use crate::turn::{Change, Journal, Lease, NewTurn, TITLE_CHARS};
 
 enum Handled {
     Done(Value),
@@ -27,6 +28,7 @@ impl Run<'_> {
     pub async fn delegate(&mut self, call: ToolCall, order: Delegate) -> Result<(), Stop> {
         let caps = self.session.profile.delegation.under(self.agent.settings.ceiling);
         let terms = Terms { root_turn: self.terms.root_turn.or(Some(self.journal.lease.turn)), ..self.terms.clone() };
+        let asked = call.clone();
         self.journal.mark_moved();
         let answered = self.journal.commit(move |change, run| {
             let result = match (Delegator { change, run, caps, terms: &terms }).handle(&order)? {
@@ -38,9 +40,19 @@ impl Run<'_> {
             change.append(&run.session, &turn, Role::Tool, vec![Part::ToolResult(result)]).map(Some)
         });
         let message = answered.await?.ok_or(Stop::Parked)?;
+        let result = message
+            .result()
+            .map(|result| (repeats::count(&mut self.journal.progress.repeats, &asked, result), result.is_error));
         self.transcript.push(message);
-        Ok(())
+        result.map_or(Ok(()), |(count, is_error)| self.check_repeats(&asked.name, count, is_error))
     }
+}
+
+/// Why a sub-agent that handed nothing in was stopped. It has no value to show for its work, so it has not succeeded.
+pub fn cut_short(journal: &Journal) -> Option<String> {
+    let is_silent_child = journal.lease.session.parent.is_some() && journal.progress.submitted.is_none();
+    let stop = journal.progress.warnings.iter().find(|warning| is_silent_child && warning.code.is_cut_short());
+    stop.map(|warning| warning.message.clone())
 }
 
 impl Delegator<'_, '_, '_> {
@@ -59,7 +71,7 @@ impl Delegator<'_, '_, '_> {
         match order {
             Delegate::Spawn(orders) => self.spawn(orders),
             Delegate::List => Ok(Handled::Done(json!({ "agents": chosen.iter().map(describe).collect::<Vec<_>>() }))),
-            Delegate::Wait(_) => self.collect(&chosen),
+            Delegate::Wait(ids) => self.collect(&chosen, !ids.is_empty()),
             Delegate::Message(_, text) => self.message(&chosen[0], text),
             Delegate::Cancel(id) => {
                 let cancelled = self.change.cancel(&self.change.session(chosen[0].key)?)? > 0;
@@ -116,7 +128,8 @@ impl Delegator<'_, '_, '_> {
         })
     }
 
-    fn collect(&mut self, children: &[Child]) -> store::Result<Handled> {
+    /// A child with nothing new is left out, unless it was asked for by name.
+    fn collect(&mut self, children: &[Child], are_named: bool) -> store::Result<Handled> {
         let live: Vec<SessionId> =
             children.iter().filter(|child| child.outcome.is_none()).map(|child| child.id.clone()).collect();
         if !live.is_empty() {
@@ -124,16 +137,24 @@ impl Delegator<'_, '_, '_> {
         }
         let mut agents = Vec::new();
         for child in children {
-            let (mut agent, mut results) = (describe(child), Vec::new());
+            let (mut agent, mut results, mut warnings) = (describe(child), Vec::new(), Vec::new());
             for turn in self.change.take_results(self.run.session.key, child.key)? {
-                results.push(match turn.progress.submitted.or(turn.error) {
-                    Some(result) => result,
-                    None => self.change.last_reply(child.key, turn.number)?.unwrap_or_default(),
-                });
+                warnings.extend(turn.progress.all_warnings().into_iter().map(|warning| warning.message));
+                warnings.retain(|warning| Some(warning) != turn.error.as_ref());
+                results.push(
+                    match (turn.progress.submitted, turn.error, self.change.last_reply(child.key, turn.number)?) {
+                        (None, Some(error), Some(said)) => format!("{error}\nIts last words: {said}"),
+                        (submitted, error, said) => submitted.or(error).or(said).unwrap_or_default(),
+                    },
+                );
             }
             match results.is_empty() {
+                true if !are_named => continue,
                 true => agent["note"] = "its result was given earlier".into(),
                 false => agent["result"] = results.join("\n\n").into(),
+            }
+            if !warnings.is_empty() {
+                agent["warnings"] = warnings.into();
             }
             agents.push(agent);
         }

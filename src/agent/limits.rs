@@ -1,15 +1,20 @@
 //! What a turn may spend. Its sub-agents count; time spent queued, parked or backing off does not.
 
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
-use tokio::time::Instant;
-
+use super::clock::Clock;
 use super::run::{Run, Stop};
+use super::step::Ask;
 use crate::provider::Model;
 use crate::session::{Limits, Usage, Warning, WarningCode};
 use crate::store::Progress;
+
+/// Sub-agents stop at this share of the tokens and cost, so that their parent can still make use of their results.
+const CHILDREN_SHARE: f64 = 0.8;
+/// What a reply is expected to hold, unless an earlier one was longer.
+pub const EXPECTED_OUTPUT_TOKENS: u64 = 1_000;
+/// The model is told once there is room for no more than this many steps.
+const FEW_STEPS: u64 = 3;
 
 /// For a request that sets none of its own.
 #[derive(Clone, Copy)]
@@ -19,31 +24,7 @@ pub struct DefaultLimits {
     pub max_seconds: f64,
 }
 
-/// Times one piece of work against what is left of `maxSeconds`.
-pub struct Clock {
-    began: Instant,
-    took: OnceLock<Duration>,
-    left: Duration,
-    max_seconds: f64,
-}
-
-impl Clock {
-    /// Later calls give the first reading.
-    pub fn stop(&self) -> Duration {
-        *self.took.get_or_init(|| self.began.elapsed())
-    }
-
-    pub fn charge(&self, progress: &mut Progress) {
-        progress.worked_ms += self.stop().as_millis() as u64;
-    }
-
-    pub fn limit<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T, Stop>> {
-        let left = self.left.saturating_sub(self.began.elapsed());
-        tokio::time::timeout(left, work).map_err(|_| reached("maxSeconds", self.max_seconds))
-    }
-}
-
-fn reached(name: &str, limit: impl std::fmt::Display) -> Stop {
+pub fn reached(name: &str, limit: impl std::fmt::Display) -> Stop {
     Stop::Errored(format!("the turn reached its limit: limits.{name} is {limit}"))
 }
 
@@ -83,17 +64,15 @@ impl Allowance {
     }
 
     pub fn clock(&self, own: &Progress) -> Clock {
-        let (max_seconds, worked) = (self.max_seconds, Duration::from_millis(self.others.plus(own).worked_ms));
-        let left = Duration::try_from_secs_f64(max_seconds).unwrap_or(Duration::MAX).saturating_sub(worked);
-        Clock { began: Instant::now(), took: OnceLock::new(), left, max_seconds }
+        Clock::new(self.max_seconds, Duration::from_millis(self.others.plus(own).worked_ms))
     }
 
     /// Ends the run if another model call is not allowed.
     pub fn check(&self, own: &Progress, model: &Model) -> Result<(), Stop> {
-        let usage = self.others.plus(own).usage;
+        let Spent { usage, worked_ms, .. } = self.others.plus(own);
         match self.max_cost_usd {
             _ if usage.tokens() >= self.max_tokens => Err(reached("maxTokens", self.max_tokens)),
-            _ if self.clock(own).left.is_zero() => Err(reached("maxSeconds", self.max_seconds)),
+            _ if worked_ms as f64 >= self.max_seconds * 1000.0 => Err(reached("maxSeconds", self.max_seconds)),
             Some(_) if !model.has_price() => {
                 Err(Stop::Errored(format!("limits.maxCostUsd cannot hold: {} has no known price", model.name())))
             }
@@ -101,20 +80,75 @@ impl Allowance {
             _ => Ok(()),
         }
     }
+
+    /// How many more steps like `step` leave room for `value`, and the limit that decides it.
+    fn room(&self, spent: Spent, share: f64, step: Usage, value: Usage) -> (u64, WarningCode) {
+        let steps = |limit: f64, amount: fn(Usage) -> f64| {
+            let steps = (limit * share - amount(spent.usage) - amount(value)) / amount(step).max(f64::MIN_POSITIVE);
+            // A value from no work at all would be made up, so the first step is always taken.
+            (steps as u64).max((spent.steps == 0).into())
+        };
+        let by_cost = self.max_cost_usd.map_or(u64::MAX, |most| steps(most, |usage| usage.cost_usd.unwrap_or(0.0)));
+        let rooms = [
+            (self.max_steps.saturating_sub(spent.steps).into(), WarningCode::StepLimit),
+            (steps(self.max_tokens as f64, |usage| usage.tokens() as f64), WarningCode::TokenLimit),
+            (by_cost, WarningCode::CostLimit),
+        ];
+        rooms.into_iter().fold(rooms[0], |least, room| if room.0 < least.0 { room } else { least })
+    }
+
+    fn describe(&self, code: WarningCode) -> String {
+        match (code, self.max_cost_usd) {
+            (WarningCode::CostLimit, Some(most)) => format!("limits.maxCostUsd is {most}"),
+            (WarningCode::TokenLimit, _) => format!("limits.maxTokens is {}", self.max_tokens),
+            _ => format!("limits.maxSteps is {}", self.max_steps),
+        }
+    }
 }
 
 impl Run<'_> {
-    /// Whether the tool work must end here. The deliverable is still collected.
-    pub async fn is_out_of_steps(&mut self) -> Result<bool, Stop> {
+    /// Whether the tool work must end here, so that the deliverable can still be collected.
+    pub async fn is_out_of_room(&mut self) -> Result<bool, Stop> {
         self.count_others().await?;
-        let Allowance { max_steps, others, .. } = self.caller.allowance;
-        let is_out = others.plus(&self.journal.progress).steps >= max_steps;
-        if is_out {
-            let message =
-                format!("The work was stopped before the model had finished: limits.maxSteps is {max_steps}.");
-            self.journal.progress.warn(Warning { code: WarningCode::StepLimit, message });
+        let (steps, code) = self.room();
+        if steps == 0 {
+            self.stop_work(code, &self.caller.allowance.describe(code));
         }
-        Ok(is_out)
+        Ok(steps == 0)
+    }
+
+    pub fn stop_work(&mut self, code: WarningCode, cause: &str) {
+        let message = format!("The work was stopped before the model had finished: {cause}.");
+        self.journal.progress.warn(Warning { code, message });
+        self.journal.progress.phase = crate::store::Phase::Deliver;
+    }
+
+    /// What to tell the model, once, when its turn has used more than is left and little is.
+    pub fn limit_notice(&mut self) -> Option<String> {
+        let ((steps, code), progress) = (self.room(), &mut self.journal.progress);
+        let is_near = steps <= FEW_STEPS.min(progress.steps.into()) && steps > 0 && !progress.knows_of_limit;
+        progress.knows_of_limit |= is_near;
+        let limit = is_near.then(|| self.caller.allowance.describe(code))?;
+        Some(format!("This turn has room for about {steps} more steps ({limit}). Finish with what matters most."))
+    }
+
+    /// Prices are those without a cache, since the value's call never has one and a step may miss it.
+    fn room(&self) -> (u64, WarningCode) {
+        let (model, allowance) = (&self.caller.model, &self.caller.allowance);
+        let (input, growth, output) = self.transcript.forecast(self.overhead(Ask::Step));
+        let call = |input_tokens, output_tokens| {
+            let cost_usd = model.cost(input_tokens, output_tokens);
+            Usage { input_tokens, output_tokens, cost_usd, ..Usage::default() }
+        };
+        let value =
+            self.format.as_ref().map(|_| call(input.saturating_add(growth), output.max(EXPECTED_OUTPUT_TOKENS)));
+        let share = if self.session.parent.is_some() { CHILDREN_SHARE } else { 1.0 };
+        allowance.room(
+            allowance.others.plus(&self.journal.progress),
+            share,
+            call(input, output),
+            value.unwrap_or_default(),
+        )
     }
 
     /// Reads in the commit that the next call would wait for anyway, so the figures are those of that moment.
@@ -129,5 +163,28 @@ impl Run<'_> {
             self.caller.allowance.others = others.await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_limit_decides_and_the_value_is_set_aside() {
+        let usage = |input_tokens, cost| Usage { input_tokens, cost_usd: Some(cost), ..Usage::default() };
+        let room = |max_cost_usd, steps, tokens| {
+            let defaults = DefaultLimits { max_steps: 9, max_tokens: 1000, max_seconds: 1.0 };
+            let spent = Spent { steps, usage: usage(tokens, 1.0), worked_ms: 0 };
+            Allowance::new(Limits { max_cost_usd, ..Limits::default() }, defaults).room(
+                spent,
+                1.0,
+                usage(100, 1.0),
+                usage(200, 2.0),
+            )
+        };
+        assert_eq!(room(None, 7, 0), (2, WarningCode::StepLimit));
+        assert_eq!([room(None, 1, 700), room(None, 1, 701)].map(|(steps, _)| steps), [1, 0]);
+        assert_eq!([room(Some(3.5), 1, 0), room(Some(3.5), 0, 0)], [0, 1].map(|steps| (steps, WarningCode::CostLimit)));
     }
 }

@@ -2,15 +2,19 @@
 
 mod caller;
 mod calls;
+mod clock;
 mod compaction;
 mod delegation;
 mod deliverable;
 mod limits;
 mod offer;
+mod outage;
 mod prompt;
+mod repeats;
 mod retry;
 mod run;
 mod step;
+mod summary;
 mod transcript;
 
 use std::panic::AssertUnwindSafe;
@@ -29,6 +33,8 @@ use crate::turn::{Claim, End, RETRY_PAUSE, Turns};
 
 pub struct Settings {
     pub retry_base: Duration,
+    /// How long a turn waits for a model that serves nobody.
+    pub retry_for: Duration,
     pub limits: DefaultLimits,
     pub ceiling: Caps,
 }
@@ -36,11 +42,17 @@ pub struct Settings {
 pub struct Agent {
     pub settings: Settings,
     pub providers: Providers,
-    pub toolbox: Arc<Toolbox>,
     pub turns: Arc<Turns>,
+    toolbox: Arc<Toolbox>,
+    outages: Arc<outage::Outages>,
 }
 
 impl Agent {
+    pub fn new(settings: Settings, providers: Providers, toolbox: Arc<Toolbox>, turns: Arc<Turns>) -> Arc<Self> {
+        let outages = outage::Outages::new(turns.clone(), settings.retry_base);
+        Arc::new(Self { settings, providers, turns, toolbox, outages })
+    }
+
     /// Starts the queue, and a task for each turn that it hands over.
     pub async fn start(self: &Arc<Self>) -> store::Result<()> {
         let (mut claims, agent) = (self.turns.start().await?, self.clone());

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use super::caller::ModelCaller;
 use super::deliverable::Format;
 use super::limits::Allowance;
-use super::retry::{self, FailedRun};
 use super::transcript::Transcript;
 use super::{Agent, offer, prompt};
 use crate::provider::{Failure, ToolSpec};
 use crate::sandbox::{FileError, Folder};
 use crate::session::{Message, Timestamp, Verdict};
-use crate::store::{self, Attachment, Phase, Session, Terms, Turn};
+use crate::store::{self, Attachment, Phase, Progress, Session, Terms, Turn};
 use crate::tools::Context;
 use crate::turn::{End, Entry, Journal, Lease, RETRY_PAUSE, Start};
 
@@ -21,6 +20,13 @@ pub enum Stop {
     Store(store::Error),
     /// Its wait is committed.
     Parked,
+    /// The deployment cannot make its next call before that time. Its progress says why.
+    Held(Timestamp),
+    Retry {
+        error: String,
+        at: Timestamp,
+    },
+    /// A failure that no retry will mend.
     Provider(Failure),
     Errored(String),
 }
@@ -43,12 +49,11 @@ pub struct Run<'a> {
     pub terms: &'a Terms,
     pub journal: &'a mut Journal,
     pub transcript: Transcript,
-    pub caller: ModelCaller,
+    pub caller: ModelCaller<'a>,
     pub format: Option<Format>,
     pub system: String,
     pub tools: Arc<Context>,
     pub specs: Vec<Arc<ToolSpec>>,
-    pub has_stepped: bool,
 }
 
 pub async fn execute(
@@ -58,30 +63,30 @@ pub async fn execute(
     start: Start,
     transcript: Option<Vec<Message>>,
 ) -> store::Result<()> {
-    let (mut journal, mut delay) = (Journal::new(lease, turn), None);
-    let result = async {
-        let mut run = Run::prepare(agent, &mut journal, turn, transcript).await?;
-        let result = run.turn(start).await;
-        if let Err(Stop::Provider(failure)) = &result {
-            let failed =
-                FailedRun { attempt: turn.attempt, has_stepped: run.has_stepped, served: run.caller.model.served() };
-            delay = retry::plan(&mut run.journal.progress, failure, failed, agent.settings.retry_base);
-        }
-        result
-    };
-    let result = result.await;
+    let mut journal = Journal::new(lease, turn);
+    let result = async { Run::prepare(agent, &mut journal, turn, transcript).await?.turn(start).await }.await;
     journal.progress.compacting = false;
-    let end = match (result, delay) {
-        (Ok(verdict), _) => End::succeeded(verdict),
-        (Err(Stop::Store(error)), _) => return Err(error),
-        (Err(Stop::Parked), _) => return Ok(()),
-        (Err(Stop::Provider(failure)), Some(delay)) => {
-            let retry_at = Timestamp::now() + delay;
-            tracing::warn!(error = ?failure.message, %retry_at, "the model call failed; retrying");
-            return journal.commit(move |change, run| change.retry(run, failure.message.clone(), retry_at)).await;
+    let end = match result {
+        Ok(verdict) => match super::delegation::cut_short(&journal) {
+            Some(error) => End::errored(error),
+            None => End::succeeded(verdict),
+        },
+        Err(Stop::Store(error)) => return Err(error),
+        Err(Stop::Parked) => return Ok(()),
+        Err(Stop::Held(until)) => {
+            journal.commit(move |change, run| change.hold(run, until)).await?;
+            // The outage may have ended before this turn's row was there to be released.
+            return match journal.progress.hold.take().and_then(|hold| hold.model) {
+                Some(model) if !agent.outages.is_down(&model) => agent.turns.release_held(&model, u32::MAX).await,
+                _ => Ok(()),
+            };
         }
-        (Err(Stop::Provider(failure)), None) => End::errored(failure.message),
-        (Err(Stop::Errored(error)), _) => End::errored(error),
+        Err(Stop::Retry { error, at }) => {
+            tracing::warn!(?error, retry_at = %at, "the model call failed; retrying");
+            return journal.commit(move |change, run| change.retry(run, error.clone(), at)).await;
+        }
+        Err(Stop::Provider(failure)) => End::errored(failure.message),
+        Err(Stop::Errored(error)) => End::errored(error),
     };
     match &end.error {
         Some(error) => tracing::warn!(?error, "the turn errored"),
@@ -93,12 +98,14 @@ pub async fn execute(
 impl<'a> Run<'a> {
     async fn turn(&mut self, start: Start) -> Result<Option<Verdict>, Stop> {
         self.unpack_attachments().await?;
-        if matches!(start, Start::NewRun) {
+        let was_held_at_probe = self.journal.progress.hold.take().is_some_and(|hold| hold.is_probe);
+        if start == Start::NewRun || was_held_at_probe {
             self.probe().await?;
         }
         while self.journal.progress.phase == Phase::Work {
             self.answer_calls().await?;
-            if self.journal.progress.submitted.is_some() || self.is_out_of_steps().await? {
+            let Progress { submitted, phase, .. } = &self.journal.progress;
+            if submitted.is_some() || *phase != Phase::Work || self.is_out_of_room().await? {
                 break;
             }
             self.step().await?;
@@ -129,21 +136,10 @@ impl<'a> Run<'a> {
             None => Transcript::load(&journal.lease, &tools).await?,
         };
         tools.recall_browsing(transcript.messages());
-        let caller = ModelCaller { model, allowance: Allowance::new(turn.terms.limits, agent.settings.limits) };
+        let allowance = Allowance::new(turn.terms.limits, agent.settings.limits);
+        let caller = ModelCaller { agent, model, allowance, has_stepped: false };
         let (terms, system) = (&turn.terms, prompt::system(&session, is_prompted));
-        Ok(Self {
-            agent,
-            session,
-            terms,
-            journal,
-            transcript,
-            caller,
-            format,
-            system,
-            tools,
-            specs,
-            has_stepped: false,
-        })
+        Ok(Self { agent, session, terms, journal, transcript, caller, format, system, tools, specs })
     }
 
     /// The run goes on at once, and the entry commits with the next batch.

@@ -8,7 +8,7 @@ use crate::store::Phase;
 use crate::turn::Entry;
 
 /// How often one call may be refused as too long, and the history compacted for it.
-const MAX_OVERFLOWS: u32 = 3;
+const MAX_OVERFLOWS: u32 = 8;
 
 /// How often in a row a model is told to make a call properly that it wrote as text.
 const MAX_WRITTEN_CALLS: usize = 2;
@@ -37,13 +37,13 @@ impl Run<'_> {
                 (reply, Some(format!("The model refused: {why}")))
             }
         };
-        self.transcript.note_measured(reply.usage.input_tokens);
+        self.transcript.note_measured(reply.usage);
         let lease = &self.journal.lease;
         let mut entry = Entry::new(&lease.session, self.transcript.last_id(), lease.turn, Role::Assistant, reply.parts);
         entry.message.replay = reply.replay;
         let written_calls = self.written_calls(&entry.message);
         let progress = &mut self.journal.progress;
-        (progress.steps, progress.failures, self.has_stepped) = (progress.steps + 1, 0, true);
+        (progress.steps, self.caller.has_stepped) = (progress.steps + 1, true);
         progress.calls.clear();
         // After a call written as text, the provider layer follows the reply with a correction.
         if entry.message.calls().next().is_none() && !(1..=MAX_WRITTEN_CALLS).contains(&written_calls) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::session::text::excerpt;
-use crate::session::{Compaction, Message, MessageId, Part, Role, Verdict};
+use crate::session::{Compaction, Message, MessageId, Part, Role, Usage, Verdict};
 use crate::store;
 use crate::tools::Context;
 use crate::turn::Lease;
@@ -18,12 +18,14 @@ pub struct Transcript {
     pub compaction: Compaction,
     /// The provider's own count of the last request, and how many messages that held.
     measured: (u64, usize),
+    /// The most that a step of this run has added to the input, and the most that one has written.
+    largest: (u64, u64),
 }
 
 impl Transcript {
     pub fn whole(messages: Vec<Message>) -> Self {
         let last_id = messages.last().map(|message| message.id).unwrap_or_default();
-        Self { messages, last_id, compaction: Compaction::default(), measured: (0, 0) }
+        Self { messages, last_id, compaction: Compaction::default(), measured: (0, 0), largest: (0, 0) }
     }
 
     /// Reads only what the summary does not stand for, so a long session costs no more than its window.
@@ -72,8 +74,20 @@ impl Transcript {
         (self.compaction, self.measured) = (compaction, (0, 0));
     }
 
-    pub fn note_measured(&mut self, input_tokens: u64) {
-        self.measured = (input_tokens, self.messages.len());
+    pub fn note_measured(&mut self, step: Usage) {
+        let growth = if self.measured.0 > 0 { step.input_tokens.saturating_sub(self.measured.0) } else { 0 };
+        self.largest = (self.largest.0.max(growth), self.largest.1.max(step.output_tokens));
+        self.measured = (step.input_tokens, self.messages.len());
+    }
+
+    /// The next step's likely input, what it will add to the history, and its output, by the provider's counts so far.
+    pub fn forecast(&self, overhead: u64) -> (u64, u64, u64) {
+        let ((measured, counted), (growth, output)) = (self.measured, self.largest);
+        let since = tokens_of(&self.messages[counted..]);
+        match measured {
+            0 => (since + overhead, growth, output),
+            _ => (measured.saturating_add(since.max(growth)), since.max(growth), output),
+        }
     }
 
     /// The size of a request that adds `overhead` tokens to this history.

@@ -13,7 +13,7 @@ use super::openapi::{Describe, Operation};
 use super::reply::{JsonBody, JsonReply, Path, WithStatus, reply};
 use crate::service::request::{self, CreateSession, SendMessage};
 use crate::service::{Caller, Error, Result, Sender, Service, blocking};
-use crate::session::{AgentStatus, Origin, RequestId, RequestStatus, RunId, SessionId, Warning};
+use crate::session::{AgentStatus, Origin, Question, RequestId, RequestStatus, RunId, SessionId, Warning};
 use crate::turn::Accepted;
 
 #[derive(Serialize, JsonSchema)]
@@ -26,14 +26,18 @@ struct Receipt {
     status_url: String,
     stream_url: String,
     warnings: Vec<Warning>,
+    /// The open question that the message closed, if it closed one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answered_input: Option<Question>,
 }
 
 impl IntoResponse for Accepted {
     fn into_response(self) -> Response {
-        let Self { session_id, request_id, run_id, warnings, replayed } = self;
+        let Self { session_id, request_id, run_id, warnings, answered: answered_input, replayed } = self;
         let status_url = format!("/api/sessions/{session_id}/requests/{request_id}");
         let (share_url, stream_url) = (format!("/edit/{session_id}"), format!("{status_url}/stream"));
-        let receipt = Receipt { session_id, request_id, run_id, share_url, status_url, stream_url, warnings };
+        let receipt =
+            Receipt { session_id, request_id, run_id, share_url, status_url, stream_url, warnings, answered_input };
         (AppendHeaders(replayed.then_some(("idempotent-replayed", "true"))), JsonReply::small(receipt)).into_response()
     }
 }

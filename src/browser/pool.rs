@@ -101,7 +101,8 @@ impl Browsers {
     /// Waits for a permit, first come first served.
     pub async fn open(&self, site_auth: &[SiteAuth]) -> Result<BrowserContext, Error> {
         self.check().await?;
-        let permit = self.permits.clone().acquire_owned().await.map_err(|_| Error::Gone)?;
+        let permit =
+            crate::sandbox::waiting::for_slot(self.permits.clone().acquire_owned()).await.map_err(|_| Error::Gone)?;
         let remote = matches!(self.source, BrowserSource::Remote(_));
         let interceptor =
             Arc::new(Interceptor::new(self.guard.clone(), site_auth.to_vec(), remote, self.hosted.get().cloned()));

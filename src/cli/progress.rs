@@ -1,4 +1,4 @@
-//! A turn as it happens, on a terminal. In a pipe it shows nothing.
+//! A turn as it happens, on a terminal. In a pipe it shows only what the turn is waiting for.
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -14,6 +14,7 @@ pub struct TurnDisplay {
     line: String,
     /// What has come live of the message being written.
     streamed: String,
+    waiting_for: Option<String>,
 }
 
 impl TurnDisplay {
@@ -22,7 +23,7 @@ impl TurnDisplay {
         if io::stderr().is_terminal() {
             spinner.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { spinner, line: String::new(), streamed: String::new() }
+        Self { spinner, line: String::new(), streamed: String::new(), waiting_for: None }
     }
 
     pub fn show(&mut self, event: &Value) {
@@ -58,6 +59,14 @@ impl TurnDisplay {
             "compaction.started" => self.spinner.set_message("Compacting"),
             _ => self.spinner.set_message("Working"),
         }
+    }
+
+    pub fn show_wait(&mut self, reason: Option<&str>) {
+        if let Some(reason) = reason.filter(|_| reason != self.waiting_for.as_deref()) {
+            self.spinner.suspend(|| eprintln!("Waiting for {}", printable(reason)));
+            self.spinner.set_message("Waiting");
+        }
+        self.waiting_for = reason.map(Into::into);
     }
 
     /// Not through the spinner, which hides everything on a terminal that cannot move its cursor.

@@ -15,6 +15,8 @@ use super::progress::TurnDisplay;
 use crate::net::http::Method;
 use crate::session::random_token;
 
+const QUIET: std::time::Duration = std::time::Duration::from_secs(1);
+
 #[derive(Args)]
 #[command(after_help = "Examples:
   errand run \"List the plans\" --target-url https://example.com/pricing --schema plans.json
@@ -58,8 +60,12 @@ pub async fn run(arguments: RunArgs) -> anyhow::Result<()> {
     eprintln!("Session: {}", api.link(field("shareUrl")?));
 
     let (sender, events) = mpsc::unbounded_channel();
-    let turn =
-        async { tokio::try_join!(api.follow(field("streamUrl")?, sender), watch(&api, &session, events, can_ask)) };
+    let turn = async {
+        tokio::try_join!(
+            api.follow(field("streamUrl")?, sender),
+            watch(&api, &session, field("statusUrl")?, events, can_ask)
+        )
+    };
     tokio::select! {
         watched = turn => {
             let ((), (ending, reply)) = watched?;
@@ -97,12 +103,13 @@ fn request(arguments: &RunArgs, can_ask: bool) -> anyhow::Result<Value> {
 async fn watch(
     api: &Api,
     session: &str,
+    status: &str,
     mut events: mpsc::UnboundedReceiver<Value>,
     can_ask: bool,
 ) -> anyhow::Result<(Value, String)> {
     let (mut progress, mut reply) = (TurnDisplay::start(), String::new());
     let mut keyboard = None;
-    let mut next = events.recv().await;
+    let mut next = next_event(api, status, &mut events, &mut progress).await;
     while let Some(event) = next {
         progress.show(&event);
         match (event["kind"].as_str(), event["text"].as_str()) {
@@ -129,9 +136,30 @@ async fn watch(
             }
             _ => {}
         }
-        next = events.recv().await;
+        next = next_event(api, status, &mut events, &mut progress).await;
     }
     bail!("the stream ended before the turn did")
+}
+
+/// No event tells of a wait for a slot, the budget or the provider, so a quiet turn's status is read.
+async fn next_event(
+    api: &Api,
+    status: &str,
+    events: &mut mpsc::UnboundedReceiver<Value>,
+    progress: &mut TurnDisplay,
+) -> Option<Value> {
+    let watch_status = async {
+        loop {
+            tokio::time::sleep(QUIET).await;
+            if let Ok(status) = api.call(Method::GET, status, None).await {
+                progress.show_wait(status["waitingFor"].as_str());
+            }
+        }
+    };
+    tokio::select! {
+        event = events.recv() => event,
+        never = watch_status => never,
+    }
 }
 
 fn read_lines() -> mpsc::UnboundedReceiver<String> {

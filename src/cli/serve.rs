@@ -60,7 +60,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     toolbox.set_origin(&origin);
     let capacity = Capacity { max_runs: settings.max_runs, daily_budget_usd: settings.daily_budget_usd };
     let turns = Turns::new(store.clone(), capacity);
-    let agent = Arc::new(Agent { settings: agent_settings(&settings), providers, toolbox: toolbox.clone(), turns });
+    let agent = Agent::new(agent_settings(&settings), providers, toolbox.clone(), turns);
     agent.start().await?;
     let (workspaces, evidence, hosting) =
         (toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox.hosting.clone());
@@ -150,6 +150,7 @@ fn agent_settings(settings: &Settings) -> agent::Settings {
     let Settings { max_steps, max_tokens, max_seconds, max_live_children, max_live_browsers, .. } = *settings;
     agent::Settings {
         retry_base: settings.model_retry_base,
+        retry_for: settings.model_retry_for,
         limits: DefaultLimits { max_steps, max_tokens, max_seconds },
         ceiling: Caps { max_live_children, max_live_browsers },
     }

@@ -60,6 +60,9 @@ pub struct Settings {
     /// The first delay after a failed model call; it doubles
     #[arg(long, env = "ERRAND_MODEL_RETRY_BASE", default_value = "2s", value_name = "TIME", value_parser = duration, help_heading = "Model")]
     pub model_retry_base: Duration,
+    /// How long a turn waits for a provider that serves nobody
+    #[arg(long, env = "ERRAND_MODEL_RETRY_FOR", default_value = "1h", value_name = "TIME", value_parser = duration, help_heading = "Model")]
+    pub model_retry_for: Duration,
     #[arg(long, env = "ANTHROPIC_BASE_URL", value_name = "URL", hide_env_values = true, help_heading = "Model")]
     pub anthropic_base_url: Option<String>,
     #[arg(long, env = "OPENAI_BASE_URL", value_name = "URL", hide_env_values = true, help_heading = "Model")]

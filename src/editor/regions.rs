@@ -3,7 +3,6 @@
 use askama::Template;
 
 use super::badge::Badge;
-use super::format;
 use super::panel::{DeliveriesPanel, LinksPanel, SpendingPanel, WorkPanel};
 use super::transcript::{Author, split_attachments};
 use super::variants::VariantsPanel;
@@ -61,7 +60,8 @@ impl Regions {
             );
             queued.push((Author::new(turn.origin, turn.terms.user_id.as_deref(), turn.terms.source), text));
         }
-        let doing = status.waiting_for.as_deref().map(format::sentence).or_else(|| doing(open.first()?));
+        let doing =
+            status.waiting_for.as_ref().map(|what| format!("Waiting for {what}")).or_else(|| doing(open.first()?));
         let result = status.deliverable_status;
         Ok(Self {
             status: StatusRegion {
@@ -102,7 +102,7 @@ fn doing(turn: &Turn) -> Option<String> {
     let doing = match (turn.state, turn.waits().next(), &turn.progress.phase) {
         (_, Some(Wait::Answer(_)), _) => return None,
         (_, Some(Wait::Children(_)), _) => "Waiting for sub-agents",
-        (State::Ready, ..) if turn.attempt > 0 && !turn.resume => "Waiting to try again",
+        (State::Parked, ..) => "Waiting to try again",
         (State::Ready | State::Queued, ..) => "Waiting to start",
         _ if turn.progress.compacting => "Compacting the context",
         (.., Phase::Deliver) => "Writing the deliverable",

@@ -79,7 +79,7 @@ impl McpTools {
 
 /// One server's tools, still without wire names.
 async fn list(client: &Client, id: &str, config: &McpServer, limit: Duration) -> Result<Vec<McpTool>, Skipped> {
-    let redactor = Arc::new(Redactor::new(&config.headers));
+    let redactor = Arc::new(config.redactor());
     let listing = timeout(limit, async {
         let server = RemoteServer::connect(client, config).await?;
         Ok((server.list().await?, Arc::new(server)))

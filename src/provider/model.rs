@@ -115,17 +115,12 @@ impl Model {
         self.0.upstream.throttle.admit().await
     }
 
-    /// How many calls to this provider have succeeded, probes aside.
-    pub fn served(&self) -> u64 {
-        self.0.upstream.throttle.served()
-    }
-
     /// Asks whether the provider takes the schema. Any reply will do, since thinking usually leaves it empty.
     pub async fn probe(&self, permit: Permit, plan: &Plan, meter: &Meter) -> Result<Reply, Failure> {
         let closing = &[(Role::User, PROBE_TEXT)];
         let call = Call { closing, format: Some(plan), max_tokens: Some(PROBE_TOKENS), ..Call::default() };
         let outcome = self.measured(call, meter, |_| {}).await;
-        release(permit, &outcome, false);
+        release(permit, &outcome);
         outcome
     }
 
@@ -147,7 +142,7 @@ impl Model {
         }
         let call = Call { tools: &call.tools[..offered], closing: &closing, ..call };
         let outcome = self.measured(call, meter, on_text).await;
-        release(permit, &outcome, true);
+        release(permit, &outcome);
         outcome
     }
 
@@ -167,9 +162,9 @@ impl Model {
     }
 }
 
-fn release<T>(permit: Permit, outcome: &Result<T, Failure>, was_work: bool) {
+fn release<T>(permit: Permit, outcome: &Result<T, Failure>) {
     match outcome {
-        Ok(_) => permit.succeeded(was_work),
+        Ok(_) => permit.succeeded(),
         Err(failure) if failure.kind == FailureKind::RateLimited => permit.limited(failure.retry_after),
         Err(_) => {}
     }

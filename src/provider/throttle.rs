@@ -1,4 +1,4 @@
-//! Slows every call to a provider after one of them is rate-limited.
+//! Slows every call to a provider after two different ones are rate-limited. One that alone is refused backs off alone.
 //!
 //! A 429 pauses all calls, then caps those in flight at the number that the provider was still serving. That number
 //! is the limit itself if the limit is on concurrency, and rate times latency if it is on rate. The cap then rises with
@@ -17,6 +17,8 @@ const MAX_PAUSE: Duration = Duration::from_mins(5);
 /// Bounds on the time that the cap takes to rise by its first call.
 const MIN_RAMP: Duration = Duration::from_millis(50);
 const MAX_RAMP: Duration = Duration::from_secs(4);
+/// Two refusals further apart than this say nothing of a shared limit.
+const SHARED_WITHIN: Duration = Duration::from_secs(10);
 
 pub struct Throttle {
     state: Mutex<ThrottleState>,
@@ -29,14 +31,16 @@ pub struct Throttle {
 pub struct Permit {
     throttle: Arc<Throttle>,
     admitted: Instant,
+    /// Its turn was refused last time too, so another refusal is no news.
+    pub is_repeat: bool,
 }
 
 struct ThrottleState {
     first_pause: Duration,
     in_flight: u32,
-    served: u64,
     /// Rate limits since a call last succeeded. A burst of them counts once.
     refusals: u32,
+    last_refusal: Option<Instant>,
     limit: Option<RateLimit>,
 }
 
@@ -63,27 +67,24 @@ impl Throttle {
             let now = Instant::now();
             let entered = self.state.lock().enter(now);
             match entered {
-                Ok(()) => return Permit { throttle: self.clone(), admitted: now },
+                Ok(()) => return Permit { throttle: self.clone(), admitted: now, is_repeat: false },
                 // Try again when a call ends or the pause is over.
                 Err(opens) => _ = tokio::time::timeout_at(opens.into(), self.changed.notified()).await,
             }
         }
     }
-
-    pub fn served(&self) -> u64 {
-        self.state.lock().served
-    }
 }
 
 impl Permit {
-    pub(super) fn succeeded(self, was_work: bool) {
-        let mut state = self.throttle.state.lock();
-        state.refusals = 0;
-        state.served += u64::from(was_work);
+    pub(super) fn succeeded(self) {
+        self.throttle.state.lock().refusals = 0;
     }
 
     pub(super) fn limited(self, hint: Option<Duration>) {
-        self.throttle.state.lock().limited(self.admitted, Instant::now(), hint);
+        let (mut state, now) = (self.throttle.state.lock(), Instant::now());
+        if !self.is_repeat && state.last_refusal.replace(now).is_some_and(|last| now - last < SHARED_WITHIN) {
+            state.limited(self.admitted, now, hint);
+        }
     }
 }
 
@@ -96,7 +97,7 @@ impl Drop for Permit {
 
 impl ThrottleState {
     fn new(first_pause: Duration) -> Self {
-        Self { first_pause, in_flight: 0, served: 0, refusals: 0, limit: None }
+        Self { first_pause, in_flight: 0, refusals: 0, last_refusal: None, limit: None }
     }
 
     /// Lets a call in, or says when it could enter if no other ends first.

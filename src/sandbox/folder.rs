@@ -204,7 +204,7 @@ impl Folder {
         *used = None;
         // A shell that was just cancelled may change the folder for a moment longer.
         let mut pauses = (0..8).map(|doubling| Duration::from_millis(5 << doubling));
-        while self.host_path().try_exists()? {
+        while self.host_path().is_symlink() || self.host_path().try_exists()? {
             match (tree::remove(&open_dir(&self.shared.root)?, self.name.as_ref()), pauses.next()) {
                 (Ok(()), _) => return self.sync_root(),
                 (Err(_), Some(pause)) => std::thread::sleep(pause),

@@ -109,7 +109,7 @@ impl Sandbox {
 
 async fn slot(slots: &OnceLock<Semaphore>, count: impl FnOnce() -> usize) -> SemaphorePermit<'_> {
     let slots = slots.get_or_init(|| Semaphore::new(count().clamp(1, Semaphore::MAX_PERMITS)));
-    slots.acquire().await.expect("the semaphore is never closed")
+    super::waiting::for_slot(slots.acquire()).await.expect("the semaphore is never closed")
 }
 
 fn jails_that_fit_in_memory() -> usize {

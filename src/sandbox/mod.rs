@@ -21,6 +21,7 @@ mod shell;
 mod tree;
 #[cfg(target_os = "linux")]
 mod view;
+pub mod waiting;
 
 pub use capture::Captured;
 pub use filter::FILTER_TIME;

@@ -77,7 +77,11 @@ pub fn give_to_jail(parent: &Dir, name: &OsStr, metadata: &Metadata) {
 
 /// Removes the folder `name`. Deeper folders are moved up to its top first, so depth costs nothing.
 pub fn remove(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    let top = enter(parent, name, &parent.symlink_metadata(name)?)?;
+    let metadata = parent.symlink_metadata(name)?;
+    if !metadata.is_dir() {
+        return parent.remove_file(name);
+    }
+    let top = enter(parent, name, &metadata)?;
     let mut waiting = Vec::new();
     flatten_into(&top, &top, &mut waiting)?;
     while let Some(next) = waiting.pop() {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Error, Result, Service};
 use crate::session::{
     AgentStatus, Caps, DeliveryId, Origin, Plan, PlanStep, Profile, RequestId, RequestState, RequestStatus,
-    Requirements, SessionId, Timestamp, TurnState,
+    Requirements, SessionId, Timestamp,
 };
 use crate::store::{self, Child, Db, Delivery, Session};
 use crate::turn;
@@ -84,18 +84,16 @@ impl Service {
 
     /// The same, within a snapshot that the caller holds.
     pub fn status_in(&self, db: &Db, session: &Session) -> store::Result<AgentStatus> {
-        let mut status = turn::agent_status(db, session, self.ceiling())?;
-        if status.turn_state == TurnState::Running && status.active_run_id.is_none() {
-            status.waiting_for = self.turns.hold(db)?;
-        }
-        Ok(status)
+        let status = turn::agent_status(db, session, self.ceiling())?;
+        Ok(AgentStatus { waiting_for: self.turns.waiting_for(db, session)?, ..status })
     }
 
     pub async fn request_status(&self, id: SessionId, request: RequestId) -> Result<RequestStatus> {
         let turns = self.turns.clone();
         let read = self.read_session(id, move |db, session| {
             let status = turn::request_status(db, &session, &request)?;
-            let waiting_for = if status.status == RequestState::Pending { turns.hold(db)? } else { None };
+            let waiting_for =
+                if status.status == RequestState::Completed { None } else { turns.waiting_for(db, &session)? };
             Ok(RequestStatus { waiting_for, ..status })
         });
         read.await
@@ -116,11 +114,12 @@ impl Service {
         let (service, key) = (self.clone(), session.key);
         // Its own task, so that a caller who hangs up does not leave the files behind.
         let erase = tokio::spawn(async move {
+            let mut result = Ok(());
             for (key, id) in service.turns.write(move |change| change.delete_session(&change.session(key)?)).await? {
                 service.turns.until_halted(key).await;
-                service.erase_files(id).await?;
+                result = result.and(service.erase_files(id).await);
             }
-            Ok(())
+            result
         });
         erase.await.map_err(Error::internal)?
     }
@@ -159,9 +158,7 @@ impl Service {
     }
 
     async fn sweep(self: &Arc<Self>, retention: Option<Duration>) -> Result<()> {
-        for id in self.store.read(|db| db.erasures()).await? {
-            self.erase_files(id).await?;
-        }
+        self.erase_each(self.store.read(|db| db.erasures()).await?).await;
         let Some(retention) = retention else { return Ok(()) };
         let cutoff = Timestamp(Timestamp::now().0 - retention.as_millis() as i64);
         loop {
@@ -169,8 +166,15 @@ impl Service {
             if erased.is_empty() {
                 return Ok(());
             }
-            for id in erased {
-                self.erase_files(id).await?;
+            self.erase_each(erased).await;
+        }
+    }
+
+    /// One that fails stays on the list for the next sweep, and holds up no other.
+    async fn erase_each(&self, sessions: Vec<SessionId>) {
+        for session in sessions {
+            if self.erase_files(session.clone()).await.is_err() {
+                tracing::error!(%session, "a deleted session's files could not be removed; trying again later");
             }
         }
     }

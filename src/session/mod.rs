@@ -1,5 +1,6 @@
 //! The vocabulary that every layer shares. No I/O.
 
+mod credentials;
 mod event;
 pub mod export;
 mod ids;
@@ -14,6 +15,7 @@ pub mod text;
 mod time;
 pub mod variant;
 
+pub use credentials::{hide_secrets, without_credentials};
 pub use event::{Ending, Envelope, Event, EventKind, Hook, Lifecycle, StoredEvent};
 pub use ids::{DeliveryId, InputId, MessageId, RequestId, RunId, SessionId, random_token};
 pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};

@@ -49,6 +49,8 @@ pub struct Compaction {
     /// Up to this message, `summary` stands in.
     pub summarised_through: MessageId,
     pub summary: String,
+    /// The part of `summary` that the model wrote, which the next summary builds on.
+    pub notes: Option<String>,
 }
 
 impl Note for Plan {

@@ -49,15 +49,6 @@ impl Profile {
         self.output_schema.is_some() || self.child.as_ref().is_some_and(|child| child.analysis)
     }
 
-    /// Readies a profile for showing: a callback or server address may carry a password or token of its own.
-    pub fn hide_url_secrets(&mut self) {
-        let servers = self.mcp_servers.values_mut().map(|server| &mut server.url);
-        for url in servers.chain(self.callback.as_mut().map(|callback| &mut callback.url)) {
-            let _ = url.set_username("").and(url.set_password(None));
-            url.set_query(url.query().map(|_| "redacted"));
-        }
-    }
-
     /// What a sub-agent of this session inherits.
     pub fn for_child(&self, parent: &SessionId, own_browser: bool) -> Self {
         Self {

@@ -104,10 +104,25 @@ pub enum WarningCode {
     ShellUnavailable,
     McpSkipped,
     StepLimit,
+    TokenLimit,
+    CostLimit,
+    RepeatedCall,
+    SummaryFailed,
     ReplyIncomplete,
     ImagesWithheld,
     ToolCallAsText,
     UnmatchedExclusion,
+    IdempotencyMismatch,
+}
+
+impl WarningCode {
+    /// Whether the work ended before the model had finished it.
+    pub fn is_cut_short(self) -> bool {
+        matches!(
+            self,
+            Self::StepLimit | Self::TokenLimit | Self::CostLimit | Self::RepeatedCall | Self::ReplyIncomplete
+        )
+    }
 }
 
 /// What a parked run has asked.
@@ -163,7 +178,7 @@ pub struct AgentStatus {
     pub warnings: Vec<Warning>,
     /// Accepted messages whose turns have not started.
     pub queued: u32,
-    /// Why the next run cannot start yet, when the deployment is what holds it.
+    /// What the deployment lacks for the turn or a sub-agent to go on: a slot, budget or the provider.
     pub waiting_for: Option<String>,
     pub pending_input: Option<Question>,
     pub startup_status: StartupStatus,

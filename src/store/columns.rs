@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
-use super::{DeliveryState, LinkRole, SessionKey, State};
+use super::{DeliveryState, Lane, LinkRole, SessionKey, State};
 use crate::session::{
     DeliverableStatus, DeliveryId, EventKind, MessageId, Origin, Outcome, RequestId, Role, RunId, SessionId, Source,
     Timestamp, TurnState,
@@ -76,5 +76,5 @@ macro_rules! words {
     )*};
 }
 
-wrapped!(DeliveryId, MessageId, RequestId, RunId, SessionId, SessionKey, Timestamp);
+wrapped!(DeliveryId, Lane, MessageId, RequestId, RunId, SessionId, SessionKey, Timestamp);
 words!(DeliverableStatus, DeliveryState, EventKind, LinkRole, Origin, Outcome, Role, Source, State, TurnState);

@@ -8,7 +8,9 @@ use serde_json::value::RawValue;
 use super::columns::json;
 use super::search::TURN_BITS;
 use super::{Db, Result, Session, SessionKey, Tx};
-use crate::session::{DeliverableStatus, Question, SessionId, Source, Timestamp, TurnState, Usage, Warning};
+use crate::session::{
+    DeliverableStatus, Question, SessionId, Source, Timestamp, TurnState, Usage, Warning, without_credentials,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -45,6 +47,7 @@ pub struct Listed {
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     /// This, `warnings` and the open question are of its newest started turn.
+    /// Over all of the session's turns.
     pub usage: Usage,
     pub warnings: Vec<Warning>,
     pub pending_input: Option<Question>,
@@ -101,7 +104,7 @@ impl Db<'_> {
     }
 
     fn listed(&self, key: SessionKey) -> Result<Option<Listed>> {
-        let turn = self.current_turn(key)?;
+        let (turn, usage) = (self.current_turn(key)?, self.total_usage(key)?);
         self.one(
             "SELECT public_id, title, target_url, user_id, source, metadata, state, result, created_at, updated_at
              FROM sessions JOIN profiles ON session_id = id WHERE id = ?",
@@ -111,7 +114,7 @@ impl Db<'_> {
                     key,
                     session_id: row.get(0)?,
                     title: row.get(1)?,
-                    target_url: row.get(2)?,
+                    target_url: row.get::<_, Option<String>>(2)?.map(without_credentials),
                     user_id: row.get(3)?,
                     source: row.get(4)?,
                     metadata: json(row, 5)?,
@@ -119,7 +122,7 @@ impl Db<'_> {
                     deliverable_status: row.get(7)?,
                     created_at: row.get(8)?,
                     updated_at: row.get(9)?,
-                    usage: turn.as_ref().map(|turn| turn.progress.usage).unwrap_or_default(),
+                    usage,
                     warnings: turn.as_ref().map(|turn| turn.progress.all_warnings()).unwrap_or_default(),
                     pending_input: turn.as_ref().and_then(|turn| turn.question().cloned()),
                 })

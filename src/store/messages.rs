@@ -57,6 +57,20 @@ impl Db<'_> {
         self.one(sql, params![session, turn], message)
     }
 
+    /// Users' messages, and the results of the tool that asks them, up to `through`; newest first.
+    pub fn said_by_users(
+        &self,
+        session: SessionKey,
+        through: MessageId,
+        tool: &str,
+        limit: u32,
+    ) -> Result<Vec<Message>> {
+        let sql = select_messages!(
+            "seq <= ?2 AND (role = 'user' OR role = 'tool' AND parts ->> '$[0].name' = ?3) ORDER BY seq DESC LIMIT ?4"
+        );
+        self.all(sql, params![session, through, tool, limit], message)
+    }
+
     pub fn last_message_id(&self, session: SessionKey) -> Result<MessageId> {
         let sql = "SELECT seq FROM messages WHERE session_id = ? ORDER BY seq DESC LIMIT 1";
         Ok(self.value(sql, [session])?.unwrap_or_default())

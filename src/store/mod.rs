@@ -50,12 +50,12 @@ pub use keys::{Key, KeyGrants};
 pub use links::{Link, LinkRole};
 pub use listing::{Filter, Listed};
 pub use people::{Holder, Person, TokenHashes};
-pub use progress::{Begun, Phase, Progress, TargetLoad, Wait};
+pub use progress::{Begun, Hold, Phase, Progress, Repeat, Retries, TargetLoad, Wait};
 pub use published::Bundle;
-pub use queue::Head;
+pub use queue::{Head, Lane};
 pub use sessions::{NewSession, Session, SessionKey};
 pub use spending::Spending;
-pub use turns::{State, Terms, Turn};
+pub use turns::{Receipt, State, Terms, Turn};
 pub use writer::{Committed, Tx};
 
 const MIGRATIONS: &[M] = &[
@@ -64,6 +64,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/003_variants.sql")),
     M::up(include_str!("migrations/004_terms.sql")),
     M::up(include_str!("migrations/005_inbox.sql")),
+    M::up(include_str!("migrations/006_lanes.sql")),
 ];
 const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

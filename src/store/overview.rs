@@ -10,7 +10,7 @@ impl Db<'_> {
     /// Over all of a session's turns.
     pub fn total_usage(&self, session: SessionKey) -> Result<Usage> {
         let mut total = Usage::default();
-        let sql = "SELECT progress -> 'usage' FROM turns WHERE session_id = ?";
+        let sql = "SELECT progress -> 'usage' AS usage FROM turns WHERE session_id = ? AND usage IS NOT NULL";
         self.all(sql, [session], |row| json(row, 0).map(|usage| total += usage))?;
         Ok(total)
     }

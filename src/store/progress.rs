@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::session::{Question, SessionId, Usage, Warning, WarningCode};
+use crate::session::{Question, SessionId, Timestamp, Usage, Warning, WarningCode};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -36,10 +36,14 @@ pub struct Progress {
     pub model: Option<String>,
     pub usage: Usage,
     pub worked_ms: u64,
-    /// Attempts in a row that finished no step.
-    pub failures: u32,
-    /// How many calls the provider had served when it last rate-limited this turn.
-    pub served_when_limited: Option<u64>,
+    #[serde(flatten)]
+    pub retries: Retries,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<Repeat>,
+    /// Whether the model has been told that a limit is near.
+    pub knows_of_limit: bool,
     /// The calls of the current step that have begun, by id.
     pub calls: IndexMap<String, Begun>,
     pub compacting: bool,
@@ -48,6 +52,40 @@ pub struct Progress {
     pub target: Option<TargetLoad>,
     /// What a child handed in.
     pub submitted: Option<String>,
+}
+
+/// The failures since the model last answered this turn, probes aside.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Retries {
+    pub in_a_row: u32,
+    /// Those that count against the request, and not against the provider.
+    pub failures: u32,
+    pub was_limited: bool,
+    /// How many calls the model had served at the last one.
+    pub served: Option<u64>,
+    /// Since when the model has served nobody, as far as this turn has seen.
+    pub unserved_since: Option<Timestamp>,
+}
+
+/// What the deployment lacks for the turn's next model call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    /// As status gives it in `waitingFor`.
+    pub reason: String,
+    /// The model that serves nobody, if that is the cause.
+    pub model: Option<String>,
+    pub is_probe: bool,
+}
+
+/// A recent call with its result, and how often it has come.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repeat {
+    pub hash: u32,
+    pub count: u8,
+    pub is_remote: bool,
 }
 
 impl Progress {

@@ -65,6 +65,8 @@ macro_rules! select_session {
 fn session(row: &Row) -> rusqlite::Result<Session> {
     let mut profile: Profile = json(row, 10)?;
     secrets::restore(&mut profile, json(row, 11)?);
+    // Database version 4 kept them in the address.
+    profile.move_target_credentials();
     Ok(Session {
         key: row.get(0)?,
         id: row.get(1)?,
@@ -111,7 +113,8 @@ impl Tx<'_> {
     }
 
     pub fn insert_session(&mut self, new: NewSession, parent: Option<&Session>) -> Result<Session> {
-        let NewSession { idempotency_key, key_id, user_id, source, title, metadata, profile, warnings } = new;
+        let NewSession { idempotency_key, key_id, user_id, source, title, metadata, mut profile, warnings } = new;
+        profile.move_target_credentials();
         // Public ids are short enough to collide once in a long while.
         let id = loop {
             let id = SessionId::mint();

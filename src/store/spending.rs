@@ -36,6 +36,12 @@ impl Db<'_> {
         )
     }
 
+    /// Whether any model of the provider has ever written something for this data directory.
+    pub fn has_output_from(&self, provider: &str) -> Result<bool> {
+        let sql = "SELECT day FROM spending WHERE instr(model, ? || '/') = 1 AND output_tokens > 0";
+        Ok(self.value::<String>(sql, [provider])?.is_some())
+    }
+
     pub fn spent_on(&self, day: Timestamp) -> Result<f64> {
         Ok(self.value("SELECT total(cost_usd) FROM spending WHERE day = ?", [day.date()])?.unwrap_or(0.0))
     }

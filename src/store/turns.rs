@@ -3,8 +3,8 @@
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Json, json};
-use super::{Begun, Db, Error, Progress, Result, Session, SessionKey, Tx, Wait};
+use super::columns::{Json, json, optional_json};
+use super::{Begun, Db, Error, Lane, Progress, Result, Session, SessionKey, Tx, Wait};
 use crate::session::{
     DeliverableStatus, Effort, Envelope, Lifecycle, Limits, MessageId, Origin, Outcome, Question, RequestId, RunId,
     Source, Timestamp,
@@ -15,7 +15,7 @@ use crate::session::{
 pub enum State {
     /// Behind another turn of its session.
     Queued,
-    /// Starts once it is due and a slot is free.
+    /// Starts once a slot is free.
     Ready,
     Running,
     /// Holds no slot until its wait ends.
@@ -34,6 +34,9 @@ pub struct Terms {
     pub limits: Limits,
     /// For a child: the turn of its root session whose limits it counts toward.
     pub root_turn: Option<u32>,
+    /// A digest of the task, to tell a true repeat from another task under the same idempotency key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +46,8 @@ pub struct Turn {
     pub request_id: RequestId,
     pub state: State,
     pub origin: Origin,
-    /// When a ready turn may start, or a parked one wakes by itself.
+    pub lane: Lane,
+    /// When a parked turn wakes by itself. For a ready one, its place in its lane.
     pub due_at: Option<Timestamp>,
     pub run_id: RunId,
     pub first_run_id: RunId,
@@ -96,11 +100,20 @@ impl Turn {
     }
 }
 
+/// What a follow-up was told when it was accepted.
+pub struct Receipt {
+    pub request_id: RequestId,
+    pub run_id: RunId,
+    pub digest: Option<String>,
+    /// The question that it closed.
+    pub question: Option<Question>,
+}
+
 macro_rules! select_turns {
     ($rest:literal) => {
         concat!(
             "SELECT session_id, turn, request_id, state, origin, run_id, first_run_id, attempt, resume, restarts, version,
-                    terms, progress, due_at, outcome, error, result, deliverable_at, accepted_at, finished_at
+                    terms, progress, due_at, outcome, error, result, deliverable_at, accepted_at, finished_at, lane
              FROM turns WHERE ",
             $rest
         )
@@ -129,6 +142,7 @@ fn turn(row: &Row) -> rusqlite::Result<Turn> {
         deliverable_at: row.get(17)?,
         accepted_at: row.get(18)?,
         finished_at: row.get(19)?,
+        lane: row.get(20)?,
     })
 }
 
@@ -147,15 +161,23 @@ impl Db<'_> {
         )
     }
 
+    fn last_settled(&self, session: SessionKey) -> Result<u32> {
+        let sql = "SELECT turn FROM turns WHERE session_id = ? AND state = 'done' ORDER BY turn DESC LIMIT 1";
+        Ok(self.value(sql, [session])?.unwrap_or(0))
+    }
+
     /// Oldest first.
     pub fn open_turns(&self, session: SessionKey) -> Result<Vec<Turn>> {
-        let sql = "SELECT turn FROM turns WHERE session_id = ? AND state = 'done' ORDER BY turn DESC LIMIT 1";
-        let settled: Option<u32> = self.value(sql, [session])?;
         self.all(
             select_turns!("session_id = ? AND turn > ? ORDER BY turn"),
-            params![session, settled.unwrap_or(0)],
+            (session, self.last_settled(session)?),
             turn,
         )
+    }
+
+    /// The oldest open turn.
+    pub fn next_turn(&self, session: SessionKey) -> Result<Option<Turn>> {
+        self.one(select_turns!("session_id = ? AND turn = ?"), (session, self.last_settled(session)? + 1), turn)
     }
 
     /// The turns of all the sub-agents that one turn of a root session pays for.
@@ -182,10 +204,15 @@ impl Db<'_> {
         joined.map(|(number, after)| Ok((self.turn(session, number)?, after))).transpose()
     }
 
-    pub fn request_by_idempotency_key(&self, session: SessionKey, key: &str) -> Result<Option<(RequestId, RunId)>> {
-        let sql = "SELECT request_id, first_run_id FROM turns WHERE session_id = ?1 AND idempotency_key = ?2
-                   UNION ALL SELECT request_id, run_id FROM receipts WHERE session_id = ?1 AND idempotency_key = ?2";
-        self.one(sql, params![session, key], |row| row.try_into())
+    pub fn receipt(&self, session: SessionKey, idempotency_key: &str) -> Result<Option<Receipt>> {
+        let sql = "SELECT request_id, first_run_id, terms ->> 'digest', NULL FROM turns
+                   WHERE session_id = ?1 AND idempotency_key = ?2
+                   UNION ALL SELECT request_id, run_id, digest, question FROM receipts
+                   WHERE session_id = ?1 AND idempotency_key = ?2";
+        self.one(sql, params![session, idempotency_key], |row| {
+            let (request_id, run_id, digest) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            Ok(Receipt { request_id, run_id, digest, question: optional_json(row, 3)? })
+        })
     }
 
     pub fn is_running(&self, session: SessionKey, turn: u32, run: &RunId) -> Result<bool> {
@@ -196,10 +223,10 @@ impl Db<'_> {
 
 impl Tx<'_> {
     pub fn insert_turn(&mut self, turn: &Turn, idempotency_key: Option<&str>) -> Result<()> {
-        let Turn { session, number, request_id, state, origin, due_at, run_id, terms, accepted_at, .. } = turn;
+        let Turn { session, number, request_id, state, origin, due_at, run_id, terms, accepted_at, lane, .. } = turn;
         let sql = "INSERT INTO turns (session_id, turn, request_id, idempotency_key, state, origin, due_at, run_id,
-                                      first_run_id, terms, progress, accepted_at)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, '{}', ?10)";
+                                      first_run_id, terms, progress, accepted_at, lane)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, '{}', ?10, ?11)";
         let values = params![
             session,
             number,
@@ -210,21 +237,22 @@ impl Tx<'_> {
             due_at,
             run_id,
             Json(terms),
-            accepted_at
+            accepted_at,
+            lane
         ];
         self.execute(sql, values).map(drop)
     }
 
     pub fn save_turn(&mut self, turn: &Turn) -> Result<()> {
         let Turn { session, number, state, origin, due_at, run_id, attempt, resume, version, .. } = turn;
-        let Turn { progress, outcome, error, result, deliverable_at, finished_at, .. } = turn;
+        let Turn { progress, outcome, error, result, deliverable_at, finished_at, lane, .. } = turn;
         let sql = "UPDATE turns SET (state, origin, due_at, run_id, attempt, resume, version, progress, outcome, error, result,
-                                     deliverable_at, finished_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                                     deliverable_at, finished_at, lane) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                    WHERE session_id = ? AND turn = ?";
         #[rustfmt::skip]
         let values = params![
             state, origin, due_at, run_id, attempt, resume, version, Json(progress), outcome, error, result,
-            deliverable_at, finished_at, session, number
+            deliverable_at, finished_at, lane, session, number
         ];
         self.execute(sql, values).map(drop)
     }
@@ -247,10 +275,12 @@ impl Tx<'_> {
     }
 
     /// Notes a request that joins `turn` from the next event on.
-    pub fn insert_receipt(&mut self, turn: &Turn, request: &RequestId, idempotency_key: Option<&str>) -> Result<()> {
-        let sql = "INSERT INTO receipts (session_id, request_id, idempotency_key, turn, run_id, after_event)
-                   VALUES (?, ?, ?, ?, ?, ?)";
-        let after = self.last_event(turn.session)?;
-        self.execute(sql, params![turn.session, request, idempotency_key, turn.number, turn.run_id, after]).map(drop)
+    pub fn insert_receipt(&mut self, turn: &Turn, receipt: &Receipt, idempotency_key: Option<&str>) -> Result<()> {
+        let sql = "INSERT INTO receipts (session_id, request_id, idempotency_key, turn, run_id, after_event, digest, question)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        let (Receipt { request_id, run_id, digest, question }, after) = (receipt, self.last_event(turn.session)?);
+        let question = question.as_ref().map(Json);
+        self.execute(sql, (turn.session, request_id, idempotency_key, turn.number, run_id, after, digest, question))
+            .map(drop)
     }
 }

@@ -10,7 +10,7 @@ use super::browser::Browsing;
 use super::editing::Editing;
 use super::{Tool, ToolError, Toolbox};
 use crate::sandbox::Folder;
-use crate::session::{Timestamp, Warning};
+use crate::session::{Redactor, Timestamp, Warning};
 use crate::store::{Db, Evidence, Progress, Session, SessionKey, TargetLoad, Tx};
 use crate::turn::Lease;
 
@@ -37,6 +37,11 @@ impl Context {
     /// The offered tool that the model knows by `name`.
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
         self.tools.iter().find(|tool| tool.spec().name() == name)
+    }
+
+    /// For text that is about to be converted, cut or saved, after which a secret in it may no longer be found.
+    pub fn redactor(&self) -> Redactor {
+        self.session.profile.redactor()
     }
 
     pub fn workspace(&self) -> Folder {

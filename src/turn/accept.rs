@@ -1,8 +1,12 @@
 //! Accepting messages: a new session, a follow-up, or the answer to a question.
 
+use sha2::{Digest, Sha256};
+
 use super::{Change, Lease, state};
-use crate::session::{Event, InputId, Origin, Part, RequestId, Role, RunId, SessionId, Warning};
-use crate::store::{Attachment, Db, Input, NewMessage, NewSession, Result, Session, Terms, Turn};
+use crate::session::{
+    Event, InputId, Origin, Part, Profile, Question, RequestId, Role, RunId, SessionId, Warning, WarningCode,
+};
+use crate::store::{Attachment, Db, Input, Lane, NewMessage, NewSession, Receipt, Result, Session, Terms, Turn};
 
 pub const TITLE_CHARS: usize = 120;
 const MAX_OPEN_TURNS: usize = 100;
@@ -20,6 +24,8 @@ pub struct Accepted {
     pub request_id: RequestId,
     pub run_id: RunId,
     pub warnings: Vec<Warning>,
+    /// The question that the message closed.
+    pub answered: Option<Question>,
     /// An earlier request with the same idempotency key did the work.
     pub replayed: bool,
 }
@@ -38,6 +44,15 @@ impl NewTurn {
         Self { messages, attachments: Vec::new(), origin, terms }
     }
 
+    /// Stands for the task, but not for how it is run or reported, which a true repeat may change.
+    fn digest(&self, profile: &Profile) -> String {
+        let Profile { target_url, target_page_urls, output_schema, system_prompt, .. } = profile;
+        let schema = output_schema.as_ref().map(|schema| schema.get());
+        let task = serde_json::json!([self.messages, target_url, target_page_urls, schema, system_prompt]);
+        let files = self.attachments.iter().map(|file| &file.bytes);
+        hex::encode(&files.fold(Sha256::new_with_prefix(task.to_string()), Digest::chain_update).finalize()[..8])
+    }
+
     /// What the user wrote, all messages joined.
     fn text(&self) -> String {
         let own = self.messages.iter().filter(|message| message.role == Role::User);
@@ -47,27 +62,42 @@ impl NewTurn {
 
 impl Accepted {
     fn new(session: &Session, request_id: RequestId, run_id: RunId) -> Self {
-        Self { session_id: session.id.clone(), request_id, run_id, warnings: Vec::new(), replayed: false }
+        let session_id = session.id.clone();
+        Self { session_id, request_id, run_id, warnings: Vec::new(), answered: None, replayed: false }
+    }
+
+    /// `digest` is that of the repeat, if it was valid enough to have one.
+    fn replay(session: &Session, first: Receipt, mut warnings: Vec<Warning>, digest: Option<&str>) -> Self {
+        if first.digest.zip(digest).is_some_and(|(first, repeat)| first != repeat) {
+            let message = "This idempotencyKey was first used for another task. This is that task's answer, and nothing new was started.";
+            warnings.push(Warning { code: WarningCode::IdempotencyMismatch, message: message.into() });
+        }
+        Self {
+            warnings,
+            answered: first.question,
+            replayed: true,
+            ..Self::new(session, first.request_id, first.run_id)
+        }
     }
 
     /// The answer that an earlier create with this idempotency key got.
-    pub fn earlier_create(db: &Db, idempotency_key: &str) -> Result<Option<Self>> {
-        let Some(session) = db.session_by_idempotency_key(idempotency_key)? else { return Ok(None) };
-        let first = db.turn(session.key, 1)?;
-        let accepted = Self::new(&session, first.request_id, first.first_run_id);
-        Ok(Some(Self { warnings: session.warnings, replayed: true, ..accepted }))
+    pub fn earlier_create(db: &Db, key: &str, digest: Option<&str>) -> Result<Option<Self>> {
+        let Some(session) = db.session_by_idempotency_key(key)? else { return Ok(None) };
+        let Turn { request_id, first_run_id: run_id, terms, .. } = db.turn(session.key, 1)?;
+        let first = Receipt { request_id, run_id, digest: terms.digest, question: None };
+        Ok(Some(Self::replay(&session, first, session.warnings.clone(), digest)))
     }
 
-    pub fn earlier_send(db: &Db, session: &Session, idempotency_key: &str) -> Result<Option<Self>> {
-        let earlier = db.request_by_idempotency_key(session.key, idempotency_key)?;
-        Ok(earlier.map(|(request_id, run_id)| Self { replayed: true, ..Self::new(session, request_id, run_id) }))
+    pub fn earlier_send(db: &Db, session: &Session, key: &str, digest: Option<&str>) -> Result<Option<Self>> {
+        Ok(db.receipt(session.key, key)?.map(|first| Self::replay(session, first, Vec::new(), digest)))
     }
 }
 
 impl Change<'_, '_> {
-    pub fn create_session(&mut self, new: NewSession, first: NewTurn) -> Result<Accepted> {
+    pub fn create_session(&mut self, new: NewSession, mut first: NewTurn) -> Result<Accepted> {
+        first.terms.digest = new.idempotency_key.as_ref().map(|_| first.digest(&new.profile));
         if let Some(key) = &new.idempotency_key
-            && let Some(earlier) = Accepted::earlier_create(self, key)?
+            && let Some(earlier) = Accepted::earlier_create(self, key, first.terms.digest.as_deref())?
         {
             return Ok(earlier);
         }
@@ -88,22 +118,30 @@ impl Change<'_, '_> {
     pub fn send(
         &mut self,
         session: &Session,
-        message: NewTurn,
+        mut message: NewTurn,
         idempotency_key: Option<&str>,
         answers: Option<&InputId>,
     ) -> Result<std::result::Result<Accepted, Refusal>> {
+        message.terms.digest = idempotency_key.map(|_| message.digest(&session.profile));
+        if let Some(key) = idempotency_key
+            && let Some(earlier) = Accepted::earlier_send(self, session, key, message.terms.digest.as_deref())?
+        {
+            return Ok(Ok(earlier));
+        }
         let mut open = self.open_turns(session.key)?;
         let question = open.first().and_then(Turn::question);
         if answers.is_some_and(|id| question.is_none_or(|question| question.input_id != *id)) {
             return Ok(Err(Refusal::StaleQuestion));
         }
         if question.is_some() {
-            let turn = open.swap_remove(0);
-            let accepted = Accepted::new(session, RequestId::mint(), turn.run_id.clone());
-            self.insert_receipt(&turn, &accepted.request_id, idempotency_key)?;
+            let (question, digest, turn) = (question.cloned(), message.terms.digest.take(), open.swap_remove(0));
+            let receipt = Receipt { request_id: RequestId::mint(), run_id: turn.run_id.clone(), digest, question };
+            self.insert_receipt(&turn, &receipt, idempotency_key)?;
             self.attach(session.key, turn.number, &message.attachments)?;
-            self.answer(session, turn, Some(message.text()), message.origin, message.terms.user_id)?;
-            return Ok(Ok(accepted));
+            let answer = Some((message.text(), answers.is_some()));
+            self.answer(session, turn, answer, message.origin, message.terms.user_id)?;
+            let accepted = Accepted::new(session, receipt.request_id, receipt.run_id);
+            return Ok(Ok(Accepted { answered: receipt.question, ..accepted }));
         }
         if open.len() > MAX_OPEN_TURNS {
             return Ok(Err(Refusal::QueueFull));
@@ -124,7 +162,9 @@ impl Change<'_, '_> {
     ) -> Result<Accepted> {
         self.index_text(session, number, new.text())?;
         self.attach(session.key, number, &new.attachments)?;
-        let mut turn = state::accept(session.key, number, new.origin, new.terms, self.now);
+        let parent = session.parent.map(|parent| self.current_turn(parent)).transpose()?.flatten();
+        let lane = parent.map_or(Lane(session.key_id.unwrap_or(0)), |parent| parent.lane);
+        let mut turn = state::accept(session.key, number, new.origin, lane, new.terms, self.now);
         if is_next {
             state::promote(&mut turn, self.now);
             self.queue_changed = true;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Change;
+use super::{Change, Reservation};
 use crate::session::Usage;
 use crate::store::{Result, State, Turn, Tx};
 
@@ -22,7 +22,7 @@ struct Amounts {
     total: Usage,
     /// By model, what is not yet in the day's spending.
     unbilled: Vec<(String, Usage)>,
-    in_flight: Option<(String, Meter)>,
+    in_flight: Option<(String, Meter, Option<Reservation>)>,
 }
 
 /// Charges inside a transaction. They are unbilled again unless it commits.
@@ -40,15 +40,21 @@ impl Charges {
     }
 
     /// `meter` says what the call has used so far.
-    pub fn begin_call(&self, model: &str, meter: impl Fn() -> Usage + Send + 'static) {
-        self.amounts.lock().in_flight = Some((model.into(), Box::new(meter)));
+    pub fn begin_call(
+        &self,
+        model: &str,
+        reservation: Option<Reservation>,
+        meter: impl Fn() -> Usage + Send + 'static,
+    ) {
+        self.amounts.lock().in_flight = Some((model.into(), Box::new(meter), reservation));
     }
 
     /// Charges the call in flight, if there is one, and returns the turn's total.
     pub fn end_call(&self) -> Usage {
         let mut amounts = self.amounts.lock();
-        if let Some((model, meter)) = amounts.in_flight.take() {
+        if let Some((model, meter, reservation)) = amounts.in_flight.take() {
             let usage = meter();
+            reservation.into_iter().for_each(|reservation| reservation.settle(usage.cost_usd.unwrap_or(0.0)));
             amounts.total += usage;
             amounts.unbilled.extend((usage.tokens() > 0).then_some((model, usage)));
         }

@@ -2,7 +2,7 @@
 
 use super::{Change, Lease, state};
 use crate::metrics::METRICS;
-use crate::session::{Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict};
+use crate::session::{Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict, Warning};
 use crate::store::{Input, Result, Session, SessionKey, State, Turn};
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,13 @@ impl Change<'_, '_> {
         self.requeue(&turn)
     }
 
+    /// Parks the run until `until`, or until what its progress says that it is held for has come.
+    pub fn hold(&mut self, run: &Lease, until: Timestamp) -> Result<()> {
+        let mut turn = self.turn(run.session.key, run.turn)?;
+        state::suspend(&mut turn, until);
+        self.requeue(&turn)
+    }
+
     /// Ends a running turn and lets the session's next one start.
     pub fn finish(&mut self, session: &Session, number: u32, end: End) -> Result<()> {
         let turn = self.turn(session.key, number)?;
@@ -39,7 +46,7 @@ impl Change<'_, '_> {
             return Ok(());
         }
         self.close(session, turn, end)?;
-        if let Some(mut next) = self.open_turns(session.key)?.into_iter().next() {
+        if let Some(mut next) = self.next_turn(session.key)? {
             state::promote(&mut next, self.now);
             self.requeue(&next)?;
         }
@@ -84,6 +91,13 @@ impl Change<'_, '_> {
             if session.parent.is_none() {
                 for child in self.child_turns(session.key, turn.number)? {
                     turn.progress.usage += child.progress.usage;
+                    child.progress.target.into_iter().for_each(|load| turn.progress.note_target(load));
+                    for Warning { code, message } in child.progress.warnings {
+                        // One that the parent has itself, such as a missing browser, is not said twice.
+                        if turn.progress.warnings.iter().all(|own| own.message != message) {
+                            turn.progress.warn(Warning { code, message: format!("In a sub-agent: {message}") });
+                        }
+                    }
                 }
             }
         }

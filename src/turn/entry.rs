@@ -24,7 +24,7 @@ impl Entry {
     pub fn new(session: &Session, last: MessageId, turn: u32, role: Role, mut parts: Vec<Part>) -> Self {
         let (id, mut whole) = (last.next(), None);
         if let [Part::ToolResult(result)] = &mut parts[..] {
-            session.profile.site_auth.iter().for_each(|site| site.redact(&mut result.output));
+            result.output = session.profile.redactor().text(std::mem::take(&mut result.output));
             whole = clip(&mut result.output, &result.call_id, id);
         }
         Self { message: Message::new(id, turn, role, parts), whole }

@@ -6,6 +6,8 @@ use crate::store::{Input, Result, Session, SessionKey, State, Turn, Wait};
 
 const NOBODY_ANSWERED: &str =
     "Nobody answered in time. Go on with your best judgement, and say which assumptions you made.";
+const MAY_BE_NEW: &str = "[This message came while your question was open, but does not name it. It may be a new request and \
+                          no answer. If so, take nothing as confirmed and do what it asks.]";
 
 impl Change<'_, '_> {
     /// Has one call wait. A parked run is only a row.
@@ -19,17 +21,23 @@ impl Change<'_, '_> {
         self.requeue(&turn)
     }
 
-    /// Settles the question that `turn` is parked on. There is no text when its deadline has passed.
+    /// Settles the question that `turn` is parked on. An answer is its text, and whether it named the question. There is
+    /// none when the deadline has passed.
     pub(super) fn answer(
         &mut self,
         session: &Session,
         mut turn: Turn,
-        text: Option<String>,
+        answer: Option<(String, bool)>,
         origin: Origin,
         user_id: Option<String>,
     ) -> Result<()> {
         if let Some(question) = turn.question().cloned() {
-            let output = text.as_deref().unwrap_or(NOBODY_ANSWERED).into();
+            let output = match &answer {
+                Some((text, true)) => text.clone(),
+                Some((text, false)) => format!("{text}\n\n{MAY_BE_NEW}"),
+                None => NOBODY_ANSWERED.into(),
+            };
+            let text = answer.map(|(text, _)| text);
             self.put_in_inbox(session.key, Some(turn.number), &Input::Answer { call_id: question.call_id, output })?;
             self.announce(
                 session,

@@ -4,7 +4,9 @@
 //! and webhooks that go with them, and [`Turns`] starts whatever that made due.
 
 mod accept;
+mod budget;
 mod charges;
+mod dispatch;
 mod ending;
 mod entry;
 mod inbox;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use accept::{Accepted, NewTurn, Refusal, TITLE_CHARS};
+pub use budget::{Budget, Reservation};
 pub use ending::End;
 pub use entry::Entry;
 pub use journal::Journal;

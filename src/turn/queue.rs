@@ -1,4 +1,4 @@
-//! Starts the turns that are due, as far as there are slots.
+//! The queue of turns: its slots, its clock, and what it tells those who wait.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -7,15 +7,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
+use super::dispatch::Cursor;
 use super::lease::Runs;
-use super::state::{self, MAX_RESTARTS, RESUME, Start};
-use super::{Change, End, Lease, RETRY_PAUSE};
-use crate::session::{Event, Message, Origin, Timestamp};
-use crate::store::{Committed, Db, Error, Head, Result, State, Store, Turn, Tx};
+use super::state::{RESUME, Start};
+use super::{Budget, Change, Lease, RETRY_PAUSE};
+use crate::session::{Message, Timestamp};
+use crate::store::{Committed, Db, Error, Lane, Result, Session, State, Store, Turn, Wait};
 
 /// Bounds how late a due time is noticed after the wall clock jumps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
-const POSTPONEMENT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Capacity {
@@ -25,17 +25,19 @@ pub struct Capacity {
 
 /// The queue of turns. Until [`Turns::start`] it only changes rows, which suits commands that run beside a server.
 pub struct Turns {
-    pub(super) store: Store,
+    pub store: Store,
+    pub budget: Option<Arc<Budget>>,
     pub(super) runs: Runs,
-    pub capacity: Capacity,
+    max_runs: usize,
+    pub(super) cursor: Mutex<Cursor>,
     /// Where started turns go. `None` before the start and after the stop.
-    claims: Mutex<Option<mpsc::UnboundedSender<Claim>>>,
-    working: AtomicUsize,
+    pub(super) claims: Mutex<Option<mpsc::UnboundedSender<Claim>>>,
+    pub(super) working: AtomicUsize,
     /// When the queue next needs a look.
-    alarm: watch::Sender<Timestamp>,
+    pub(super) alarm: watch::Sender<Timestamp>,
     slot_freed: Notify,
     /// Whether the runs that the last process left open are back on the queue.
-    has_recovered: AtomicBool,
+    pub(super) has_recovered: AtomicBool,
 }
 
 /// A turn that is now running.
@@ -47,15 +49,15 @@ pub struct Claim {
     pub transcript: Option<Vec<Message>>,
     /// Resolves when someone else has closed the run.
     pub halted: oneshot::Receiver<()>,
-    _slot: Slot,
+    pub(super) _slot: Slot,
 }
 
 /// One of `ERRAND_MAX_RUNS`.
-struct Slot(Arc<Turns>);
+pub(super) struct Slot(pub Arc<Turns>);
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if self.0.working.fetch_sub(1, Ordering::AcqRel) == self.0.capacity.max_runs {
+        if self.0.working.fetch_sub(1, Ordering::AcqRel) == self.0.max_runs {
             self.0.slot_freed.notify_one();
         }
     }
@@ -66,7 +68,9 @@ impl Turns {
         Arc::new(Self {
             store,
             runs: Runs::default(),
-            capacity,
+            max_runs: capacity.max_runs,
+            budget: capacity.daily_budget_usd.map(Budget::new),
+            cursor: Mutex::default(),
             claims: Mutex::default(),
             working: AtomicUsize::new(0),
             alarm: watch::Sender::new(Timestamp::now()),
@@ -93,6 +97,10 @@ impl Turns {
 
     /// Yields whatever the last process left open, and from then on whatever is accepted.
     pub async fn start(self: &Arc<Self>) -> Result<mpsc::UnboundedReceiver<Claim>> {
+        if let Some(budget) = &self.budget {
+            let now = Timestamp::now();
+            budget.open_day(now, self.store.read(move |db| db.spent_on(now)).await?);
+        }
         let (sender, claims) = mpsc::unbounded_channel();
         *self.claims.lock() = Some(sender);
         unless_unwritable(self.look().await, "open runs resume when there is room")?;
@@ -116,20 +124,43 @@ impl Turns {
         unless_unwritable(requeued, "the next start resumes open runs as after a crash")
     }
 
-    /// What keeps new runs from starting, if the deployment does.
-    pub fn hold(&self, db: &Db) -> Result<Option<String>> {
-        let no_slot = || format!("a free slot: ERRAND_MAX_RUNS={} runs are working", self.capacity.max_runs);
-        let no_money = |budget| format!("the next UTC day: ERRAND_DAILY_BUDGET_USD={budget} is spent");
-        Ok(self.spent_budget(db)?.map(no_money).or_else(|| self.is_full().then(no_slot)))
+    /// Lets up to `most` of the turns that wait for a model go on.
+    pub fn release_held(self: &Arc<Self>, model: &str, most: u32) -> Committed<()> {
+        let model = model.to_owned();
+        self.write(move |change| {
+            change.queue_changed = true;
+            change.release_held(Some(&model), most, RESUME)
+        })
     }
 
-    fn is_full(&self) -> bool {
-        self.working.load(Ordering::Acquire) >= self.capacity.max_runs
+    /// What the deployment lacks for the session's next turn to go on, or for a sub-agent that it waits on.
+    pub fn waiting_for(&self, db: &Db, session: &Session) -> Result<Option<String>> {
+        let Some(turn) = db.next_turn(session.key)? else { return Ok(None) };
+        if turn.waits().any(|wait| matches!(wait, Wait::Children(_))) {
+            for child in db.children(session)?.iter().filter(|child| child.outcome.is_none()) {
+                if let Some(reason) = self.waiting_for(db, &db.session(child.key)?)? {
+                    return Ok(Some(reason));
+                }
+            }
+        }
+        Ok(match turn.state {
+            State::Parked => turn.progress.hold.map(|hold| hold.reason),
+            State::Ready if turn.lane > Lane::BEGUN && self.is_out_of_budget(Timestamp::now()) => {
+                self.budget.as_ref().map(|budget| budget.reason())
+            }
+            State::Ready if self.is_full() => {
+                Some(format!("a free slot: ERRAND_MAX_RUNS={} runs are working", self.max_runs))
+            }
+            _ => None,
+        })
     }
 
-    fn spent_budget(&self, db: &Db) -> Result<Option<f64>> {
-        let Some(budget) = self.capacity.daily_budget_usd else { return Ok(None) };
-        Ok((db.spent_on(Timestamp::now())? >= budget).then_some(budget))
+    pub(super) fn is_full(&self) -> bool {
+        self.working.load(Ordering::Acquire) >= self.max_runs
+    }
+
+    pub(super) fn is_out_of_budget(&self, now: Timestamp) -> bool {
+        self.budget.as_ref().is_some_and(|budget| budget.is_spent(now))
     }
 
     fn look(self: &Arc<Self>) -> Committed<()> {
@@ -145,7 +176,8 @@ impl Turns {
             let wait = alarm.borrow_and_update().from_now();
             if !wait.is_zero() {
                 tokio::select! {
-                    _ = tokio::time::timeout(wait.min(LONGEST_SLEEP), alarm.changed()) => continue,
+                    _ = alarm.changed() => continue,
+                    () = tokio::time::sleep(wait.min(LONGEST_SLEEP)) => {}
                     () = self.slot_freed.notified() => {}
                 }
             }
@@ -153,107 +185,6 @@ impl Turns {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
         }
-    }
-
-    /// A failure here leaves the job that came before it alone.
-    fn dispatch(self: &Arc<Self>, tx: &mut Tx) {
-        let next = match self.claims.lock().clone() {
-            Some(claims) => tx.savepoint(|tx| self.start_due_turns(tx, &claims)).unwrap_or_else(|error| {
-                tracing::error!(%error, "waiting turns could not be started");
-                tx.now + RETRY_PAUSE
-            }),
-            None => Timestamp::NEVER,
-        };
-        let turns = self.clone();
-        tx.after_commit(move || _ = turns.alarm.send_if_modified(|alarm| std::mem::replace(alarm, next) != next));
-    }
-
-    /// Returns when the next turn falls due.
-    fn start_due_turns(self: &Arc<Self>, tx: &mut Tx, claims: &mpsc::UnboundedSender<Claim>) -> Result<Timestamp> {
-        self.recover(tx)?;
-        let mut next = Timestamp::NEVER;
-        let lanes = [State::Parked, State::Ready].map(|state| [(state, Origin::Person), (state, Origin::External)]);
-        for (state, origin) in lanes.into_iter().flatten() {
-            while let Some(head) = tx.head(state, origin)? {
-                if head.due_at > tx.now {
-                    next = next.min(head.due_at);
-                    break;
-                } else if state == State::Parked {
-                    self.or_postpone(tx, head, |change| change.expire(head))?;
-                } else if head.due_at != RESUME && self.spent_budget(tx)?.is_some() {
-                    next = next.min(tx.now.next_day());
-                    break;
-                } else if self.is_full() {
-                    break;
-                } else if !self.or_postpone(tx, head, |change| change.claim(head, claims.clone()))? {
-                    // Its ending may have made a turn ready in a lane already passed.
-                    next = tx.now;
-                }
-            }
-        }
-        Ok(next)
-    }
-
-    /// Comes before the first claim, however long a full disk puts that off.
-    fn recover(self: &Arc<Self>, tx: &mut Tx) -> Result<()> {
-        // A run that holds a slot was claimed by this process, earlier in the same transaction.
-        if !self.has_recovered.load(Ordering::Acquire) && self.working.load(Ordering::Acquire) == 0 {
-            let (turns, runs) = (self.clone(), tx.requeue_running(true, RESUME)?);
-            tx.after_commit(move || {
-                turns.has_recovered.store(true, Ordering::Release);
-                if runs > 0 {
-                    tracing::warn!(runs, "resuming runs after an unclean stop");
-                }
-            });
-        }
-        Ok(())
-    }
-
-    /// Does `job` for the first in a line. If its rows are damaged it steps back, so that the others can pass.
-    fn or_postpone<T: Default>(
-        self: &Arc<Self>,
-        tx: &mut Tx,
-        head: Head,
-        job: impl FnOnce(&mut Change) -> Result<T>,
-    ) -> Result<T> {
-        match tx.savepoint(|tx| job(&mut Change { tx, turns: self, queue_changed: false })) {
-            Err(error @ (Error::Failed(_) | Error::NotFound(_))) if tx.is_open() => {
-                tracing::error!(%error, session = head.session.0, turn = head.turn, "a turn could not be started");
-                tx.postpone(head, tx.now + POSTPONEMENT).map(|()| T::default())
-            }
-            result => result,
-        }
-    }
-}
-
-impl Change<'_, '_> {
-    fn expire(&mut self, head: Head) -> Result<()> {
-        self.answer(&self.session(head.session)?, self.turn(head.session, head.turn)?, None, Origin::External, None)
-    }
-
-    /// Starts or resumes a ready turn. False means that it ended instead.
-    fn claim(&mut self, head: Head, claims: mpsc::UnboundedSender<Claim>) -> Result<bool> {
-        let (session, mut turn) = (self.session(head.session)?, self.turn(head.session, head.turn)?);
-        let start = state::start(&mut turn);
-        if start == Start::GiveUp {
-            let error = format!("the run made no progress across {MAX_RESTARTS} unclean restarts of the server");
-            return self.finish(&session, turn.number, End::errored(error)).map(|()| false);
-        }
-        self.take_inbox(&session, &turn)?;
-        turn.progress.has_attachments = self.has_attachments(session.key, turn.number)?;
-        if start == Start::NewRun {
-            self.announce(&session, &turn, &Event::RunStarted { lifecycle: turn.lifecycle(&session) })?;
-        }
-        self.save_turn(&turn)?;
-        let is_first = start == Start::NewRun && turn.number == 1 && turn.attempt == 1;
-        let transcript = is_first.then(|| self.messages(session.key, Default::default(), u32::MAX)).transpose()?;
-        self.turns.working.fetch_add(1, Ordering::AcqRel);
-        let slot = Slot(self.turns.clone());
-        self.after_commit(move || {
-            let (lease, halted) = Lease::grant(slot.0.clone(), session, &turn);
-            let _ = claims.send(Claim { lease, turn, start, transcript, halted, _slot: slot });
-        });
-        Ok(true)
     }
 }
 

@@ -2,20 +2,20 @@
 //!
 //! ```text
 //! queued -> ready -> running -> done
-//!             ^---------+  retry, or a restart
-//!             ^- parked-+  a call waits
+//!             ^---------+  a restart
+//!             ^- parked-+  a call waits, a retry backs off, or the deployment holds the run
 //! ```
 //! A cancel leads from any state to `done`.
 
 use crate::session::{Message, Origin, Outcome, RequestId, Role, RunId, Timestamp, ToolCall};
-use crate::store::{Begun, Progress, SessionKey, State, Terms, Turn, Wait};
+use crate::store::{Begun, Lane, Progress, SessionKey, State, Terms, Turn, Wait};
 
 /// A run that keeps taking the server down must not do so for ever.
 pub const MAX_RESTARTS: u32 = 10;
 /// The due time of a run that has already begun: it goes before any new one.
 pub const RESUME: Timestamp = Timestamp(0);
 
-pub fn accept(session: SessionKey, number: u32, origin: Origin, terms: Terms, now: Timestamp) -> Turn {
+pub fn accept(session: SessionKey, number: u32, origin: Origin, lane: Lane, terms: Terms, now: Timestamp) -> Turn {
     let run_id = RunId::mint();
     Turn {
         session,
@@ -23,6 +23,7 @@ pub fn accept(session: SessionKey, number: u32, origin: Origin, terms: Terms, no
         request_id: RequestId::mint(),
         state: State::Queued,
         origin,
+        lane: if origin == Origin::Person { Lane::PEOPLE } else { lane },
         due_at: Some(now),
         first_run_id: run_id.clone(),
         run_id,
@@ -41,9 +42,9 @@ pub fn accept(session: SessionKey, number: u32, origin: Origin, terms: Terms, no
     }
 }
 
-/// No earlier turn of its session is open any more.
+/// What it waited for has come: the end of the turn before it, or its due time.
 pub fn promote(turn: &mut Turn, now: Timestamp) {
-    (turn.state, turn.due_at, turn.resume) = (State::Ready, Some(now), false);
+    (turn.state, turn.due_at) = (State::Ready, Some(now));
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +60,7 @@ pub fn start(turn: &mut Turn) -> Start {
         return Start::GiveUp;
     }
     (turn.state, turn.version) = (State::Running, turn.version + 1);
+    turn.lane = turn.lane.min(Lane::BEGUN);
     if std::mem::take(&mut turn.resume) {
         return Start::Resume;
     }
@@ -69,32 +71,41 @@ pub fn start(turn: &mut Turn) -> Start {
     Start::NewRun
 }
 
+/// The run stays open, and goes on at `until` unless it is woken first.
+pub fn suspend(turn: &mut Turn, until: Timestamp) {
+    (turn.state, turn.due_at, turn.resume) = (State::Parked, Some(until), true);
+}
+
 pub fn park(turn: &mut Turn, call_id: &str, wait: Wait) {
-    turn.state = State::Parked;
-    turn.due_at = Some(match &wait {
+    let deadline = match &wait {
         Wait::Answer(question) => question.deadline,
         Wait::Children(_) => Timestamp::NEVER,
-    });
+    };
+    suspend(turn, deadline);
     turn.progress.calls.insert(call_id.into(), Begun::Waiting(wait));
 }
 
 /// The run goes on with the origin of what woke it.
 pub fn wake(turn: &mut Turn, origin: Origin) {
-    (turn.state, turn.due_at, turn.resume, turn.origin) = (State::Ready, Some(RESUME), true, origin);
+    promote(turn, RESUME);
+    turn.origin = origin;
+    if origin == Origin::Person {
+        turn.lane = Lane::PEOPLE;
+    }
 }
 
-/// Nobody typed a retry, so it is external.
+/// Nobody typed a retry, so it is external. It keeps its lane, since a person may still be waiting for it.
 pub fn retry(turn: &mut Turn, at: Timestamp) {
-    promote(turn, at);
-    turn.origin = Origin::External;
+    (turn.state, turn.due_at, turn.origin) = (State::Parked, Some(at), Origin::External);
 }
 
 pub fn close(turn: &mut Turn, outcome: Outcome, error: Option<String>, now: Timestamp) {
     (turn.state, turn.due_at, turn.finished_at) = (State::Done, None, Some(now));
     (turn.outcome, turn.error) = (Some(outcome), error);
-    // Neither is needed again, and a correction holds the whole of a missed value.
+    // None of these is needed again, and a correction holds the whole of a missed value.
     turn.progress.phase = Default::default();
     turn.progress.calls.clear();
+    (turn.progress.repeats, turn.progress.hold) = (Vec::new(), None);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,7 +138,7 @@ mod tests {
     use crate::session::{MessageId, Part};
 
     fn running() -> Turn {
-        let mut turn = accept(SessionKey(1), 1, Origin::Person, Terms::default(), Timestamp(5));
+        let mut turn = accept(SessionKey(1), 1, Origin::Person, Lane(7), Terms::default(), Timestamp(5));
         promote(&mut turn, Timestamp(5));
         assert_eq!(start(&mut turn), Start::NewRun);
         turn
@@ -143,7 +154,7 @@ mod tests {
         assert_eq!((&turn.run_id, turn.attempt, turn.version), (&turn.first_run_id, 1, 2));
 
         retry(&mut turn, Timestamp(9));
-        assert_eq!((turn.due_at, turn.origin), (Some(Timestamp(9)), Origin::External));
+        assert_eq!((turn.due_at, turn.origin, turn.lane), (Some(Timestamp(9)), Origin::External, Lane::PEOPLE));
         assert_eq!((start(&mut turn), turn.attempt), (Start::NewRun, 2));
         assert_ne!(turn.run_id, turn.first_run_id);
     }

@@ -30,8 +30,8 @@ pub fn agent_status(db: &Db, session: &Session, ceiling: Caps) -> Result<AgentSt
     let turn = current.as_ref();
     // Between attempts no run is open; one waiting to resume still is.
     let is_active = |turn: &&Turn| match turn.state {
-        State::Running | State::Parked => true,
-        State::Ready => turn.resume,
+        State::Running => true,
+        State::Ready | State::Parked => turn.resume,
         State::Queued | State::Done => false,
     };
     Ok(AgentStatus {

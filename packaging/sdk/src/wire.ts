@@ -50,7 +50,7 @@ export interface components {
             warnings: components["schemas"]["Warning"][];
             /** @description Accepted messages whose turns have not started. */
             queued: number;
-            /** @description Why the next run cannot start yet, when the deployment is what holds it. */
+            /** @description What the deployment lacks for the turn or a sub-agent to go on: a slot, budget or the provider. */
             waitingFor: string | null;
             pendingInput: components["schemas"]["Question"] | null;
             startupStatus: components["schemas"]["StartupStatus"];
@@ -662,6 +662,8 @@ export interface components {
             statusUrl: string;
             streamUrl: string;
             warnings: components["schemas"]["Warning"][];
+            /** @description The open question that the message closed, if it closed one. */
+            answeredInput?: components["schemas"]["Question"] | null;
         };
         /** @enum {string} */
         RequestState: "pending" | "running" | "completed";
@@ -919,7 +921,10 @@ export interface components {
             createdAt: string;
             /** Format: date-time */
             updatedAt: string;
-            /** @description This, `warnings` and the open question are of its newest started turn. */
+            /**
+             * @description This, `warnings` and the open question are of its newest started turn.
+             *     Over all of the session's turns.
+             */
             usage: components["schemas"]["Usage"];
             warnings: components["schemas"]["Warning"][];
             pendingInput: components["schemas"]["Question"] | null;
@@ -1102,7 +1107,7 @@ export interface components {
             message: string;
         };
         /** @enum {string} */
-        WarningCode: "target_unreachable" | "target_blocked" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion";
+        WarningCode: "target_unreachable" | "target_blocked" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "token_limit" | "cost_limit" | "repeated_call" | "summary_failed" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion" | "idempotency_mismatch";
         Webhook: components["schemas"]["RunStartedWebhook"] | components["schemas"]["RunCompletedWebhook"] | components["schemas"]["InputRequestedWebhook"];
         ListFilters: {
             /** @enum {string} */

@@ -45,13 +45,9 @@ impl Service {
             Ok(turn) => turn,
             Err(error) => return self.replay(Some(id), key).await?.ok_or(error),
         };
-        let accept = self.turns.write(move |change| {
-            let session = change.session(session_key)?;
-            match key.as_deref().map(|key| Accepted::earlier_send(change, &session, key)).transpose()?.flatten() {
-                Some(earlier) => Ok(Ok(earlier)),
-                None => change.send(&session, turn, key.as_deref(), answers.as_ref()),
-            }
-        });
+        let accept = self
+            .turns
+            .write(move |change| change.send(&change.session(session_key)?, turn, key.as_deref(), answers.as_ref()));
         Ok(accept.await??)
     }
 
@@ -60,10 +56,10 @@ impl Service {
     pub async fn replay(&self, session: Option<SessionId>, key: Option<String>) -> Result<Option<Accepted>> {
         match (session, non_blank(key)) {
             (None, None) => Ok(None),
-            (None, Some(key)) => self.read(move |db| Accepted::earlier_create(db, &key)).await,
+            (None, Some(key)) => self.read(move |db| Accepted::earlier_create(db, &key, None)).await,
             (Some(id), key) => {
                 self.read_session(id, |db, session| {
-                    key.map_or(Ok(None), |key| Accepted::earlier_send(db, &session, &key))
+                    key.map_or(Ok(None), |key| Accepted::earlier_send(db, &session, &key, None))
                 })
                 .await
             }
@@ -124,7 +120,7 @@ impl Service {
             Ok(model) if !model.has_price() => {
                 let why = format!("{} has no known price; the operator can give it one in ERRAND_PRICES", model.name());
                 check.require(limits.max_cost_usd.is_none(), "limits.maxCostUsd", &why);
-                let has_budget = self.turns.capacity.daily_budget_usd.is_some();
+                let has_budget = self.turns.budget.is_some();
                 check.require(!has_budget, "model", format_args!("a daily budget is set, but {why}"));
             }
             Err(error @ Unavailable::NoModel) if check.is_clean() => return Err(Error::Unavailable(error.to_string())),

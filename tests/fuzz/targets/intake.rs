@@ -43,11 +43,12 @@ async fn service() -> Arc<Service> {
     let providers = Providers::new(ProviderSettings { variables, ..Default::default() }).unwrap();
     let settings = agent::Settings {
         retry_base: Duration::ZERO,
+        retry_for: Duration::ZERO,
         limits: DefaultLimits { max_steps: 1, max_tokens: 1, max_seconds: 1.0 },
         ceiling: Caps { max_live_children: 4, max_live_browsers: 4 },
     };
     let turns = errand::turn::Turns::new(store.clone(), Default::default());
-    let agent = Arc::new(Agent { settings, providers, toolbox: toolbox.clone(), turns });
+    let agent = Agent::new(settings, providers, toolbox.clone(), turns);
     let (environment_key, public_url, origin, jarvis_hosts) = Default::default();
     let settings = service::Settings { environment_key, public_url, origin, jarvis_hosts, guard };
     Service::new(settings, store, toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox, agent)

@@ -47,8 +47,9 @@ async fn calls_retries_skipped_servers_and_errors_stand_where_they_happened() {
 #[tokio::test]
 async fn earlier_pages_hold_every_block_once() {
     let model = StandIn::scripted(Dialect::Chat, |seen| match seen.results_this_turn {
-        ..70 => (0..7)
-            .fold(Reply::text(format!("Step {}.", seen.number)), |reply, _| reply.and_call("list_evidence", json!({}))),
+        ..70 => (0..7).fold(Reply::text(format!("Step {}.", seen.number)), |reply, n| {
+            reply.and_call("list_evidence", json!({"unlike the others": [seen.number, n]}))
+        }),
         _ => Reply::text(format!("Step {}.", seen.number)),
     });
     let model = model.await;

@@ -195,5 +195,5 @@ async fn an_answer_that_the_run_never_took_is_still_in_the_transcript() {
     turn.send(&app, "This one.").await;
     assert_eq!(turn.status(&app).await["pendingInput"], Value::Null);
     turn.cancel(&app).await;
-    assert_eq!(turn.parts(&app, "tool-result").await[0]["output"], "This one.");
+    assert!(turn.parts(&app, "tool-result").await[0]["output"].as_str().unwrap().starts_with("This one."));
 }

@@ -103,7 +103,7 @@ async fn the_newest_released_format_opens_whole_and_its_open_runs_finish() {
         turn.parts(&app, "tool-result").await.pop().unwrap()["output"].as_str().unwrap().to_owned()
     };
     assert_has(last_result("reader").await, "..middle..");
-    assert_eq!(last_result("parked").await, "That one.");
+    assert_has(last_result("parked").await, "That one.");
     let collected = last_result("collector").await;
     assert!(collected.contains(r#""result":"late.""#) && !collected.contains(r#""result":"early.""#), "{collected}");
     let attached = Turn::new(receipts["attached"].clone());

@@ -4,11 +4,15 @@ mod backup;
 mod cancel;
 mod crash;
 mod erasure;
+mod fairness;
 mod fixture;
 mod full_disk;
 mod isolation;
+mod money;
+mod outages;
 mod overload;
 mod oversize;
+mod secrets;
 mod size;
 mod spending;
 

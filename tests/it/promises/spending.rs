@@ -9,15 +9,16 @@ use crate::standin::{Dialect, Fault, Gate, Reply, Seen};
 use crate::support::{App, assert_has};
 
 fn busywork() -> Reply {
-    Reply::call("list_evidence", json!({})).using(900, 0, 100)
+    // Never the same twice, so that it is the limit that stops it.
+    Reply::call("search_transcript", json!({"query": rand::random::<u64>().to_string()})).using(900, 0, 100)
 }
 
 #[tokio::test]
 async fn limits_hold_across_retries_and_crashes() {
     for (limits, named) in [
         (json!({"maxSteps": 4}), "limits.maxSteps"),
-        (json!({"maxTokens": 4000}), "limits.maxTokens"),
-        (json!({"maxCostUsd": 4}), "limits.maxCostUsd"),
+        (json!({"maxTokens": 7000}), "limits.maxTokens"),
+        (json!({"maxCostUsd": 7}), "limits.maxCostUsd"),
     ] {
         let (calls, never) = (AtomicUsize::new(0), Gate::new());
         let model = model(move |_| match calls.fetch_add(1, Ordering::Relaxed) {
@@ -33,8 +34,10 @@ async fn limits_hold_across_retries_and_crashes() {
         app.crash_and_restart().await;
         let end = turn.end(&app).await;
         assert_has(&end, named);
-        assert_eq!(end["deliverable"]["status"] == "ready", named == "limits.maxSteps");
-        assert_eq!(turn.parts(&app, "tool-call").await.len(), 4, "{named}");
+        assert_eq!(end["deliverable"]["status"], "ready");
+        let steps = turn.parts(&app, "tool-call").await.len();
+        // The other limits leave room for the value, by a forecast that starts afresh with each run.
+        assert!(steps == 4 || (named != "limits.maxSteps" && (2..=5).contains(&steps)), "{named}: {steps}");
     }
 }
 
@@ -57,20 +60,21 @@ async fn time_spent_before_a_crash_still_counts() {
 async fn children_spend_from_their_parents_limits() {
     let step = |seen: &Seen| match seen.offers("submit_result") {
         true => busywork(),
+        false if !seen.results.is_empty() => super::done(),
         false => Reply::call("spawn_agents", json!({"agents": vec![json!({"objective": "Work."}); 3]}))
             .and_call("wait_for_agents", json!({}))
             .using(900, 0, 100),
     };
     let model = model(step).await;
     let app = App::start(&model).await;
-    for limits in [json!({"maxSteps": 10}), json!({"maxTokens": 10_000})] {
+    for (limits, expected) in [(json!({"maxSteps": 10}), 10..=12), (json!({"maxTokens": 20_000}), 12..=20)] {
         let steps = || query::<i64>(&app, "SELECT count(*) FROM events WHERE kind = 'message.completed'");
         let before = steps();
         let end = begin(&app, "Go.", json!({"subAgents": true, "limits": limits})).await.end(&app).await;
         assert_has(&end, &format!("limits.{}", limits.as_object().unwrap().keys().next().unwrap()));
         // Each of the other two children may have had a call under way.
         let taken = steps() - before;
-        assert!((10..=12).contains(&taken), "{taken} steps");
+        assert!(expected.contains(&taken), "{taken} steps");
         assert!(end["usage"]["outputTokens"].as_i64().unwrap() >= taken * 100, "{end}");
     }
 }

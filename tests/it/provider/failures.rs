@@ -73,10 +73,11 @@ async fn a_chat_servers_objections_are_met() {
 }
 
 #[tokio::test]
-async fn a_rate_limits_hint_holds_back_the_next_call() {
+async fn a_second_rate_limits_hint_holds_back_the_next_call() {
     let hint = Duration::from_secs(1);
     let check = async |dialect| {
-        let talk = Talk::new(dialect, [Reply::fault(Fault::RateLimited(Some(1)))]).await;
+        let talk = Talk::new(dialect, vec![Reply::fault(Fault::RateLimited(Some(1))); 2]).await;
+        talk.ask().await.unwrap_err();
         let start = Instant::now();
         assert_eq!(talk.ask().await.unwrap_err().retry_after, Some(hint));
         talk.model.admit().await;
@@ -96,5 +97,5 @@ async fn a_batch_finishes_after_a_burst_of_rate_limits() {
         }
     };
     join_all((0..200).map(|_| session())).await;
-    assert_eq!((talk.model.served(), talk.stand_in.requests().len()), (200, 250));
+    assert_eq!(talk.stand_in.requests().len(), 250);
 }

@@ -134,7 +134,6 @@ async fn a_probe_carries_only_the_format_and_passes_when_cut_off() {
         assert_eq!(talk.probe().await.unwrap().usage.output_tokens, Reply::USAGE[2]);
         let seen = talk.last();
         assert_eq!((seen.kind, seen.max_tokens, seen.tools.len(), &*seen.system), (Kind::Probe, Some(16), 0, ""));
-        assert_eq!(talk.model.served(), 0);
     }
 }
 

@@ -54,7 +54,9 @@ async fn old_results_go_first_then_steps_become_a_summary_that_keeps_the_plan() 
             return Reply::text("The notes.").held(&held);
         }
         let read = |reply: Reply| {
-            reply.and_call("read_file", json!({"path": "a.txt"})).and_call("read_file", json!({"path": "a.txt"}))
+            // The same file, but never by the same call, which would be taken for a loop.
+            let path = json!({"path": format!("{}a.txt", "./".repeat(seen.number))});
+            reply.and_call("read_file", path.clone()).and_call("read_file", path)
         };
         match steps.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
             0 => Reply::call("update_plan", json!({"steps": [{"title": "Read it all"}]})),
@@ -113,14 +115,68 @@ async fn a_call_id_that_comes_again_after_a_summary_keeps_both_long_results() {
         Reply::verbatim(200, &[("content-type", "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n"))
     };
     let page = |message| Reply::call("read_tool_result", json!({"id": "call_0", "message": message}));
-    let (overflow, notes, done) = (Reply::fault(Fault::Overflow), Reply::text("Notes."), Reply::text("Done."));
-    let replies =
-        [read("a"), overflow, notes, read("b"), page(json!("msg-3")), page(json!("msg-5")), page(json!(null)), done];
-    let (model, app) = super::serving(replies).await;
+    let (overflow, done) = (Reply::fault(Fault::Overflow), Reply::text("Done."));
+    let replies = [read("a"), overflow, read("b"), page(json!("msg-3")), page(json!("msg-5")), page(json!(null)), done];
+    let replies = parking_lot::Mutex::new(replies.into_iter());
+    let script =
+        move |seen: &Seen| if is_summary(seen) { Reply::text("Notes.") } else { replies.lock().next().unwrap() };
+    let model = StandIn::scripted(Dialect::Chat, script).await;
+    let app = App::start(&model).await;
     let files = ["a", "b"].map(|name| json!({"path": name, "text": name.repeat(300_000)}));
     app.create(json!({"files": files})).await.end(&app).await;
     let results = model.requests().pop().unwrap().results;
     assert_has(&results[0].text, r#"{"id":"call_0","message":"msg-5""#);
     assert!(results[1].text.starts_with("aaaa") && results[2].text.starts_with("bbbb"));
     assert_has(&results[3].text, r#"["msg-3","msg-5"]"#);
+}
+
+#[tokio::test]
+async fn a_summary_that_is_not_whole_loses_nothing_that_the_user_said() {
+    for bad in [Reply::text(" "), Reply::cut_off("The user"), Reply::refusal()] {
+        let model = StandIn::scripted(Dialect::Chat, move |seen| match is_summary(seen) {
+            true => bad.clone(),
+            false => Reply::text("filler ".repeat(1_500)),
+        })
+        .await;
+        let app = App::with(&model, &[("ERRAND_CONTEXT_WINDOW", "16000")]).await;
+        let (turn, mut warnings) = (app.create(json!({"capabilities": {"sandbox": false}})).await, String::new());
+        for text in ["Never name the client.", "Next.", "Next.", "Next.", "Next."] {
+            warnings += &turn.send(&app, text).await.end(&app).await["warnings"].to_string();
+        }
+        let last = model.requests().pop().unwrap();
+        assert!(last.user_texts[0].contains("Never name the client.") && last.user_texts[0].contains("are missing"));
+        assert_has(warnings, "summary_failed");
+    }
+}
+
+#[tokio::test]
+async fn each_summary_is_shown_all_of_the_one_before() {
+    let facts: String = (0..100).map(|number| format!("Fact {number} is kept.\n")).collect();
+    let notes = facts.clone();
+    let model = StandIn::scripted(Dialect::Chat, move |seen| match is_summary(seen) {
+        true => Reply::text(&notes),
+        false => Reply::text("filler ".repeat(100)),
+    })
+    .await;
+    let app = App::with(&model, &[("ERRAND_CONTEXT_WINDOW", "10000")]).await;
+    let turn = app.create(json!({"capabilities": {"sandbox": false}})).await;
+    while model.requests().iter().filter(|seen| is_summary(seen)).count() < 3 {
+        turn.send(&app, "Next.").await.end(&app).await;
+    }
+    assert!(model.requests().into_iter().filter(is_summary).skip(1).all(|seen| seen.user_texts[0].contains(&facts)));
+}
+
+#[tokio::test]
+async fn with_no_known_window_a_huge_message_fails_its_own_turn_alone() {
+    let model = StandIn::scripted(Dialect::Chat, |seen| match tokens(seen) {
+        10_000.. => Reply::fault(Fault::Overflow),
+        _ => Reply::text("Done."),
+    })
+    .await;
+    let app = App::start(&model).await;
+    let turn = app.create(json!({"messages": App::messages(&"word ".repeat(400_000))})).await;
+    assert_eq!(turn.end(&app).await["outcome"], "errored");
+    for text in ["Never mind.", "And again."] {
+        assert_eq!(turn.send(&app, text).await.end(&app).await["outcome"], "succeeded");
+    }
 }

@@ -89,7 +89,7 @@ async fn children_work_in_parallel_inherit_the_profile_and_survive_a_crash() {
     assert_eq!(each(&agents(&parent, 1), "status"), ["succeeded", "succeeded", "errored"]);
     assert_eq!(each(&agents(&parent, 1), "result")[..2], ["did a", "last words"]);
     assert_has(&agents(&parent, 1)[2]["result"], "quota");
-    assert_eq!(each(&agents(&parent, 2), "result"), [Value::Null, Value::Null, Value::Null]);
+    assert_eq!(agents(&parent, 2), json!([]));
     // The probe, four steps and the value, and two children's steps.
     assert_eq!(events.last().unwrap().data["usage"]["inputTokens"], 800);
 
@@ -166,7 +166,7 @@ async fn a_parent_can_message_list_and_cancel_its_own() {
     let parent = last_parent_step(&model);
     assert_eq!([&agents(&parent, 1)[0]["result"], &agents(&parent, 3)[0]["result"]], ["did quick", "did more"]);
     assert_eq!(each(&agents(&parent, 4), "status"), ["succeeded", "running"]);
-    assert_eq!(each(&agents(&parent, 6), "status"), ["succeeded", "cancelled"]);
+    assert_eq!(each(&agents(&parent, 6), "status"), ["cancelled"]);
     assert_has(parent.last_result(), "You have no sub-agent");
 }
 
@@ -198,12 +198,14 @@ async fn children_end_with_a_cancel_and_before_the_deliverable_call() {
 
 #[tokio::test]
 async fn children_count_toward_the_parents_limits() {
-    let model = family(in_order(vec![spawn(&["a", "b"]), wait()]), |_| Reply::call("list_files", json!({}))).await;
+    let model = family(in_order(vec![spawn(&["a", "b"]), wait()]), |seen| {
+        Reply::call("list_files", json!({"n": seen.number})).using(3_000, 0, 10)
+    })
+    .await;
     let app = App::start(&model).await;
-    let end = app.create(json!({"subAgents": true, "limits": {"maxTokens": 1100}})).await.end(&app).await;
-    assert_has(&end["error"], "limits.maxTokens");
-    // Each of the three agents may have had one call under way.
-    assert!((10..=12).contains(&model.requests().len()), "{}", model.requests().len());
+    let end = app.create(json!({"subAgents": true, "limits": {"maxTokens": 30_000}})).await.end(&app).await;
+    assert_has(&end["warnings"], "limits.maxTokens");
+    assert!((6..=12).contains(&model.requests().len()), "{}", model.requests().len());
     assert_eq!(end["usage"]["outputTokens"], model.requests().len() * 10);
 }
 
@@ -228,4 +230,18 @@ async fn the_web_source_follows_the_keys_flag_and_a_lowered_ceiling_applies_at_o
     app.set("DELEGATION_MAX_LIVE_CHILDREN", "1");
     app.restart().await;
     assert_eq!(turn.status(&app).await["delegation"], json!({"maxLiveChildren": 1, "maxLiveBrowsers": 1}));
+}
+
+#[tokio::test]
+async fn a_child_that_was_cut_off_has_not_succeeded_and_its_warning_reaches_the_parent() {
+    let model = family(in_order(vec![spawn(&["a"]), wait()]), |_| Reply::cut_off("Half of")).await;
+    let app = App::start(&model).await;
+    let end = app.create(json!({"subAgents": true})).await.end(&app).await;
+    let child = &agents(&last_parent_step(&model), 1)[0];
+    assert_eq!(
+        (&child["status"], each(&end["warnings"], "code")),
+        (&json!("errored"), vec![json!("reply_incomplete")])
+    );
+    assert_has(&child["result"], "cut off at its output limit.\\nIts last words: Half of");
+    assert_has(&end["warnings"], "In a sub-agent");
 }

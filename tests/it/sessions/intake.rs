@@ -242,3 +242,20 @@ async fn fifty_sessions_at_once_meet_no_lock() {
     let run = async |_| app.create(structured()).await.value(&app).await;
     assert_eq!(join_all((0..50).map(run)).await, vec![answer("yes"); 50]);
 }
+
+#[tokio::test]
+async fn an_idempotency_key_used_for_another_task_is_replayed_with_a_warning() {
+    let (_model, app) = agreeable(&[]).await;
+    let first = app.create(json!({"idempotencyKey": "k", "targetUrl": "https://a.example/"})).await;
+    for other in [json!({"targetUrl": "https://b.example/"}), json!({"messages": App::messages("Another.")})] {
+        let mut fields = json!({"idempotencyKey": "k", "targetUrl": "https://a.example/"});
+        fields.as_object_mut().unwrap().extend(other.as_object().unwrap().clone());
+        let replay = app.create(fields).await;
+        assert_eq!(replay.session_id, first.session_id);
+        assert_eq!(each(&replay.receipt["warnings"], "code"), ["idempotency_mismatch"]);
+    }
+    let send = async |text| first.try_send(&app, json!({"text": text, "idempotencyKey": "k"})).await.expect(202);
+    let warnings =
+        [send("One.").await, send("One.").await, send("Two.").await].map(|sent| each(&sent["warnings"], "code").len());
+    assert_eq!(warnings, [0, 0, 1]);
+}

@@ -88,3 +88,16 @@ async fn cancel_closes_the_question_and_pairs_its_call() {
     assert_eq!(turn.send(&app, "Something else.").await.end(&app).await["turn"], 2);
     assert_has(&model.requests_of(Kind::Step)[1].results[0].text, "Interrupted");
 }
+
+#[tokio::test]
+async fn a_message_that_names_no_question_may_be_a_new_request_and_its_receipt_says_what_it_closed() {
+    let (model, app) = serving([asking(), Reply::text("Done.")]).await;
+    let turn = app.create(json!({})).await;
+    turn.stream(&app).await.until("input.requested").await;
+    let body = json!({"text": "Analyse the other page.", "idempotencyKey": "k"});
+    let receipt = turn.try_send(&app, body.clone()).await.expect(202);
+    assert_eq!(receipt["answeredInput"]["question"], "Which plan?");
+    assert_eq!(turn.try_send(&app, body).await.expect(202), receipt);
+    turn.end(&app).await;
+    assert_has(model.requests()[1].last_result(), "may be a new request");
+}

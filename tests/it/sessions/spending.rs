@@ -10,7 +10,7 @@ use crate::support::{App, Turn, assert_has};
 const PRICES: (&str, &str) = ("ERRAND_PRICES", "openai-compatible/scripted=10:1:36");
 
 /// A model that never stops calling tools.
-async fn restless() -> StandIn {
+async fn never_finishing() -> StandIn {
     StandIn::scripted(Dialect::Chat, |seen| match seen.kind {
         Kind::Structured => Reply::json(answer("yes")),
         _ => Reply::call("list_files", json!({})),
@@ -24,7 +24,7 @@ fn limited(limits: Value) -> Value {
 
 #[tokio::test]
 async fn the_step_limit_ends_the_work_and_still_collects_the_value() {
-    let model = restless().await;
+    let model = never_finishing().await;
     let app = App::with(&model, &[("ERRAND_MAX_STEPS", "2")]).await;
     let turn = app.create(limited(json!({"maxSteps": 3}))).await;
     let end = turn.end(&app).await;
@@ -36,13 +36,15 @@ async fn the_step_limit_ends_the_work_and_still_collects_the_value() {
 }
 
 #[tokio::test]
-async fn tokens_and_money_end_the_run_as_errored_and_are_named() {
-    let model = restless().await;
+async fn tokens_and_money_are_counted_and_a_limit_too_small_for_the_value_ends_the_run_as_errored() {
+    let model = never_finishing().await;
     let app = App::with(&model, &[PRICES]).await;
-    for (name, limit, calls) in [("maxTokens", json!(400), 4), ("maxCostUsd", json!(0.0025), 3)] {
+    for (name, limit, calls) in
+        [("maxTokens", json!(200), 2), ("maxCostUsd", json!(0.0015), 2), ("maxTokens", json!(400), 3)]
+    {
         let end = app.create(limited(json!({name: limit}))).await.end(&app).await;
-        assert_eq!((&end["outcome"], &end["deliverable"]["status"]), (&json!("errored"), &json!("failed")));
-        assert_has(&end["error"], &format!("limits.{name}"));
+        assert_eq!(end["outcome"], if calls == 2 { "errored" } else { "succeeded" });
+        assert_has(&end[if calls == 2 { "error" } else { "warnings" }], &format!("limits.{name}"));
         assert_eq!(end["usage"]["inputTokens"], calls * 100);
         assert!((end["usage"]["costUsd"].as_f64().unwrap() - f64::from(calls) * 0.001).abs() < 1e-9);
     }
@@ -60,8 +62,8 @@ async fn the_time_limit_cuts_off_a_call() {
 
 #[tokio::test]
 async fn past_the_daily_budget_new_runs_wait_and_say_why() {
-    let (_model, mut app) = super::agreeable(&[PRICES, ("ERRAND_DAILY_BUDGET_USD", "0.002")]).await;
-    app.create(super::structured()).await.value(&app).await;
+    let (_model, mut app) = super::agreeable(&[PRICES, ("ERRAND_DAILY_BUDGET_USD", "0.001")]).await;
+    app.create(json!({})).await.end(&app).await;
     let waiting: Turn = app.create(super::structured()).await;
     let own = waiting.request_status(&app).await;
     assert_eq!(own["status"], "pending");

@@ -72,8 +72,9 @@ async fn readers_that_join_during_a_flood_get_each_event_once_and_in_order() {
     let model = StandIn::scripted(Dialect::Chat, |seen| match seen.results.len() {
         300.. => Reply::text("Done."),
         // One commit of these is more than a live reader's backlog.
-        100 => (0..150).fold(Reply::text(""), |reply, _| reply.and_call("unknown", json!({}))),
-        _ => (0..5).fold(Reply::text("More."), |reply, _| reply.and_call("list_evidence", json!({}))),
+        100 => (0..150).fold(Reply::text(""), |reply, n| reply.and_call("unknown", json!({"n": n}))),
+        _ => (0..5)
+            .fold(Reply::text("More."), |reply, n| reply.and_call("list_evidence", json!({"n": [seen.number, n]}))),
     })
     .await;
     let app = App::start(&model).await;

@@ -36,7 +36,7 @@ impl App {
         Self::with(model, &[]).await
     }
 
-    /// Retries are quick, and loopback may be reached, unless `settings` say otherwise.
+    /// Retries are quick, no outage is waited for, and loopback may be reached, unless `settings` say otherwise.
     pub async fn with(model: &StandIn, settings: &[(&str, &str)]) -> Self {
         let model = model.env();
         let model = model.iter().map(|(name, value)| (name.as_str(), value.as_str()));
@@ -47,6 +47,7 @@ impl App {
         let defaults = [
             ("ERRAND_API_KEY", KEY),
             ("ERRAND_MODEL_RETRY_BASE", "5ms"),
+            ("ERRAND_MODEL_RETRY_FOR", "0s"),
             ("ERRAND_WEBHOOK_RETRY_BASE", "5ms"),
             ("ERRAND_ALLOW_PRIVATE", "127.0.0.1"),
         ];
