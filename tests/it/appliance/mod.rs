@@ -4,6 +4,7 @@ mod doctor;
 mod examples;
 mod metrics;
 mod openapi;
+mod python;
 mod sdk;
 mod shapes;
 

@@ -48,20 +48,24 @@ async fn the_wire_types_are_current() {
     assert!(fs::read_to_string(kept).unwrap() == fresh, "run: UPDATE_SDK=1 cargo test --test it the_wire_types");
 }
 
-#[tokio::test]
-async fn it_works_from_its_package() {
+/// Acts by the words of each task. Its usual value is `word`.
+pub async fn model(word: &'static str) -> StandIn {
     let never = Gate::new();
-    let model = StandIn::scripted(Dialect::Chat, move |seen| match seen.kind {
+    StandIn::scripted(Dialect::Chat, move |seen| match seen.kind {
         Kind::Structured if seen.mentions("Refuse.") => Reply::refusal(),
-        Kind::Structured => Reply::json(json!({"word": if seen.mentions("Again.") { "again" } else { "né 東京" }})),
+        Kind::Structured => Reply::json(json!({"word": if seen.mentions("Again.") { "again" } else { word }})),
         _ if seen.mentions("Hang.") => Reply::text("Never sent.").held(&never),
         _ if seen.mentions("Ask.") && seen.results.is_empty() => {
             Reply::call("elicit_user_input", json!({"question": "Which?"}))
         }
         _ => Reply::text("Done: né 東京."),
     })
-    .await;
-    let home = consumer();
+    .await
+}
+
+#[tokio::test]
+async fn it_works_from_its_package() {
+    let (home, model) = (consumer(), model("né 東京").await);
     let app = App::start(&model).await;
     fs::copy(project("tests/it/appliance/sdk.test.mjs"), home.join("sdk.test.mjs")).unwrap();
     succeeded(soon(client(&app, "node").arg(home.join("sdk.test.mjs")).output()).await.unwrap());
