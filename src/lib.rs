@@ -22,6 +22,7 @@ pub mod provider;
 
 pub mod sandbox;
 pub mod store;
+pub mod traces;
 
 pub mod metrics;
 pub mod net;

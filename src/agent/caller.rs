@@ -8,7 +8,7 @@ use super::run::Stop;
 use super::{Agent, retry};
 use crate::provider::{Call, Failure, FailureKind, Model, Reply, StopReason};
 use crate::schema::Plan;
-use crate::session::{MessageId, Timestamp};
+use crate::session::{MessageId, Part, Timestamp};
 use crate::store::{Hold, Progress};
 use crate::turn::{Journal, Reservation};
 
@@ -53,6 +53,10 @@ impl ModelCaller<'_> {
         let reading = meter.clone();
         // If this future is dropped, whoever closed the run charges the call.
         lease.charges.begin_call(self.model.name(), reservation, move || reading.usage());
+        let mut span = lease.trace.as_ref().map(|trace| trace.chat(self.model.name()));
+        if let (Some(span), Request::Reply { call, .. }) = (&mut span, request) {
+            span.set_input(call.system, call.history, call.closing);
+        }
 
         let (sender, mut texts) = mpsc::unbounded_channel();
         let sender = streams_as.map(|_| sender);
@@ -78,6 +82,10 @@ impl ModelCaller<'_> {
         let answered = tokio::try_join!(clock.limit(&never_waiting, reply), relay);
         journal.progress.worked_ms += clock.worked.as_millis() as u64;
         journal.progress.usage = lease.charges.end_call();
+        if let (Some(span), Ok((reply, ()))) = (span, &answered) {
+            let outcome = reply.as_ref().map(|reply| (&reply.parts[..], finish_reason(reply)));
+            span.finish(meter.usage(), outcome.map_err(|failure| format!("{:?}", failure.kind)));
+        }
         let reply = match answered?.0 {
             Ok(reply) => reply,
             Err(failure) => return Err(self.fail(journal, failure).await?),
@@ -149,5 +157,15 @@ impl ModelCaller<'_> {
         };
         journal.progress.hold = Some(self.outage_hold(&failure.message, false));
         Ok(Stop::Retry { error: failure.message, at: now + delay })
+    }
+}
+
+/// As the GenAI conventions name it.
+fn finish_reason(reply: &Reply) -> &'static str {
+    match reply.stop {
+        StopReason::Done if reply.parts.iter().any(|part| matches!(part, Part::ToolCall(_))) => "tool_call",
+        StopReason::Done | StopReason::Mismatch => "stop",
+        StopReason::CutOff => "length",
+        StopReason::Refused(_) => "content_filter",
     }
 }

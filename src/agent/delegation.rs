@@ -28,6 +28,7 @@ impl Run<'_> {
     pub async fn delegate(&mut self, call: ToolCall, order: Delegate) -> Result<(), Stop> {
         let caps = self.session.profile.delegation.under(self.agent.settings.ceiling);
         let terms = Terms { root_turn: self.terms.root_turn.or(Some(self.journal.lease.turn)), ..self.terms.clone() };
+        let terms = Terms { traceparent: self.journal.lease.trace.as_ref().map(|trace| trace.traceparent()), ..terms };
         let asked = call.clone();
         self.journal.mark_moved();
         let answered = self.journal.commit(move |change, run| {

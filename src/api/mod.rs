@@ -5,6 +5,7 @@ pub mod connections;
 mod deliveries;
 mod files;
 mod links;
+mod mcp;
 mod metrics;
 mod openapi;
 mod published;
@@ -75,6 +76,7 @@ pub fn router(service: Arc<Service>, hosting: Arc<Hosting>) -> Router {
     routes(service.clone())
         .with_description("/api/openapi.json")
         .route(&format!("{PUBLISHED}{{*path}}"), axum::routing::get(published::serve).with_state(hosting))
+        .route("/mcp", mcp::route(service.clone()))
         .method_not_allowed_fallback(async || {
             error_reply(StatusCode::METHOD_NOT_ALLOWED, "this address does not take that method".into())
         })

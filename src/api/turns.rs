@@ -2,7 +2,8 @@
 
 use axum::Extension;
 use axum::body::Bytes;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -53,12 +54,26 @@ impl Describe for Accepted {
     }
 }
 
+/// The W3C header that names the caller's span.
+pub struct TraceParent(Option<String>);
+
+impl<S: Sync> FromRequestParts<S> for TraceParent {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Self::Rejection> {
+        Ok(Self(parts.headers.get("traceparent").and_then(|value| value.to_str().ok()).map(Into::into)))
+    }
+}
+
+impl Describe for TraceParent {}
+
 pub async fn create(
     State(service): ApiState,
     Extension(caller): Extension<Caller>,
+    TraceParent(traceparent): TraceParent,
     body: JsonBody<CreateSession>,
 ) -> Result<WithStatus<201, Accepted>> {
-    match body.parse().await {
+    match body.parse().await.map(|request| CreateSession { traceparent, ..request }) {
         Ok(request) => service.create(Sender { caller, origin: Origin::External }, request).await.map(WithStatus),
         Err(error) => replay_or(error, &service, None, body.0).await.map(WithStatus),
     }
@@ -68,9 +83,10 @@ pub async fn send(
     State(service): ApiState,
     Extension(caller): Extension<Caller>,
     Path(id): Path<SessionId>,
+    TraceParent(traceparent): TraceParent,
     body: JsonBody<SendMessage>,
 ) -> Result<WithStatus<202, Accepted>> {
-    match body.parse().await {
+    match body.parse().await.map(|request| SendMessage { traceparent, ..request }) {
         Ok(request) => service.send(Sender { caller, origin: Origin::External }, id, request).await.map(WithStatus),
         Err(error) => replay_or(error, &service, Some(id), body.0).await.map(WithStatus),
     }

@@ -17,6 +17,7 @@ use crate::net::Guard;
 use crate::provider::{Failure, FailureKind};
 use crate::sandbox::Sandbox;
 use crate::schema::Schema;
+use crate::traces::Collector;
 
 pub const EXAMPLES: &str =
     "Give it the server's environment and flags, and run it as the server's user. It works beside a \
@@ -63,6 +64,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         report("disk", async { disk(&settings.data.path()?) }).await?,
         say("database", database(&settings).await)?,
     ]);
+    if let Some(collector) = Collector::from_environment(variable).transpose() {
+        passed.push(report("traces", traces(collector)).await?);
+    }
     let failed = passed.iter().filter(|passed| !**passed).count();
     ensure!(failed == 0, "{failed} of {} checks failed", passed.len());
     Ok(())
@@ -130,6 +134,14 @@ async fn browser(browsers: Browsers) -> Finding {
     open.await.map_err(|error| anyhow!("{}. {cure}", error.to_string().trim_end_matches('.')))?;
     let which = if is_remote { "the remote browser" } else { "Chromium" };
     Ok(format!("{which} opened a page; {} sessions may browse at once", browsers.cap()))
+}
+
+async fn traces(collector: anyhow::Result<Collector>) -> Finding {
+    let collector = collector?;
+    let content = if collector.captures_content { "included" } else { "left out" };
+    let found = format!("{} took an export; prompts and results are {content}", collector.origin);
+    let cure = "Check OTEL_EXPORTER_OTLP_ENDPOINT and OTEL_EXPORTER_OTLP_HEADERS";
+    collector.check().await.map(|()| found).map_err(|error| anyhow!("{error}. {cure}"))
 }
 
 fn pdf_tools() -> Finding {

@@ -26,6 +26,7 @@ use crate::service::{self, Service};
 use crate::session::Caps;
 use crate::store::{KeyGrants, Store};
 use crate::tools::{self, Toolbox};
+use crate::traces::{self, Collector};
 use crate::turn::{Capacity, Turns};
 use crate::webhook::Outbox;
 
@@ -54,6 +55,11 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     guard.protect(address);
 
+    // These variables are often set for a whole cluster, so ones that Errand cannot use do not stop it.
+    match Collector::from_environment(variable) {
+        Ok(collector) => collector.into_iter().for_each(Collector::start),
+        Err(why) => tracing::warn!("traces are off: {why}"),
+    }
     let store = settings.data.open()?;
     let toolbox = toolbox(&settings, &guard, store.clone())?;
     let origin = origin(settings.public_url.as_ref(), address);
@@ -91,6 +97,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     drop(stop);
     let interrupted = service.stop().await;
     let _ = tokio::time::timeout(GRACE, server).await;
+    traces::flush().await;
     Ok(interrupted?)
 }
 

@@ -99,6 +99,11 @@ impl Service {
         read.await
     }
 
+    pub async fn newest_request(&self, id: SessionId) -> Result<RequestId> {
+        let newest = self.read_session(id, |db, session| db.newest_request(session.key));
+        newest.await?.ok_or(Error::NotFound("request"))
+    }
+
     /// Returns how many open turns it closed.
     pub async fn cancel(&self, id: SessionId) -> Result<usize> {
         let session = self.session(id).await?;

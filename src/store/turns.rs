@@ -37,6 +37,9 @@ pub struct Terms {
     /// A digest of the task, to tell a true repeat from another task under the same idempotency key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// The span that the turn's own goes beneath: a caller's, or a parent agent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -147,6 +150,10 @@ fn turn(row: &Row) -> rusqlite::Result<Turn> {
 }
 
 impl Db<'_> {
+    pub fn newest_request(&self, session: SessionKey) -> Result<Option<RequestId>> {
+        self.value("SELECT request_id FROM turns WHERE session_id = ? ORDER BY turn DESC LIMIT 1", [session])
+    }
+
     pub fn turn(&self, session: SessionKey, number: u32) -> Result<Turn> {
         self.one(select_turns!("session_id = ? AND turn = ?"), params![session, number], turn)?
             .ok_or(Error::NotFound("session"))

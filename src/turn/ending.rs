@@ -1,6 +1,6 @@
 //! How a run and a turn end.
 
-use super::{Change, Lease, state};
+use super::{Change, Lease, state, trace_of};
 use crate::metrics::METRICS;
 use crate::session::{Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict, Warning};
 use crate::store::{Input, Result, Session, SessionKey, State, Turn};
@@ -123,6 +123,13 @@ impl Change<'_, '_> {
         let ending = Ending { outcome, error, usage, warnings, deliverable };
         self.announce(session, &turn, &Event::RunCompleted { lifecycle: turn.lifecycle(session), ending })?;
         self.after_commit(move || METRICS.turn_ended(outcome, result));
+        if let Some(trace) = trace_of(session, &turn) {
+            let mut span = trace.agent(session.parent.is_some(), turn.accepted_at, outcome, usage);
+            result
+                .into_iter()
+                .for_each(|status| span.set("errand.deliverable.status", format!("{status:?}").to_lowercase()));
+            self.after_commit(move || span.end());
+        }
         if let Some(parent) = session.parent {
             self.put_in_inbox(parent, None, &Input::ChildResult { child: session.key, turn: turn.number })?;
         }

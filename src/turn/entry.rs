@@ -1,9 +1,10 @@
 //! The one way into the transcript.
 
-use super::{Change, Lease};
+use super::{Change, Lease, trace_of};
 use crate::session::text::excerpt;
 use crate::session::{Envelope, Event, Message, MessageId, Part, Role};
 use crate::store::{Result, Session, Turn};
+use crate::traces::TurnTrace;
 
 /// A result up to this long is shown whole.
 const MAX_SHOWN_BYTES: usize = 24_000;
@@ -34,20 +35,29 @@ impl Entry {
 impl Change<'_, '_> {
     /// Stores an entry that a run made ahead of its commit.
     pub fn record(&mut self, run: &Lease, entry: &Entry) -> Result<()> {
-        self.store_entry(&run.session, &run.envelope, entry)
+        self.store_entry(&run.session, &run.envelope, run.trace.as_ref(), entry)
     }
 
     /// Adds a message at the end of the stored transcript.
     pub fn append(&mut self, session: &Session, turn: &Turn, role: Role, parts: Vec<Part>) -> Result<Message> {
         let entry = Entry::new(session, self.last_message_id(session.key)?, turn.number, role, parts);
-        self.store_entry(session, &turn.envelope(session), &entry)?;
+        self.store_entry(session, &turn.envelope(session), trace_of(session, turn).as_ref(), &entry)?;
         Ok(entry.message)
     }
 
-    fn store_entry(&mut self, session: &Session, envelope: &Envelope, entry: &Entry) -> Result<()> {
+    fn store_entry(
+        &mut self,
+        session: &Session,
+        envelope: &Envelope,
+        trace: Option<&TurnTrace>,
+        entry: &Entry,
+    ) -> Result<()> {
         let Entry { message, whole } = entry;
         self.insert_message(session.key, message, whole.as_deref())?;
         let Some(result) = message.result() else { return Ok(()) };
+        if let Some(mut span) = trace.map(|trace| trace.tool(result)) {
+            self.after_commit(move || span.end());
+        }
         let event = Event::ToolCompleted {
             call_id: result.call_id.clone(),
             name: result.name.clone(),

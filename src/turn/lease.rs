@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use super::charges::Charges;
-use super::{Change, Turns};
+use super::{Change, Turns, trace_of};
 use crate::session::{Envelope, Event, EventKind, MessageId, Timestamp};
 use crate::store::{Committed, Error, Frame, Place, Result, Session, SessionKey, Store, Turn, Tx};
+use crate::traces::TurnTrace;
 
 /// Whatever may still touch the session's rows or files holds this, blocking work that outlives a cancel too.
 pub struct Lease {
@@ -17,6 +18,7 @@ pub struct Lease {
     pub turn: u32,
     pub envelope: Envelope,
     pub charges: Arc<Charges>,
+    pub trace: Option<TurnTrace>,
     pub(super) turns: Arc<Turns>,
     presence: watch::Receiver<()>,
 }
@@ -44,7 +46,11 @@ impl Lease {
         runs.insert(session.key, holder);
         drop(runs);
         let envelope = turn.envelope(&session);
-        (Arc::new(Self { session: session.into(), turn: turn.number, envelope, charges, turns, presence }), halted)
+        let trace = trace_of(&session, turn);
+        (
+            Arc::new(Self { session: session.into(), turn: turn.number, envelope, charges, trace, turns, presence }),
+            halted,
+        )
     }
 
     pub fn store(&self) -> &Store {

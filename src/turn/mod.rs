@@ -32,9 +32,14 @@ pub use status::{agent_status, deliverable, request_status};
 
 use crate::session::{Envelope, Event, EventKind};
 use crate::store::{Result, Session, Turn, Tx};
+use crate::traces::TurnTrace;
 
 /// Between attempts to write to a disk that is full.
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+fn trace_of(session: &Session, turn: &Turn) -> Option<TurnTrace> {
+    TurnTrace::of(&turn.envelope(session), turn.terms.traceparent.as_deref())
+}
 
 /// A write transaction that may move turns from one state to another.
 pub struct Change<'t, 'c> {

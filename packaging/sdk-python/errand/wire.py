@@ -50,6 +50,9 @@ class Caps(TypedDict):
     maxLiveBrowsers: int
 
 
+Collect: TypeAlias = Literal["native", "prompted"]
+
+
 class CompactionCompletedEvent(TypedDict):
     kind: Literal["compaction.completed"]
     sessionId: str
@@ -137,6 +140,9 @@ DeliverableStatus: TypeAlias = Literal["pending", "ready", "failed"]
 
 
 DeliveryState: TypeAlias = Literal["pending", "delivered", "dropped"]
+
+
+Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class EmptyReply(TypedDict):
@@ -481,8 +487,15 @@ WarningCode: TypeAlias = Literal[
     "shell_unavailable",
     "mcp_skipped",
     "step_limit",
+    "token_limit",
+    "cost_limit",
+    "repeated_call",
+    "summary_failed",
     "reply_incomplete",
+    "images_withheld",
+    "tool_call_as_text",
     "unmatched_exclusion",
+    "idempotency_mismatch",
 ]
 
 
@@ -492,6 +505,7 @@ class SendOptions(TypedDict):
     source: NotRequired[Source | None]
     input_id: NotRequired[str | None]
     model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
 
@@ -719,6 +733,7 @@ class SendMessage(TypedDict):
     source: NotRequired[Source | None]
     inputId: NotRequired[str | None]
     model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
 
@@ -764,6 +779,7 @@ class CreateOptions(TypedDict):
     source: NotRequired[Source | None]
     callback: NotRequired[CallbackInput | None]
     output_schema: NotRequired[dict[str, Any] | None]
+    collect: NotRequired[Collect | None]
     tools: NotRequired[ToolsInput | None]
     system_prompt: NotRequired[str | None]
     mcp_servers: NotRequired[dict[str, McpServerInput]]
@@ -771,6 +787,7 @@ class CreateOptions(TypedDict):
     sub_agents: NotRequired[bool]
     delegation: NotRequired[DelegationInput | None]
     model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
     site_auth: NotRequired[list[SiteAuthInput] | None]
@@ -784,6 +801,7 @@ class AgentStatusReply(TypedDict):
     lastRunId: str | None
     deliverable: Deliverable | None
     error: str | None
+    model: str | None
     usage: Usage
     warnings: list[Warning]
     queued: int
@@ -803,6 +821,7 @@ class CreateSession(TypedDict):
     source: NotRequired[Source | None]
     callback: NotRequired[CallbackInput | None]
     outputSchema: NotRequired[dict[str, Any] | None]
+    collect: NotRequired[Collect | None]
     tools: NotRequired[ToolsInput | None]
     systemPrompt: NotRequired[str | None]
     mcpServers: NotRequired[dict[str, McpServerInput]]
@@ -810,6 +829,7 @@ class CreateSession(TypedDict):
     subAgents: NotRequired[bool]
     delegation: NotRequired[DelegationInput | None]
     model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
     siteAuth: NotRequired[list[SiteAuthInput] | None]
@@ -848,6 +868,7 @@ class ReceiptReply(TypedDict):
     statusUrl: str
     streamUrl: str
     warnings: list[Warning]
+    answeredInput: NotRequired[Question | None]
 
 
 class RequestStatusReply(TypedDict):
@@ -860,6 +881,7 @@ class RequestStatusReply(TypedDict):
     outcome: Outcome | None
     error: str | None
     deliverable: Deliverable | None
+    model: str | None
     usage: Usage
     warnings: list[Warning]
 
@@ -926,6 +948,7 @@ class SessionReply(TypedDict):
     targetUrl: str | None
     targetPageUrls: list[str]
     outputSchema: dict[str, Any] | None
+    collect: Collect
     systemPrompt: str | None
     tools: ToolPolicy
     capabilities: Capabilities

@@ -78,6 +78,7 @@ impl Service {
         let first =
             SendMessage { idempotency_key, user_id, source, model, effort, limits, files, ..SendMessage::default() };
         let idempotency_key = non_blank(first.idempotency_key.clone());
+        let first = SendMessage { traceparent: request.traceparent, ..first };
         let turn = self.check_turn(check, sender, &profile, messages, first)?;
         let session = NewSession {
             idempotency_key,
@@ -128,6 +129,7 @@ impl Service {
             _ => {}
         }
         let terms = Terms { user_id, source: source.unwrap_or_default(), model, effort, limits, ..Terms::default() };
+        let terms = Terms { traceparent: crate::traces::accept(request.traceparent.as_deref()), ..terms };
         check.finish(NewTurn { messages, attachments, origin: sender.origin, terms })
     }
 }

@@ -83,6 +83,9 @@ pub struct CreateSession {
     pub files: Option<Vec<FileInput>>,
     #[schemars(length(max = MAX_SITES))]
     pub site_auth: Option<Vec<SiteAuthInput>>,
+    /// From the header of that name.
+    #[serde(skip)]
+    pub traceparent: Option<String>,
 }
 
 fn boolean_not_null<'de, D: Deserializer<'de>>(field: D) -> Result<Option<bool>, D::Error> {
@@ -112,6 +115,9 @@ pub struct SendMessage {
     pub limits: Option<LimitsInput>,
     #[schemars(length(max = MAX_FILES))]
     pub files: Option<Vec<FileInput>>,
+    /// From the header of that name.
+    #[serde(skip)]
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ mod openapi;
 mod python;
 mod sdk;
 mod shapes;
+mod traces;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -6,6 +6,7 @@ pub mod peers;
 mod results;
 pub mod scripted;
 mod sdk_servers;
+mod serving;
 
 use errand::mcp::{CALL_TIMEOUT, LIST_TIMEOUT, McpOutput, McpTools};
 use errand::net::{Client, Purpose};

@@ -1,6 +1,7 @@
 //! Real MCP servers, declared in `tests/peers/mcp/` and installed on first use. They need Node.js
 //! with npm, and Python 3.10 or later with venv.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use errand::session::McpTransport;
@@ -74,9 +75,17 @@ fn command(kind: Kind, port: u16) -> Command {
     }
 }
 
+pub fn node_packages() -> PathBuf {
+    installed("mcp-node", "mcp", &["package.json", "package-lock.json"], &["npm ci --ignore-scripts --no-audit"])
+}
+
+pub fn python_environment() -> PathBuf {
+    let steps = ["python3 -m venv venv", "venv/bin/python -m pip install -r requirements.txt"];
+    installed("mcp-python", "mcp", &["requirements.txt"], &steps)
+}
+
 fn everything(mode: &str, port: u16) -> Command {
-    let home =
-        installed("mcp-node", "mcp", &["package.json", "package-lock.json"], &["npm ci --ignore-scripts --no-audit"]);
+    let home = node_packages();
     let mut command = Command::new(which::which("node").expect("the MCP tests need Node.js"));
     command.arg("--require").arg(declared("mcp", "loopback.cjs"));
     command.arg(home.join("node_modules/@modelcontextprotocol/server-everything/dist/index.js")).arg(mode);
@@ -86,9 +95,7 @@ fn everything(mode: &str, port: u16) -> Command {
 }
 
 fn python(mode: &str, port: u16) -> Command {
-    let steps = ["python3 -m venv venv", "venv/bin/python -m pip install -r requirements.txt"];
-    let mut command =
-        Command::new(installed("mcp-python", "mcp", &["requirements.txt"], &steps).join("venv/bin/python"));
+    let mut command = Command::new(python_environment().join("venv/bin/python"));
     command.arg(declared("mcp", "server.py")).args([mode, &port.to_string()]);
     command
 }
