@@ -3,6 +3,7 @@
 const RETRY_MS = 500;
 const MAX_RETRY_MS = 8000;
 const LIST_REFRESH_MS = 5000;
+const BATCH_REFRESH_MS = 1500;
 const CLOCK_MS = 30_000;
 /** A reader this close to the end is following it. */
 const END_PX = 80;
@@ -294,6 +295,9 @@ setInterval(() => localiseTimes(document), CLOCK_MS);
 
 const list = document.getElementById("sessions");
 if (list) setInterval(() => refreshList(list), LIST_REFRESH_MS);
+
+const batch = document.getElementById("batch");
+if (batch) setInterval(() => batch.hasAttribute("data-refresh") && refreshList(batch), BATCH_REFRESH_MS);
 
 if (transcript?.dataset.live) {
   const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));

@@ -15,6 +15,7 @@ mod retry;
 mod run;
 mod step;
 mod summary;
+mod task;
 mod transcript;
 
 use std::panic::AssertUnwindSafe;

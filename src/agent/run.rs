@@ -10,7 +10,7 @@ use super::transcript::Transcript;
 use super::{Agent, offer, prompt};
 use crate::provider::{Failure, ToolSpec};
 use crate::sandbox::{FileError, Folder};
-use crate::session::{Message, Timestamp, Verdict};
+use crate::session::{Message, ProducedBy, Timestamp, Verdict};
 use crate::store::{self, Attachment, Phase, Progress, Session, Terms, Turn};
 use crate::tools::Context;
 use crate::turn::{End, Entry, Journal, Lease, RETRY_PAUSE, Start};
@@ -110,7 +110,9 @@ impl<'a> Run<'a> {
             }
             self.step().await?;
         }
-        self.deliver().await
+        let verdict = self.deliver().await?;
+        self.conclude_task(verdict.as_ref(), ProducedBy::Model).await?;
+        Ok(verdict)
     }
 
     async fn prepare(
@@ -120,6 +122,9 @@ impl<'a> Run<'a> {
         known: Option<Vec<Message>>,
     ) -> Result<Self, Stop> {
         let session = journal.lease.session.clone();
+        if session.profile.is_locked {
+            return Err(Stop::Errored(format!("the session cannot run: {}", store::LOCKED)));
+        }
         let model = agent.providers.model(turn.terms.model.as_deref()).map_err(Stop::errored)?;
         journal.progress.model = Some(model.name().into());
         let format = Format::of(&session.profile, &model).await?;

@@ -13,7 +13,7 @@ use crate::store::Delivery;
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Deliveries")]
 pub struct DeliveryList {
-    deliveries: Vec<Delivery>,
+    pub deliveries: Vec<Delivery>,
 }
 
 pub async fn list(State(service): ApiState, Path(id): Path<SessionId>) -> Result<JsonReply<DeliveryList>> {

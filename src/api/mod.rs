@@ -1,6 +1,8 @@
 //! The JSON and SSE routes. Each handler parses, calls the service and renders.
 
 mod auth;
+mod batches;
+mod bulk;
 pub mod connections;
 mod deliveries;
 mod files;
@@ -13,6 +15,7 @@ mod reply;
 mod routes;
 mod sessions;
 mod stream;
+mod tasks;
 mod turns;
 mod variants;
 
@@ -66,6 +69,23 @@ fn routes(service: Arc<Service>) -> ApiRouter {
         .post("/api/sessions/{sessionId}/links", "createLink", "Make a guest link", links::create)
         .delete("/api/sessions/{sessionId}/links", "revokeLinks", "End every guest link", links::revoke_all)
         .delete("/api/sessions/{sessionId}/links/{linkId}", "revokeLink", "End one guest link", links::revoke)
+        .get("/api/tasks", "listTasks", "List saved tasks, by name", tasks::list)
+        .put("/api/tasks/{name}", "saveTask", "Save a task, as a new version if it has changed", tasks::save)
+        .get("/api/tasks/{name}", "getTask", "Read a task, without secrets", tasks::read)
+        .delete("/api/tasks/{name}", "deleteTask", "Delete a task, but not its batches", tasks::delete)
+        .post("/api/tasks/{name}/pause", "pauseTask", "Pause the schedule", tasks::set_paused::<true>)
+        .post("/api/tasks/{name}/resume", "resumeTask", "Resume the schedule", tasks::set_paused::<false>)
+        .get("/api/tasks/{name}/history", "getHistory", "Read one key's runs, newest first", tasks::history)
+        .get("/api/tasks/{name}/recipe", "getRecipe", "Read one key's recipe", tasks::recipe)
+        .delete("/api/tasks/{name}/recipe", "discardRecipe", "Discard one key's recipe", tasks::discard_recipe)
+        .post("/api/batches", "createBatch", "Run a task over many inputs", batches::create)
+        .get("/api/batches", "listBatches", "List batches, newest first", batches::list)
+        .get("/api/batches/{batchId}", "getBatch", "Read a batch's state and counts", batches::status)
+        .delete("/api/batches/{batchId}", "deleteBatch", "Cancel and erase a batch and its sessions", batches::delete)
+        .get("/api/batches/{batchId}/results", "listResults", "Read or download the results", batches::results)
+        .post("/api/batches/{batchId}/cancel", "cancelBatch", "End every open input", batches::cancel)
+        .post("/api/batches/{batchId}/retry", "retryBatch", "Run the failed inputs again", batches::retry)
+        .get("/api/batches/{batchId}/deliveries", "listBatchDeliveries", "List webhook attempts", batches::deliveries)
         .get("/metrics", "getMetrics", "Read the counters and gauges", metrics::scrape)
         .with_trailing_slash("/api/sessions/{sessionId}/files/", files::list)
         .require_key(service)

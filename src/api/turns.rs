@@ -12,7 +12,7 @@ use serde_json::json;
 use super::ApiState;
 use super::openapi::{Describe, Operation};
 use super::reply::{JsonBody, JsonReply, Path, WithStatus, reply};
-use crate::service::request::{self, CreateSession, SendMessage};
+use crate::service::request::{self, CreateSession, RunTask, SendMessage, StartSession};
 use crate::service::{Caller, Error, Result, Sender, Service, blocking};
 use crate::session::{AgentStatus, Origin, Question, RequestId, RequestStatus, RunId, SessionId, Warning};
 use crate::turn::Accepted;
@@ -71,10 +71,16 @@ pub async fn create(
     State(service): ApiState,
     Extension(caller): Extension<Caller>,
     TraceParent(traceparent): TraceParent,
-    body: JsonBody<CreateSession>,
+    body: JsonBody<StartSession>,
 ) -> Result<WithStatus<201, Accepted>> {
-    match body.parse().await.map(|request| CreateSession { traceparent, ..request }) {
-        Ok(request) => service.create(Sender { caller, origin: Origin::External }, request).await.map(WithStatus),
+    let (bytes, sender) = (body.0.clone(), Sender { caller, origin: Origin::External });
+    match blocking(move || StartSession::from_json(&bytes)).await {
+        Ok(StartSession::Create(request)) => {
+            service.create(sender, CreateSession { traceparent, ..*request }).await.map(WithStatus)
+        }
+        Ok(StartSession::Run(request)) => {
+            service.run_task(sender, RunTask { traceparent, ..*request }).await.map(WithStatus)
+        }
         Err(error) => replay_or(error, &service, None, body.0).await.map(WithStatus),
     }
 }

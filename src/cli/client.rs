@@ -44,7 +44,12 @@ impl ServerArgs {
 /// The API's path for a session, whatever characters the id was typed with.
 pub fn session_path(id: &str) -> String {
     let id = id.trim().rsplit("/edit/").next().unwrap_or(id);
-    format!("/api/sessions/{}", url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>())
+    format!("/api/sessions/{}", escaped(id))
+}
+
+/// Safe in a path and in a query.
+pub fn escaped(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 impl Api {
@@ -63,6 +68,27 @@ impl Api {
         let answered = self.client.send(request, TIMEOUTS, read_reply).await;
         answered
             .with_context(|| format!("cannot reach {}; start it with `errand serve`, or pass --server", self.base))?
+    }
+
+    /// Tries again while the server cannot be reached or a proxy answers for it, as during a restart.
+    pub async fn get_patiently(&self, path: &str) -> anyhow::Result<Value> {
+        for _ in 0..MAX_RECONNECTS {
+            let read = |response: net::Response| (!response.status.is_server_error()).then(|| read_reply(response));
+            let request = self.request(Method::GET, path).body(Bytes::new())?;
+            if let Ok(Some(reply)) = self.client.send(request, TIMEOUTS, read).await {
+                return reply;
+            }
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+        self.call(Method::GET, path, None).await
+    }
+
+    pub async fn download(&self, path: &str, mut file: impl std::io::Write + Send + 'static) -> anyhow::Result<()> {
+        let copy = move |mut response: net::Response| match response.status.is_success() {
+            true => Ok(std::io::copy(&mut response, &mut file).and_then(|_| file.flush())?),
+            false => read_reply(response).map(drop),
+        };
+        self.client.send(self.request(Method::GET, path).body(Bytes::new())?, TIMEOUTS, copy).await?
     }
 
     /// Sends each event of a request, reconnecting through restarts, until `run.completed`.

@@ -51,6 +51,7 @@ impl DataDir {
 
     /// Works beside a running server.
     pub fn open(&self) -> anyhow::Result<Store> {
+        super::settings::variable("ERRAND_SECRET_KEY").as_deref().into_iter().for_each(crate::store::set_secret_key);
         let database = self.prepare()?.join(DATABASE);
         Store::open(&database).with_context(|| format!("cannot open {}", database.display()))
     }

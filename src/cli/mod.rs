@@ -1,6 +1,7 @@
 //! The `errand` command: parses settings and wires the parts together.
 
 mod backup;
+mod batch;
 mod client;
 mod completions;
 mod data;
@@ -15,6 +16,7 @@ mod schema;
 mod serve;
 mod sessions;
 mod settings;
+mod tasks;
 mod trial;
 mod usage;
 mod vacuum;
@@ -51,6 +53,10 @@ enum CliCommand {
     Run(run::RunArgs),
     /// List, show, cancel or delete sessions on a server
     Sessions(sessions::SessionsArgs),
+    /// Save, list, pause or delete tasks on a server
+    Tasks(tasks::TasksArgs),
+    /// Run a saved task over many inputs, and get the results
+    Batch(batch::BatchArgs),
     /// Send dropped webhooks again
     Deliveries(sessions::DeliveriesArgs),
     /// Make, list or revoke API keys
@@ -107,6 +113,8 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(CliCommand::Serve(settings)) => serve::serve(*settings).await,
         Some(CliCommand::Run(arguments)) => run::run(arguments).await,
         Some(CliCommand::Sessions(arguments)) => sessions::run(arguments).await,
+        Some(CliCommand::Tasks(arguments)) => tasks::run(arguments).await,
+        Some(CliCommand::Batch(arguments)) => batch::run(arguments).await,
         Some(CliCommand::Deliveries(arguments)) => sessions::retry_deliveries(arguments).await,
         Some(CliCommand::Keys(arguments)) => keys::run(arguments).await,
         Some(CliCommand::Invite(arguments)) => people::invite(arguments).await,

@@ -38,15 +38,19 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// `-` is standard input.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    Ok(decode(&read_bytes(path)?, None).into_owned())
+}
+
+/// `-` is standard input.
+pub fn read_bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = match path == "-" {
         true => io::stdin().read_to_end(&mut bytes),
         false => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
     read.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(decode(&bytes, None).into_owned())
+    Ok(bytes)
 }
 
 pub fn read_json(path: &Path) -> anyhow::Result<Value> {

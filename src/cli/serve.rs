@@ -61,6 +61,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         Err(why) => tracing::warn!("traces are off: {why}"),
     }
     let store = settings.data.open()?;
+    store.seal_secrets().await.context("cannot encrypt the stored secrets")?;
     let toolbox = toolbox(&settings, &guard, store.clone())?;
     let origin = origin(settings.public_url.as_ref(), address);
     toolbox.set_origin(&origin);
@@ -72,6 +73,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         (toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox.hosting.clone());
     let service =
         Service::new(service_settings(&settings, &guard, &origin), store.clone(), workspaces, evidence, toolbox, agent);
+    tokio::spawn(service.clone().keep_schedules());
     tokio::spawn(Outbox::new(store.clone(), guard, settings.webhook_retry_base).run());
     tokio::spawn(
         service.clone().clean_up(settings.retention_days.map(|days| Duration::from_secs_f64(days * 86_400.0))),

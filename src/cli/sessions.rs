@@ -21,12 +21,12 @@ pub struct SessionsArgs {
 }
 
 #[derive(Args)]
-struct ClientArgs {
+pub struct ClientArgs {
     /// Print the server's answer as JSON
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
-    server: ServerArgs,
+    pub server: ServerArgs,
 }
 
 #[derive(Subcommand)]

@@ -16,7 +16,14 @@ use crate::provider::{self, Price, ProviderSettings};
 use crate::tools::{SearchService, Skill, discover_skills};
 
 /// Settings that are read from the environment alone.
-const SECRETS: [&str; 4] = ["ERRAND_API_KEY", "ERRAND_EGRESS_PROXY", "ERRAND_BROWSER_URL", "ERRAND_JARVIS_TOKEN"];
+const SECRETS: [&str; 6] = [
+    "ERRAND_SECRET_KEY",
+    "ERRAND_CALLBACK_SECRET",
+    "ERRAND_API_KEY",
+    "ERRAND_EGRESS_PROXY",
+    "ERRAND_BROWSER_URL",
+    "ERRAND_JARVIS_TOKEN",
+];
 /// Read by the scripts that start the server.
 const OF_SCRIPTS: [&str; 2] = ["ERRAND_BIN", "ERRAND_LOCAL_MODEL"];
 

@@ -19,6 +19,7 @@ const FILES: &[(&str, &str, &str)] = &[
             include_str!("../../static/session.css"),
             include_str!("../../static/card.css"),
             include_str!("../../static/variants.css"),
+            include_str!("../../static/tasks.css"),
         ),
     ),
     ("page.js", "text/javascript; charset=utf-8", include_str!("../../static/page.js")),

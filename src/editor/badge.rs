@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use crate::session::{DeliverableStatus, Outcome, TurnState};
+use crate::session::{DeliverableStatus, InputState, Outcome, TurnState};
 
 #[derive(Clone, Copy, Template)]
 #[template(ext = "html", source = r#"<span class="badge {{ tone }}">{{ label }}</span>"#)]
@@ -26,7 +26,17 @@ impl Badge {
         Self { tone, label }
     }
 
-    /// `None` is a sub-agent that is still at work.
+    pub fn of_input(state: InputState) -> Self {
+        let (tone, label) = match state {
+            InputState::Pending => ("quiet", "Pending"),
+            InputState::Running => ("busy", "Running"),
+            InputState::Ready => ("good", "Ready"),
+            InputState::Failed => ("bad", "Failed"),
+        };
+        Self { tone, label }
+    }
+
+    /// `None` is a sub-agent or a batch that is still at work.
     pub fn of_outcome(outcome: Option<Outcome>) -> Self {
         let (tone, label) = match outcome {
             None => ("busy", "Running"),

@@ -21,6 +21,7 @@ mod regions;
 mod reply;
 mod session;
 mod sign_in;
+mod tasks;
 mod transcript;
 mod variants;
 mod visit;
@@ -71,6 +72,7 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/edit/{id}/links", post(actions::make_link))
         .route("/edit/{id}/links/{link}/revoke", post(actions::revoke_link))
         .route("/edit/{id}/deliveries/{delivery}/retry", post(actions::retry_delivery))
+        .merge(tasks::routes())
         .route("/static/{name}", get(assets::serve))
         .route_layer(axum::middleware::from_fn_with_state(editor.clone(), guard::protect))
         .with_state(editor)

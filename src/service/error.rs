@@ -63,6 +63,18 @@ impl Error {
     pub fn invalid(path: &str, problem: impl fmt::Display) -> Self {
         Self::Invalid(vec![FieldError::new(path, problem)])
     }
+
+    /// For a fault in what was read as a body of its own, but stands at `path`.
+    pub fn under(self, path: &str) -> Self {
+        self.map_paths(|own| if own == "body" { path.into() } else { format!("{path}.{own}") })
+    }
+
+    pub fn map_paths(mut self, rename: impl Fn(&str) -> String) -> Self {
+        if let Self::Invalid(fields) = &mut self {
+            fields.iter_mut().for_each(|field| field.path = rename(&field.path));
+        }
+        self
+    }
 }
 
 impl From<store::Error> for Error {

@@ -8,8 +8,8 @@ use super::{Error, Result, Service};
 use crate::session::{DeliverableStatus, Message, MessageId, SessionId, Source, Timestamp, TurnState};
 use crate::store::{Filter, Listed, SessionKey};
 
-const DEFAULT_PAGE: u32 = 50;
-const MAX_PAGE: u32 = 1000;
+pub(super) const DEFAULT_PAGE: u32 = 50;
+pub(super) const MAX_PAGE: u32 = 1000;
 const MAX_METADATA_FILTERS: usize = 8;
 
 pub struct Paged<T> {
@@ -19,7 +19,7 @@ pub struct Paged<T> {
 
 impl<T> Paged<T> {
     /// From a query that asked for one more than `limit`.
-    fn of(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Self {
+    pub(super) fn of(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Self {
         let has_more = items.len() > limit as usize;
         items.truncate(limit as usize);
         Self { next_cursor: items.last().filter(|_| has_more).map(cursor), items }
@@ -73,8 +73,7 @@ impl ListQuery {
         if state == Some(TurnState::Compacting) {
             return Err(Error::invalid("state", "a compacting session is listed as running"));
         }
-        let before = cursor.map(|cursor| cursor.trim().parse().map(SessionKey)).transpose();
-        let before = before.map_err(|_| Error::invalid("cursor", "must be a page's nextCursor"))?;
+        let before = numeric_cursor(cursor)?.map(SessionKey);
         let filter = Filter { state, result, since, until, user_id, source, metadata, text: q, before, after: None };
         Ok(Self { filter, limit: page_size(limit, DEFAULT_PAGE)? })
     }
@@ -89,7 +88,12 @@ pub struct Paging {
     limit: Option<i64>,
 }
 
-fn page_size(given: Option<i64>, default: u32) -> Result<u32> {
+pub(super) fn numeric_cursor(cursor: Option<String>) -> Result<Option<i64>> {
+    let number = cursor.map(|cursor| cursor.trim().parse()).transpose();
+    number.map_err(|_| Error::invalid("cursor", "must be a page's nextCursor"))
+}
+
+pub(super) fn page_size(given: Option<i64>, default: u32) -> Result<u32> {
     let size = given.map_or(Ok(default), u32::try_from).ok().filter(|size| (1..=MAX_PAGE).contains(size));
     size.ok_or_else(|| Error::invalid("limit", format!("must be a whole number from 1 to {MAX_PAGE}")))
 }

@@ -1,17 +1,21 @@
 //! What a caller can do, written once for the API and the page.
 
 pub mod access;
+mod batches;
 mod error;
 mod export;
 mod feed;
 mod files;
+mod input_file;
 mod intake;
 pub mod keys;
 mod links;
 mod listing;
 mod published;
 pub mod request;
+mod results;
 mod sessions;
+mod tasks;
 mod variants;
 
 use std::sync::Arc;
@@ -19,15 +23,19 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, watch};
 use url::Url;
 
+pub use batches::{BatchDetails, BatchQuery};
 pub use error::{Error, FieldError, Result};
 pub use export::export;
 pub use feed::{Feed, Tick};
 pub use files::{MAX_FILE_BYTES, OpenFile, WorkspaceItem};
-pub use intake::Sender;
+pub use input_file::InputFile;
+pub use intake::{AcceptedBatch, Sender};
 pub use keys::Caller;
 pub use links::NewLink;
 pub use listing::{ListParameters, ListQuery, Paged, Paging};
+pub use results::{Export, HistoryQuery, ResultFormat, ResultQuery, RunResult};
 pub use sessions::SessionDetails;
+pub use tasks::{TaskDetails, TaskQuery, TaskStanding, TaskSummary};
 pub use variants::{Published, Variants};
 
 use crate::agent::Agent;

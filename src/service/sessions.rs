@@ -169,7 +169,7 @@ impl Service {
         loop {
             let erased = self.store.write(move |tx| tx.delete_sessions_untouched_since(cutoff)).await?;
             if erased.is_empty() {
-                return Ok(());
+                return self.delete_batches_before(cutoff).await;
             }
             self.erase_each(erased).await;
         }

@@ -31,6 +31,9 @@ pub struct Profile {
     pub delegation: Delegation,
     pub callback: Option<Callback>,
     pub site_auth: Vec<SiteAuth>,
+    /// Its secrets are encrypted under a key that this process lacks, so it has none of them.
+    #[serde(skip)]
+    pub is_locked: bool,
     /// Set for a sub-agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<Lineage>,
@@ -124,6 +127,9 @@ pub struct Callback {
     pub events: Vec<Hook>,
     #[serde(skip)]
     pub secret: Option<SecretString>,
+    /// As for its profile. Nothing is sent to it.
+    #[serde(skip)]
+    pub is_locked: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -145,7 +151,7 @@ pub enum Origin {
 }
 
 /// What one request may spend. A limit left out follows the deployment.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -182,4 +188,17 @@ pub enum Collect {
     Native,
     /// From the end of the model's last reply. It costs less, and takes a schema of any complexity.
     Prompted,
+}
+
+impl Limits {
+    /// Takes each limit that is left out from `others`.
+    pub fn or(self, others: Self) -> Self {
+        Self {
+            max_steps: self.max_steps.or(others.max_steps),
+            max_tokens: self.max_tokens.or(others.max_tokens),
+            max_seconds: self.max_seconds.or(others.max_seconds),
+            max_cost_usd: self.max_cost_usd.or(others.max_cost_usd),
+            max_wait_seconds: self.max_wait_seconds.or(others.max_wait_seconds),
+        }
+    }
 }

@@ -7,8 +7,8 @@ use serde::de::value::StrDeserializer;
 
 use super::{DeliveryState, Lane, LinkRole, SessionKey, State};
 use crate::session::{
-    DeliverableStatus, DeliveryId, EventKind, MessageId, Origin, Outcome, RequestId, Role, RunId, SessionId, Source,
-    Timestamp, TurnState,
+    BatchId, DeliverableStatus, DeliveryId, EventKind, InputState, MessageId, Origin, Outcome, ProducedBy, RequestId,
+    Role, RunId, SessionId, Source, Timestamp, TurnState,
 };
 
 /// A value kept as JSON text.
@@ -76,5 +76,18 @@ macro_rules! words {
     )*};
 }
 
-wrapped!(DeliveryId, Lane, MessageId, RequestId, RunId, SessionId, SessionKey, Timestamp);
-words!(DeliverableStatus, DeliveryState, EventKind, LinkRole, Origin, Outcome, Role, Source, State, TurnState);
+wrapped!(BatchId, DeliveryId, Lane, MessageId, RequestId, RunId, SessionId, SessionKey, Timestamp);
+words!(
+    DeliverableStatus,
+    DeliveryState,
+    EventKind,
+    InputState,
+    LinkRole,
+    Origin,
+    Outcome,
+    ProducedBy,
+    Role,
+    Source,
+    State,
+    TurnState
+);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{Json, json};
 use super::writer::Effect;
-use super::{Db, Result, SessionKey, Tx};
-use crate::session::{Callback, DeliveryId, Envelope, Event, RunId, Timestamp};
+use super::{Db, Error, Result, SessionKey, Tx};
+use crate::session::{BatchCompletedWebhook, Callback, DeliveryId, Envelope, Event, RunId, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -31,6 +31,7 @@ pub struct Attempt {
 pub struct Delivery {
     pub id: DeliveryId,
     pub event: String,
+    /// For a batch's webhook, the batch's id.
     pub run_id: RunId,
     pub status: DeliveryState,
     pub created_at: Timestamp,
@@ -56,10 +57,20 @@ pub struct Parcel {
 
 impl Db<'_> {
     pub fn deliveries(&self, session: SessionKey) -> Result<Vec<Delivery>> {
+        self.deliveries_of("session_id", session.0)
+    }
+
+    pub fn batch_deliveries(&self, batch: i64) -> Result<Vec<Delivery>> {
+        self.deliveries_of("batch_id", batch)
+    }
+
+    fn deliveries_of(&self, owner: &str, key: i64) -> Result<Vec<Delivery>> {
         self.all(
-            "SELECT public_id, event, run_id, state, created_at, due_at, attempts FROM deliveries
-             WHERE session_id = ? ORDER BY id",
-            [session],
+            &format!(
+                "SELECT public_id, event, run_id, state, created_at, due_at, attempts FROM deliveries
+                 WHERE {owner} = ? ORDER BY id"
+            ),
+            [key],
             |row| {
                 Ok(Delivery {
                     id: row.get(0)?,
@@ -90,12 +101,17 @@ impl Db<'_> {
 
     /// `None` once the delivery is no longer due as it was.
     pub fn parcel(&self, due: DueDelivery) -> Result<Option<Parcel>> {
-        let sql = "SELECT public_id, event, body, failures FROM deliveries WHERE id = ? AND due_at = ?";
-        let Some((id, event, body, failures)) = self.one(sql, params![due.row, due.due_at], |row| row.try_into())?
+        let sql = "SELECT public_id, event, body, failures, batch_id FROM deliveries WHERE id = ? AND due_at = ?";
+        let Some((id, event, body, failures, batch)) =
+            self.one(sql, params![due.row, due.due_at], |row| row.try_into())?
         else {
             return Ok(None);
         };
-        Ok(self.session(due.session)?.profile.callback.map(|callback| Parcel { id, event, body, failures, callback }))
+        let callback = match batch {
+            Some(batch) => self.batch(batch)?.callback,
+            None => self.session(due.session)?.profile.callback,
+        };
+        Ok(callback.map(|callback| Parcel { id, event, body, failures, callback }))
     }
 
     pub fn oldest_pending_delivery(&self) -> Result<Option<Timestamp>> {
@@ -112,11 +128,33 @@ impl Tx<'_> {
         event: &Event,
     ) -> Result<()> {
         let (id, body) = event.to_delivery(envelope, self.now);
+        self.insert_delivery((session, None), callback, id, event.kind().as_str(), &envelope.run_id.0, body)
+    }
+
+    pub fn queue_batch_delivery(
+        &mut self,
+        batch: i64,
+        callback: &Callback,
+        hook: &BatchCompletedWebhook,
+    ) -> Result<()> {
+        let (owner, body) = ((SessionKey(0), Some(batch)), serde_json::to_string(hook).map_err(Error::failed)?);
+        self.insert_delivery(owner, callback, DeliveryId::mint(), hook.event, &hook.batch_id.0, body)
+    }
+
+    fn insert_delivery(
+        &mut self,
+        (session, batch): (SessionKey, Option<i64>),
+        callback: &Callback,
+        id: DeliveryId,
+        event: &str,
+        run: &str,
+        body: String,
+    ) -> Result<()> {
         let receiver = callback.url.origin().ascii_serialization();
         self.execute(
-            "INSERT INTO deliveries (session_id, public_id, receiver, event, run_id, state, due_at, created_at, body)
-             VALUES (?1, ?2, ?3, ?4, ?5, 'pending', ?6, ?6, ?7)",
-            params![session, id, receiver, event.kind(), envelope.run_id, self.now, body],
+            "INSERT INTO deliveries (session_id, public_id, receiver, event, run_id, state, due_at, created_at, body, batch_id)
+             VALUES (?1, ?2, ?3, ?4, ?5, 'pending', ?6, ?6, ?7, ?8)",
+            params![session, id, receiver, event, run, self.now, body, batch],
         )?;
         self.effects.push(Effect::Deliver(receiver));
         Ok(())

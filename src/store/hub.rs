@@ -35,6 +35,8 @@ pub struct Hub {
     sessions: Mutex<HashMap<SessionKey, broadcast::Sender<Arc<Frame>>>>,
     receivers: Mutex<HashSet<String>>,
     deliveries_queued: Notify,
+    /// A task may fire sooner than was thought.
+    pub schedules_changed: Notify,
 }
 
 pub struct Subscription {

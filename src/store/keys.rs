@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
-use super::{Db, Result, Tx};
+use super::{Db, Result, Tx, sealing};
 use crate::session::Timestamp;
 
 #[derive(Clone, Debug, Serialize)]
@@ -36,7 +36,7 @@ macro_rules! select_keys {
 }
 
 fn key(row: &Row) -> rusqlite::Result<Key> {
-    let jarvis_token = row.get::<_, Option<String>>(5)?.map(Into::into);
+    let jarvis_token = row.get::<_, Option<String>>(5)?.and_then(sealing::unseal).map(Into::into);
     Ok(Key {
         id: row.get(0)?,
         name: row.get(1)?,
@@ -56,6 +56,12 @@ impl Db<'_> {
         self.one(select_keys!("WHERE id = ? AND revoked_at IS NULL"), [id], key)
     }
 
+    /// Whether the key has a Jarvis token that cannot be decrypted.
+    pub fn is_jarvis_locked(&self, id: i64) -> Result<bool> {
+        let stored: Option<String> = self.value("SELECT jarvis_token FROM keys WHERE id = ?", [id])?.flatten();
+        Ok(stored.is_some_and(|stored| sealing::unseal(stored).is_none()))
+    }
+
     pub fn live_key_by_hash(&self, hash: &[u8]) -> Result<Option<Key>> {
         self.one(select_keys!("WHERE hash = ? AND revoked_at IS NULL"), [hash], key)
     }
@@ -63,7 +69,8 @@ impl Db<'_> {
 
 impl Tx<'_> {
     pub fn add_key(&mut self, name: &str, hash: &[u8], hint: &str, grants: &KeyGrants) -> Result<i64> {
-        let token = grants.jarvis_token.as_ref().map(ExposeSecret::expose_secret);
+        let token =
+            grants.jarvis_token.as_ref().map(|token| sealing::seal(token.expose_secret().into())).transpose()?;
         self.execute(
             "INSERT INTO keys (name, hash, hint, api_only, sub_agents, jarvis_token, created_at)
              VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -1,6 +1,7 @@
 //! Reads and writes rows; all SQL is here. The database is the queue and the journal: what is not committed here has not happened.
 
 mod backup;
+mod batches;
 mod children;
 mod columns;
 mod deliveries;
@@ -23,10 +24,15 @@ mod people;
 mod progress;
 mod published;
 mod queue;
+mod recipes;
+mod sealing;
 mod search;
 mod secrets;
 mod sessions;
 mod spending;
+mod task_inputs;
+mod task_runs;
+mod tasks;
 mod turns;
 mod variants;
 mod writer;
@@ -41,6 +47,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use rusqlite_migration::{M, Migrations};
 
 pub use backup::{Original, vacuum};
+pub use batches::{Batch, InputFilter, InputRow, Pending};
 pub use children::Child;
 pub use deliveries::{Attempt, Delivery, DeliveryState, DueDelivery, Parcel};
 pub use evidence::Evidence;
@@ -53,8 +60,12 @@ pub use people::{Holder, Person, TokenHashes};
 pub use progress::{Begun, Hold, Phase, Progress, Repeat, Retries, TargetLoad, Wait};
 pub use published::Bundle;
 pub use queue::{Head, Lane};
+pub use sealing::{LOCKED, set_secret_key};
 pub use sessions::{NewSession, Session, SessionKey};
 pub use spending::Spending;
+pub use task_inputs::{InputList, PackedFiles};
+pub use task_runs::TaskRun;
+pub use tasks::{Task, TaskPlan, TaskVersion};
 pub use turns::{Receipt, State, Terms, Turn};
 pub use writer::{Committed, Tx};
 
@@ -65,6 +76,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/004_terms.sql")),
     M::up(include_str!("migrations/005_inbox.sql")),
     M::up(include_str!("migrations/006_lanes.sql")),
+    M::up(include_str!("migrations/007_tasks.sql")),
 ];
 const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -63,10 +63,7 @@ macro_rules! select_session {
 }
 
 fn session(row: &Row) -> rusqlite::Result<Session> {
-    let mut profile: Profile = json(row, 10)?;
-    secrets::restore(&mut profile, json(row, 11)?);
-    // Database version 4 kept them in the address.
-    profile.move_target_credentials();
+    let profile = secrets::read(row, 10)?;
     Ok(Session {
         key: row.get(0)?,
         id: row.get(1)?,
@@ -141,10 +138,10 @@ impl Tx<'_> {
                 break id;
             }
         };
-        let key = SessionKey(self.last_id());
+        let (key, (public, secrets)) = (SessionKey(self.last_id()), secrets::columns(&profile)?);
         self.execute(
             "INSERT INTO profiles (session_id, profile, metadata, secrets, warnings) VALUES (?, ?, ?, ?, ?)",
-            params![key, Json(&profile), metadata.get(), Json(secrets::expose(&profile)), Json(&warnings)],
+            params![key, public, metadata.get(), secrets, Json(&warnings)],
         )?;
         let (root, parent) = (parent.map_or(key, |parent| parent.root), parent.map(|parent| parent.key));
         Ok(Session {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::{Json, json, optional_json};
 use super::{Begun, Db, Error, Lane, Progress, Result, Session, SessionKey, Tx, Wait};
 use crate::session::{
-    DeliverableStatus, Effort, Envelope, Lifecycle, Limits, MessageId, Origin, Outcome, Question, RequestId, RunId,
-    Source, Timestamp,
+    DeliverableStatus, Effort, Envelope, Lifecycle, Limits, MessageId, Origin, Outcome, Question, RequestId, Reuse,
+    RunId, Source, Timestamp,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub struct Terms {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub limits: Limits,
+    /// Set for a turn that runs a task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<Reuse>,
     /// For a child: the turn of its root session whose limits it counts toward.
     pub root_turn: Option<u32>,
     /// A digest of the task, to tell a true repeat from another task under the same idempotency key.

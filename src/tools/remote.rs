@@ -19,7 +19,14 @@ impl Toolbox {
         let house = self.house_server(session).await?;
         let own = session.profile.mcp_servers.iter().filter(|(id, _)| *id != JARVIS);
         let servers = house.iter().map(|server| (JARVIS, server)).chain(own.map(|(id, server)| (id.as_str(), server)));
-        let listed = mcp::McpTools::connect(&self.mcp, servers.collect::<Vec<_>>(), mcp::LIST_TIMEOUT).await;
+        let mut listed = mcp::McpTools::connect(&self.mcp, servers.collect::<Vec<_>>(), mcp::LIST_TIMEOUT).await;
+        let lacks_token =
+            house.is_none() && (self.jarvis_url.is_some() || session.profile.mcp_servers.contains_key(JARVIS));
+        if let Some(key_id) = session.key_id.filter(|_| lacks_token)
+            && self.store.read(move |db| db.is_jarvis_locked(key_id)).await?
+        {
+            listed.skipped.push(Skipped { server: JARVIS.into(), reason: store::LOCKED.into() });
+        }
         let tools: Vec<_> = listed.tools.into_iter().map(entry).collect();
         let offered = policy::offered(tools.iter().map(|tool| (tool.traits(), tool.clone())), &session.profile, origin);
         Ok((offered, listed.skipped))

@@ -8,6 +8,7 @@ use crate::session::{
 };
 use crate::store::{Attachment, Db, Input, Lane, NewMessage, NewSession, Receipt, Result, Session, Terms, Turn};
 
+pub const ATTACHED: &str = "Attached, in the workspace:";
 pub const TITLE_CHARS: usize = 120;
 const MAX_OPEN_TURNS: usize = 100;
 
@@ -57,6 +58,15 @@ impl NewTurn {
     fn text(&self) -> String {
         let own = self.messages.iter().filter(|message| message.role == Role::User);
         Part::join_text(own.flat_map(|message| &message.parts))
+    }
+}
+
+/// Tells the model, at the end of the request, what came with it.
+pub fn list_attachments(messages: &mut [NewMessage], files: &[Attachment]) {
+    if let Some(request) = messages.iter_mut().rfind(|message| message.role == Role::User).filter(|_| !files.is_empty())
+    {
+        let lines = files.iter().map(|file| format!("\n- {} ({} bytes)", file.path, file.bytes.len()));
+        request.parts.push(Part::text(format!("{ATTACHED}{}", lines.collect::<String>())));
     }
 }
 

@@ -133,6 +133,7 @@ impl Change<'_, '_> {
         if let Some(parent) = session.parent {
             self.put_in_inbox(parent, None, &Input::ChildResult { child: session.key, turn: turn.number })?;
         }
-        self.save_turn(&turn)
+        self.save_turn(&turn)?;
+        self.end_task_run(session, &turn)
     }
 }

@@ -4,6 +4,7 @@
 //! and webhooks that go with them, and [`Turns`] starts whatever that made due.
 
 mod accept;
+mod batches;
 mod budget;
 mod charges;
 mod dispatch;
@@ -15,12 +16,14 @@ mod lease;
 mod queue;
 mod state;
 mod status;
+mod tasks;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use accept::{Accepted, NewTurn, Refusal, TITLE_CHARS};
+pub use accept::{ATTACHED, Accepted, NewTurn, Refusal, TITLE_CHARS, list_attachments};
+pub use batches::{BatchInputs, NewBatch};
 pub use budget::{Budget, Reservation};
 pub use ending::End;
 pub use entry::Entry;
@@ -29,6 +32,7 @@ pub use lease::Lease;
 pub use queue::{Capacity, Claim, Turns};
 pub use state::{CallState, Start, call_states};
 pub use status::{agent_status, deliverable, request_status};
+pub use tasks::{NewRun, NewTask};
 
 use crate::session::{Envelope, Event, EventKind};
 use crate::store::{Result, Session, Turn, Tx};

@@ -28,7 +28,7 @@ pub struct Turns {
     pub store: Store,
     pub budget: Option<Arc<Budget>>,
     pub(super) runs: Runs,
-    max_runs: usize,
+    pub(super) max_runs: usize,
     pub(super) cursor: Mutex<Cursor>,
     /// Where started turns go. `None` before the start and after the stop.
     pub(super) claims: Mutex<Option<mpsc::UnboundedSender<Claim>>>,

@@ -9,7 +9,7 @@ use tokio::io::AsyncReadExt;
 
 pub use body::read_body;
 
-use crate::service::{Error, OpenFile};
+use crate::service::{Error, Export, OpenFile};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 pub const SCRIPT_TYPE: &str = "text/javascript; charset=utf-8";
@@ -68,5 +68,12 @@ impl IntoResponse for OpenFile {
             rest.read_buf(&mut chunk).await.map(|read| (read > 0).then_some((chunk, rest)))
         });
         (untrusted_headers(&media_type), [("content-length", length)], Body::from_stream(chunks)).into_response()
+    }
+}
+
+impl IntoResponse for Export {
+    fn into_response(self) -> Response {
+        let disposition = [("content-disposition", format!("attachment; filename=\"{}\"", self.file_name))];
+        (untrusted_headers(self.media_type), disposition, Body::from_stream(self.chunks)).into_response()
     }
 }

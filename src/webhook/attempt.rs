@@ -10,7 +10,7 @@ use sha2::Sha256;
 use crate::net::http::{Request, StatusCode, header};
 use crate::net::{Client, Timeouts};
 use crate::session::Timestamp;
-use crate::store::{Attempt, Parcel};
+use crate::store::{Attempt, LOCKED, Parcel};
 
 const ATTEMPT_TIME: Duration = Duration::from_secs(10);
 
@@ -30,6 +30,7 @@ pub async fn send(client: &Client, parcel: Parcel) -> Attempt {
 
 async fn post(client: &Client, parcel: Parcel) -> anyhow::Result<StatusCode> {
     let Parcel { id, event, body, callback, .. } = parcel;
+    anyhow::ensure!(!callback.is_locked, "the delivery cannot be signed: {LOCKED}");
     let mut request = Request::post(callback.url.as_str())
         .header(header::CONTENT_TYPE, "application/json")
         .header("X-Coframe-Event", event)

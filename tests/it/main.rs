@@ -1,6 +1,7 @@
 //! The one integration-test binary.
 
 mod appliance;
+mod batches;
 mod browser;
 mod editing;
 mod mcp;

@@ -1,6 +1,8 @@
+import { Batch } from "./batch.js";
 import { Http, type Options } from "./http.js";
 import { type Schema, toJsonSchema } from "./schema.js";
 import { Session } from "./session.js";
+import { startBatch, Task } from "./task.js";
 import { Turn } from "./turn.js";
 import type { Cancellable, Wire } from "./types.js";
 
@@ -13,7 +15,7 @@ export interface ListOptions extends Omit<Wire["ListFilters"], "cursor" | "limit
   metadata?: Record<string, string | number | boolean>;
 }
 
-type Task = string | Wire["MessageInput"][];
+type Prompt = string | Wire["MessageInput"][];
 
 export class Errand {
   readonly #http: Http;
@@ -23,7 +25,7 @@ export class Errand {
   }
 
   /** Creates a session, and returns its first turn as soon as that is accepted. */
-  async create<Value = unknown>(task: Task, { schema, signal, ...fields }: CreateOptions<Value> = {}): Promise<Turn<Value>> {
+  async create<Value = unknown>(task: Prompt, { schema, signal, ...fields }: CreateOptions<Value> = {}): Promise<Turn<Value>> {
     const messages = typeof task === "string" ? [{ role: "user", parts: [{ type: "text", text: task }] }] : task;
     const body = { ...fields, messages, outputSchema: fields.outputSchema ?? (schema && toJsonSchema(schema)) };
     const { sessionId, requestId, warnings } = await this.#http.message("/api/session", body, { signal });
@@ -31,7 +33,7 @@ export class Errand {
   }
 
   /** Creates a session and waits for its value. The agent's questions go unanswered, unless `limits` gives them time. */
-  async run<Value = unknown>(task: Task, options: CreateOptions<Value>): Promise<Value> {
+  async run<Value = unknown>(task: Prompt, options: CreateOptions<Value>): Promise<Value> {
     if (!options.schema && !options.outputSchema) throw new TypeError("run() needs schema or outputSchema.");
     const limits = { ...options.limits, maxWaitSeconds: options.limits?.maxWaitSeconds ?? 0 };
     return (await this.create(task, { ...options, limits })).value({ signal: options.signal });
@@ -43,15 +45,32 @@ export class Errand {
   }
 
   /** Every session that passes the filters, newest first. */
-  async *sessions({ signal, metadata = {}, ...filters }: ListOptions = {}): AsyncGenerator<Wire["SessionSummary"], void> {
-    const query = new URLSearchParams();
-    for (const [name, value] of Object.entries(filters)) if (value !== undefined) query.set(name, value);
-    for (const [key, value] of Object.entries(metadata)) query.set(`metadata.${key}`, String(value));
-    for (;;) {
-      const page = await this.#http.json<Wire["SessionsReply"]>("GET", `/api/sessions?${query}`, { signal });
-      yield* page.sessions;
-      if (page.nextCursor === null) return;
-      query.set("cursor", page.nextCursor);
-    }
+  sessions({ signal, metadata = {}, ...filters }: ListOptions = {}): AsyncGenerator<Wire["SessionSummary"], void> {
+    const tags = Object.entries(metadata).map(([key, value]) => [`metadata.${key}`, value]);
+    return this.#http.pages("/api/sessions", "sessions", { ...filters, ...Object.fromEntries(tags) }, { signal });
+  }
+
+  /** A task by its name, saved or about to be. This sends nothing. */
+  task<Value = unknown>(name: string, schema?: Schema<Value>): Task<Value> {
+    return new Task(this.#http, schema, name);
+  }
+
+  tasks(options: Cancellable = {}): AsyncGenerator<Wire["TaskSummary"], void> {
+    return this.#http.pages("/api/tasks", "tasks", {}, options);
+  }
+
+  /** Starts a batch of a saved task, or of one that is given in place. */
+  createBatch<Value = unknown>({ signal, ...fields }: Wire["CreateBatch"] & Cancellable): Promise<Batch<Value>> {
+    return startBatch(this.#http, fields, { signal });
+  }
+
+  /** A batch made earlier, such as one that a webhook names. This sends nothing. */
+  batch<Value = unknown>(id: string): Batch<Value> {
+    return new Batch(this.#http, id);
+  }
+
+  /** Newest first. */
+  batches({ signal, ...filters }: { task?: string } & Cancellable = {}): AsyncGenerator<Wire["Batch"], void> {
+    return this.#http.pages("/api/batches", "batches", filters, { signal });
   }
 }

@@ -54,10 +54,24 @@ export class Http {
   }
 
   /** Every try carries one idempotency key, so an answer lost on its way back starts no second turn. */
-  message(path: string, fields: { idempotencyKey?: string | null }, { signal }: Cancellable): Promise<Wire["ReceiptReply"]> {
+  message<Reply = Wire["ReceiptReply"]>(path: string, fields: { idempotencyKey?: string | null }, { signal }: Cancellable): Promise<Reply> {
     const idempotencyKey = fields.idempotencyKey?.trim() ? fields.idempotencyKey : crypto.randomUUID();
     const body = JSON.stringify({ ...fields, idempotencyKey });
     return this.json("POST", path, { body, signal, headers: { "content-type": "application/json" } });
+  }
+
+  query(parameters: object): URLSearchParams {
+    const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
+    return new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+  }
+
+  /** The items of every page of a list, which each reply has under `field`. */
+  async *pages<Item>(path: string, field: string, parameters: object, options: Cancellable): AsyncGenerator<Item, void> {
+    for (let cursor: string | null | undefined; cursor !== null; ) {
+      const page: Record<string, unknown> = await this.json("GET", `${path}?${this.query({ ...parameters, cursor })}`, options);
+      yield* page[field] as Item[];
+      cursor = page.nextCursor as string | null;
+    }
   }
 
   async call<Reply>(method: string, path: string, call: Call, read: (response: Response) => Promise<Reply>): Promise<Reply> {
@@ -88,7 +102,10 @@ export class Http {
       cause instanceof ErrandError ? cause : new ErrandError(`no answer from ${this.url}`, "connection", undefined, { cause });
     const mayPass = error.status === undefined || error.status === 429 || error.status >= 500;
     if (!mayPass || failures >= this.#maxRetries) throw error;
-    const delay = this.#retryDelayMs * 2 ** Math.min(failures, 4) * (0.75 + Math.random() / 2);
+    await this.pause(this.#retryDelayMs * 2 ** Math.min(failures, 4) * (0.75 + Math.random() / 2), { signal });
+  }
+
+  async pause(delay: number, { signal }: Cancellable): Promise<void> {
     await new Promise<void>((resolve) => {
       const wake = () => {
         clearTimeout(timer);

@@ -1,8 +1,10 @@
+export type { Batch, Result, ResultFilters, WaitOptions } from "./batch.js";
 export { type CreateOptions, Errand, type ListOptions } from "./client.js";
 export { DeliverableError, ErrandError, SignatureError } from "./errors.js";
 export type { Options } from "./http.js";
 export type { Schema } from "./schema.js";
 export type { SendOptions, Session } from "./session.js";
+export type { BatchOptions, Task } from "./task.js";
 export type { Turn } from "./turn.js";
-export type { Cancellable, Event, Webhook, Wire } from "./types.js";
+export type { BatchWebhook, Cancellable, Event, Webhook, Wire } from "./types.js";
 export { verifyWebhook } from "./webhook.js";

@@ -4,6 +4,7 @@ import type { components } from "./wire.js";
 export type Wire = components["schemas"];
 export type Event = Wire["Event"];
 export type Webhook = Wire["Webhook"];
+export type BatchWebhook = Wire["BatchCompletedWebhook"];
 
 export interface Cancellable {
   /** Stops the call. The turn goes on: `cancel()` ends that. */

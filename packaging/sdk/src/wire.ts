@@ -67,6 +67,150 @@ export interface components {
             username: string;
             password: string;
         };
+        /** @description How hard a batch may work. */
+        Batch: {
+            batchId: string;
+            /** @description Null for a task that was given in place. */
+            task: string | null;
+            taskVersion: number | null;
+            scheduled: boolean;
+            status: components["schemas"]["BatchState"];
+            /** @description `errored` means that the budget ran out. A batch that tried every input has `succeeded`, however many failed. */
+            outcome: components["schemas"]["Outcome"] | null;
+            counts: components["schemas"]["Counts"];
+            usage: components["schemas"]["Usage"];
+            /** @description `maxCostUsd` is for the whole batch, and the others are for each input. */
+            limits: components["schemas"]["Limits"];
+            concurrency: number;
+            concurrencyPerSite: number;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            completedAt: string | null;
+            statusUrl: string;
+            resultsUrl: string;
+            shareUrl: string;
+            /** @description What holds up all of its running inputs, when the deployment does. */
+            waitingFor: string | null;
+        };
+        BatchCallbackInput: {
+            url: string;
+            /** @description Signs every delivery. */
+            secret?: string | null;
+            /** @description `batch.completed` is always sent. The others, if they are listed, are sent for each input. */
+            events?: components["schemas"]["BatchHook"][] | null;
+        };
+        /** @description How hard a batch may work. */
+        BatchCompleted: {
+            batchId: string;
+            /** @description Null for a task that was given in place. */
+            task: string | null;
+            taskVersion: number | null;
+            scheduled: boolean;
+            status: components["schemas"]["BatchState"];
+            /** @description `errored` means that the budget ran out. A batch that tried every input has `succeeded`, however many failed. */
+            outcome: components["schemas"]["Outcome"] | null;
+            counts: components["schemas"]["Counts"];
+            usage: components["schemas"]["Usage"];
+            /** @description `maxCostUsd` is for the whole batch, and the others are for each input. */
+            limits: components["schemas"]["Limits"];
+            concurrency: number;
+            concurrencyPerSite: number;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            completedAt: string | null;
+            statusUrl: string;
+            resultsUrl: string;
+            shareUrl: string;
+            /** @description As many as fit in 48 KiB. `counts.changed` says how many there are. */
+            changedKeys: string[];
+        };
+        BatchCompletedWebhook: {
+            /** @constant */
+            event: "batch.completed";
+            batchId: string;
+            /** Format: date-time */
+            timestamp: string;
+            data: components["schemas"]["BatchCompleted"];
+        };
+        /** @enum {string} */
+        BatchHook: "batch.completed" | "run.started" | "run.completed" | "input.requested";
+        BatchInput: {
+            /** @description Unique in its list. Values are compared under it from run to run. By default, its address and values. */
+            key?: string | null;
+            targetUrl?: string | null;
+            /** @description What is not text is filled in as its JSON. */
+            values?: {
+                [key: string]: unknown;
+            } | null;
+            files?: components["schemas"]["FileInput"][] | null;
+        };
+        BatchReceiptReply: {
+            /** @constant */
+            success: true;
+            batchId: string;
+            statusUrl: string;
+            resultsUrl: string;
+            shareUrl: string;
+        };
+        /** @description How hard a batch may work. */
+        BatchReply: {
+            /** @constant */
+            success: true;
+            batchId: string;
+            /** @description Null for a task that was given in place. */
+            task: string | null;
+            taskVersion: number | null;
+            scheduled: boolean;
+            status: components["schemas"]["BatchState"];
+            /** @description `errored` means that the budget ran out. A batch that tried every input has `succeeded`, however many failed. */
+            outcome: components["schemas"]["Outcome"] | null;
+            counts: components["schemas"]["Counts"];
+            usage: components["schemas"]["Usage"];
+            /** @description `maxCostUsd` is for the whole batch, and the others are for each input. */
+            limits: components["schemas"]["Limits"];
+            concurrency: number;
+            concurrencyPerSite: number;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            completedAt: string | null;
+            statusUrl: string;
+            resultsUrl: string;
+            shareUrl: string;
+            /** @description What holds up all of its running inputs, when the deployment does. */
+            waitingFor: string | null;
+        };
+        /** @enum {string} */
+        BatchState: "running" | "completed";
+        /** @description How hard a batch may work. */
+        BatchStatus: {
+            batchId: string;
+            /** @description Null for a task that was given in place. */
+            task: string | null;
+            taskVersion: number | null;
+            scheduled: boolean;
+            status: components["schemas"]["BatchState"];
+            /** @description `errored` means that the budget ran out. A batch that tried every input has `succeeded`, however many failed. */
+            outcome: components["schemas"]["Outcome"] | null;
+            counts: components["schemas"]["Counts"];
+            usage: components["schemas"]["Usage"];
+            /** @description `maxCostUsd` is for the whole batch, and the others are for each input. */
+            limits: components["schemas"]["Limits"];
+            concurrency: number;
+            concurrencyPerSite: number;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            completedAt: string | null;
+        };
+        BatchesReply: {
+            /** @constant */
+            success: true;
+            batches: components["schemas"]["Batch"][];
+            nextCursor: string | null;
+        };
         Callback: {
             url: string;
             events: components["schemas"]["Hook"][];
@@ -77,6 +221,12 @@ export interface components {
             secret?: string | null;
             /** @description By default, `run.started` and `run.completed`. */
             events?: components["schemas"]["Hook"][] | null;
+        };
+        CancelledInputsReply: {
+            /** @constant */
+            success: true;
+            /** @description How many inputs were stopped or kept from starting. */
+            cancelled: number;
         };
         CancelledReply: {
             /** @constant */
@@ -154,6 +304,37 @@ export interface components {
              * @description The share of the page's pixels that differ, from 0 to 1.
              */
             changed: number;
+        };
+        Counts: {
+            total: number;
+            pending: number;
+            running: number;
+            ready: number;
+            /** @description Cancelled inputs, and those that the budget did not reach, are among these. */
+            failed: number;
+            /** @description Ready inputs whose value differs from their key's last. */
+            changed: number;
+        };
+        CreateBatch: {
+            /** @description The name of a saved task, or a task. */
+            task: string | components["schemas"]["SaveTask"];
+            /** @description By default, those that the task holds. */
+            inputs?: components["schemas"]["BatchInput"][] | null;
+            /** @description `maxCostUsd` bounds the whole batch. The others are for each input. */
+            limits?: components["schemas"]["LimitsInput"] | null;
+            /**
+             * Format: int64
+             * @description How many inputs run at once. By default, 16.
+             */
+            concurrency?: number | null;
+            /**
+             * Format: int64
+             * @description How many inputs, of all batches, may be at work on one site. By default, 4.
+             */
+            concurrencyPerSite?: number | null;
+            callback?: components["schemas"]["BatchCallbackInput"] | null;
+            /** @description A repeat gets the first answer again. Unique among batches. */
+            idempotencyKey?: string | null;
         };
         /** @description Unknown fields are ignored, except respellings of known ones. */
         CreateSession: {
@@ -263,6 +444,7 @@ export interface components {
         Delivery: {
             id: string;
             event: string;
+            /** @description For a batch's webhook, the batch's id. */
             runId: string;
             status: components["schemas"]["DeliveryState"];
             /** Format: date-time */
@@ -429,6 +611,19 @@ export interface components {
              * @constant
              */
             truncated?: true;
+        };
+        /** @enum {string} */
+        InputState: "pending" | "running" | "ready" | "failed";
+        /** @description What one request may spend. A limit left out follows the deployment. */
+        Limits: {
+            maxSteps?: number | null;
+            maxTokens?: number | null;
+            /** Format: double */
+            maxSeconds?: number | null;
+            /** Format: double */
+            maxCostUsd?: number | null;
+            /** Format: double */
+            maxWaitSeconds?: number | null;
         };
         /** @description What this request may spend, its sub-agents included. */
         LimitsInput: {
@@ -605,6 +800,11 @@ export interface components {
             title: string;
             status: components["schemas"]["StepStatus"];
         };
+        /**
+         * @description Where a task's value came from.
+         * @enum {string}
+         */
+        ProducedBy: "model" | "reuse" | "script";
         Published: {
             token: string;
             /** @description From the server's root. It needs no key. */
@@ -665,6 +865,18 @@ export interface components {
             /** @description The open question that the message closed, if it closed one. */
             answeredInput?: components["schemas"]["Question"] | null;
         };
+        RecipeReply: {
+            /** @constant */
+            success: true;
+            /** @description As for `browser_execute`. */
+            code: string;
+            /** @description The session whose value it was checked against, and when. */
+            sessionId: string;
+            /** Format: date-time */
+            createdAt: string;
+            /** @description How many values it has given since. */
+            uses: number;
+        };
         /** @enum {string} */
         RequestState: "pending" | "running" | "completed";
         RequestStatusReply: {
@@ -683,11 +895,32 @@ export interface components {
             usage: components["schemas"]["Usage"];
             warnings: components["schemas"]["Warning"][];
         };
+        ResultsReply: {
+            /** @constant */
+            success: true;
+            results: components["schemas"]["RunResult"][];
+            nextCursor: string | null;
+        };
+        RetriedInputsReply: {
+            /** @constant */
+            success: true;
+            /** @description How many failed inputs run again. */
+            retried: number;
+        };
         RetriedReply: {
             /** @constant */
             success: true;
             retried: number;
         };
+        RetryBatch: {
+            /** @description Those given take the place of the batch's own. */
+            limits?: components["schemas"]["LimitsInput"] | null;
+        };
+        /**
+         * @description When a run may do without the model.
+         * @enum {string}
+         */
+        Reuse: "never" | "unchanged" | "script";
         RevokedReply: {
             /** @constant */
             success: true;
@@ -764,6 +997,32 @@ export interface components {
              * @constant
              */
             truncated?: true;
+        };
+        RunResult: {
+            key: string;
+            /** @description Null until the input starts, and once its session is deleted. */
+            sessionId: string | null;
+            status: components["schemas"]["InputState"];
+            value: {
+                [key: string]: unknown;
+            } | null;
+            /** @description The turn's last text, for a task with no `outputSchema`. */
+            reply?: string | null;
+            error: string | null;
+            warnings: components["schemas"]["Warning"][];
+            /** @description As on the deliverable. */
+            sources: {
+                [key: string]: unknown;
+            } | null;
+            producedBy: components["schemas"]["ProducedBy"] | null;
+            changes: components["schemas"]["ValueChange"][];
+            /** @description The session whose value `changes` is against. Null for a key's first. */
+            comparedWith: string | null;
+            targetUrl: string | null;
+            taskVersion: number | null;
+            usage: components["schemas"]["Usage"];
+            /** Format: date-time */
+            finishedAt: string | null;
         };
         RunRetryingEvent: {
             /**
@@ -849,6 +1108,97 @@ export interface components {
              * @constant
              */
             truncated?: true;
+        };
+        /** @description One session from a saved task. The fields that a task has too take the place of its own. */
+        RunTask: {
+            task: string;
+            key?: string | null;
+            targetUrl?: string | null;
+            values?: {
+                [key: string]: unknown;
+            } | null;
+            files?: components["schemas"]["FileInput"][] | null;
+            idempotencyKey?: string | null;
+            metadata?: {
+                [key: string]: unknown;
+            } | null;
+            userId?: string | null;
+            source?: components["schemas"]["Source"] | null;
+            model?: string | null;
+            effort?: components["schemas"]["Effort"] | null;
+            limits?: components["schemas"]["LimitsInput"] | null;
+            callback?: components["schemas"]["CallbackInput"] | null;
+        };
+        /** @description Any field of a create request may stand beside these, but for `messages` and `idempotencyKey`. */
+        SaveTask: {
+            /** @description `{{name}}` is filled from an input's `values`. */
+            prompt: string;
+            reuse?: components["schemas"]["Reuse"] | null;
+            /** @description For the schedule, and for a batch that brings none. */
+            inputs?: components["schemas"]["BatchInput"][] | null;
+            schedule?: components["schemas"]["ScheduleInput"] | null;
+            callback?: components["schemas"]["BatchCallbackInput"] | null;
+            /** @description The `limits` of its batches. */
+            batchLimits?: components["schemas"]["LimitsInput"] | null;
+            /** Format: int64 */
+            concurrency?: number | null;
+            /** Format: int64 */
+            concurrencyPerSite?: number | null;
+            /** @description The page that the task is about. */
+            targetUrl?: string | null;
+            /** @description Further pages, as URLs or as paths that start with a slash. */
+            targetPageUrls?: string[] | null;
+            /** @description Comes back in lifecycle events. Its top-level scalars filter the list of sessions. */
+            metadata?: {
+                [key: string]: unknown;
+            } | null;
+            userId?: string | null;
+            source?: components["schemas"]["Source"] | null;
+            /** @description A JSON Schema with an object at its root. Every turn then ends in a deliverable. */
+            outputSchema?: {
+                [key: string]: unknown;
+            } | null;
+            collect?: components["schemas"]["Collect"] | null;
+            tools?: components["schemas"]["ToolsInput"] | null;
+            /** @description Added after Errand's own instructions. */
+            systemPrompt?: string | null;
+            /** @description By id. A server's tools are offered as `mcp_ID__TOOL`. */
+            mcpServers?: {
+                [key: string]: components["schemas"]["McpServerInput"];
+            } | null;
+            capabilities?: components["schemas"]["CapabilitiesInput"] | null;
+            /** @description Lets the agent delegate. */
+            subAgents?: boolean;
+            delegation?: components["schemas"]["DelegationInput"] | null;
+            /** @description One that the operator allows, for this request alone. */
+            model?: string | null;
+            effort?: components["schemas"]["Effort"] | null;
+            limits?: components["schemas"]["LimitsInput"] | null;
+            /** @description Put in the workspace before the turn starts. */
+            files?: components["schemas"]["FileInput"][] | null;
+            siteAuth?: components["schemas"]["SiteAuthInput"][] | null;
+        };
+        /** @description One thing to run a task on. */
+        SavedInput: {
+            /** @description What its values are compared under, from run to run. */
+            key: string;
+            targetUrl: string | null;
+            values: {
+                [key: string]: string;
+            };
+        };
+        ScheduleInput: {
+            /** @description Five fields, or six with seconds first. */
+            cron: string;
+            /** @description An IANA name. By default, UTC. */
+            timezone?: string | null;
+            /** @description By default, as it was. */
+            paused?: boolean | null;
+        };
+        ScheduleStatus: {
+            cron: string;
+            timezone: string;
+            paused: boolean;
         };
         /** @description Give either `text` or `messages`. While a question is open, this answers it. */
         SendMessage: {
@@ -954,10 +1304,108 @@ export interface components {
         };
         /** @enum {string} */
         Source: "web" | "api" | "slack" | "cli";
+        StartSession: components["schemas"]["CreateSession"] | components["schemas"]["RunTask"];
         /** @enum {string} */
         StartupStatus: "uninitialized" | "ready";
         /** @enum {string} */
         StepStatus: "pending" | "in_progress" | "completed";
+        /** @description A task's newest version, without secrets. */
+        TaskReply: {
+            /** @constant */
+            success: true;
+            name: string;
+            version: number;
+            inputCount: number;
+            schedule: components["schemas"]["ScheduleStatus"] | null;
+            /**
+             * Format: date-time
+             * @description A time that is past waits for the task's running batch.
+             */
+            nextRunAt: string | null;
+            lastBatch: components["schemas"]["BatchStatus"] | null;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            updatedAt: string;
+            prompt: string;
+            reuse: components["schemas"]["Reuse"];
+            metadata: {
+                [key: string]: unknown;
+            };
+            userId: string | null;
+            source: components["schemas"]["Source"];
+            model: string | null;
+            effort: components["schemas"]["Effort"] | null;
+            limits: components["schemas"]["Limits"];
+            targetUrl: string | null;
+            targetPageUrls: string[];
+            outputSchema: {
+                [key: string]: unknown;
+            } | null;
+            collect: components["schemas"]["Collect"];
+            systemPrompt: string | null;
+            tools: components["schemas"]["ToolPolicy"];
+            capabilities: components["schemas"]["Capabilities"];
+            /** @description The id `jarvis` pins the house server to an address; it adds no server. */
+            mcpServers: {
+                [key: string]: components["schemas"]["McpServer"];
+            };
+            subAgents: boolean;
+            delegation: components["schemas"]["Delegation"];
+            callback: components["schemas"]["Callback"] | null;
+            siteAuth: components["schemas"]["SiteAuth"][];
+            /** @description Set for a sub-agent. */
+            child?: components["schemas"]["Lineage"] | null;
+            filePaths: string[];
+            /** @description Without their files. */
+            inputs: components["schemas"]["SavedInput"][];
+            batchLimits: components["schemas"]["Limits"];
+            concurrency: number;
+            concurrencyPerSite: number;
+            warnings: components["schemas"]["Warning"][];
+        };
+        TaskStandingReply: {
+            /** @constant */
+            success: true;
+            name: string;
+            version: number;
+            inputCount: number;
+            schedule: components["schemas"]["ScheduleStatus"] | null;
+            /**
+             * Format: date-time
+             * @description A time that is past waits for the task's running batch.
+             */
+            nextRunAt: string | null;
+            lastBatch: components["schemas"]["BatchStatus"] | null;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            updatedAt: string;
+        };
+        TaskSummary: {
+            name: string;
+            version: number;
+            inputCount: number;
+            schedule: components["schemas"]["ScheduleStatus"] | null;
+            /**
+             * Format: date-time
+             * @description A time that is past waits for the task's running batch.
+             */
+            nextRunAt: string | null;
+            lastBatch: components["schemas"]["BatchStatus"] | null;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            updatedAt: string;
+            prompt: string;
+            reuse: components["schemas"]["Reuse"];
+        };
+        TasksReply: {
+            /** @constant */
+            success: true;
+            tasks: components["schemas"]["TaskSummary"][];
+            nextCursor: string | null;
+        };
         TestResult: {
             path: string;
             status: components["schemas"]["TestStatus"];
@@ -1072,6 +1520,13 @@ export interface components {
             costUsd: number | null;
             /** @description Present when the provider did not report some of these tokens. */
             estimated?: boolean;
+        };
+        /** @description `before` is null for what was added, and `after` for what was removed. */
+        ValueChange: {
+            /** @description A JSON Pointer into the new value or, for what was removed from a list, with its place in the old list. */
+            pointer: string;
+            before: unknown;
+            after: unknown;
         };
         /** @description One version of a named variant. */
         VariantVersion: {

@@ -4,7 +4,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::reference;
-use crate::session::{Envelope, Event, Hook, Timestamp};
+use crate::session::{BATCH_COMPLETED, BatchCompletedWebhook, Envelope, Event, Hook, Timestamp};
 
 pub const UNION: &str = "Event";
 const HOOKS: [Hook; 3] = [Hook::RunStarted, Hook::RunCompleted, Hook::InputRequested];
@@ -36,6 +36,7 @@ pub fn schemas(generator: &mut SchemaGenerator) -> Map<String, Value> {
         schemas.insert(name(kind, "Webhook"), body);
     }
     schemas.insert("Webhook".into(), union("event", &hooks, "Webhook"));
+    generator.subschema_for::<BatchCompletedWebhook>();
     let truncated = json!({
         "description": "Without `value` and `rawText`, which the request's status has.",
         "type": "object",
@@ -57,7 +58,7 @@ pub fn webhooks() -> Value {
     let webhook = |kind: String| {
         let post = json!({
             "operationId": format!("on{}", name(&kind, "")),
-            "summary": format!("Sent to the session's callback at {kind}"),
+            "summary": format!("Sent to the callback at {kind}"),
             "security": [],
             "parameters": [
                 header("X-Coframe-Event", true, "The same as `event`."),
@@ -69,7 +70,7 @@ pub fn webhooks() -> Value {
         });
         (kind, json!({ "post": post }))
     };
-    hooks().into_iter().map(webhook).collect()
+    hooks().into_iter().chain([BATCH_COMPLETED.into()]).map(webhook).collect()
 }
 
 fn hooks() -> Vec<String> {

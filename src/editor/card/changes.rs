@@ -1,11 +1,10 @@
 //! What differs between one turn's value and the one before.
 
-use std::collections::{HashMap, VecDeque};
-
 use serde_json::Value;
 
 use super::layout::heading;
 use super::outline::SchemaOutline;
+use crate::session::changes::{Difference, Step, differences};
 use crate::session::text::excerpt;
 
 /// One more is collected than is shown, to know that there are more.
@@ -22,15 +21,35 @@ pub struct Change {
 }
 
 pub fn between(before: &Value, after: &Value, outline: &SchemaOutline) -> Vec<Change> {
-    let mut walk = Walk::default();
-    walk.compare(Some(before), Some(after), outline);
-    walk.changes
+    let change = |Difference { path, before, after }| {
+        let (before, after) = match (before, after) {
+            (Some(Value::String(before)), Some(Value::String(after))) => {
+                let [before, after] = from_difference(before, after);
+                (Some(before), Some(after))
+            }
+            // As JSON, since "1" and 1 would look alike.
+            (Some(before), Some(after)) => [before, after].map(|it| Some(excerpt(&it.to_string(), VALUE_CHARS))).into(),
+            _ => (before.map(show), after.map(show)),
+        };
+        Change { place: labels(&path, outline, before.is_some() == after.is_some()).join(" › "), before, after }
+    };
+    differences(before, after, MAX_CHANGES).into_iter().map(change).collect()
 }
 
-#[derive(Default)]
-struct Walk {
-    path: Vec<String>,
-    changes: Vec<Change>,
+/// An item that was added or removed is not a place of its own.
+fn labels(path: &[Step], outline: &SchemaOutline, is_kept: bool) -> Vec<String> {
+    let (label, inner) = match path.first() {
+        None => return Vec::new(),
+        Some(Step::Property(key, value)) => {
+            let (label, inner) = outline.property(key, value);
+            (Some(label), inner)
+        }
+        Some(Step::Item(index, item)) => {
+            let label = name(item).map_or_else(|| format!("#{}", index + 1), |name| excerpt(name, NAME_CHARS));
+            ((path.len() > 1 || is_kept && item.is_object()).then_some(label), outline.item(*index, item))
+        }
+    };
+    label.into_iter().chain(labels(&path[1..], &inner, is_kept)).collect()
 }
 
 fn name(value: &Value) -> Option<&str> {
@@ -50,71 +69,6 @@ fn from_difference(before: &str, after: &str) -> [String; 2] {
     let skipped = before.floor_char_boundary(same.saturating_sub(VALUE_CHARS / 2));
     let start = before[..skipped].rfind(' ').filter(|space| skipped - space < NAME_CHARS).unwrap_or(skipped);
     [before, after].map(|text| format!("{}{}", if start > 0 { "…" } else { "" }, excerpt(&text[start..], VALUE_CHARS)))
-}
-
-impl Walk {
-    fn note(&mut self, before: Option<String>, after: Option<String>) {
-        self.changes.push(Change { place: self.path.join(" › "), before, after });
-    }
-
-    fn compare_under(
-        &mut self,
-        label: Option<String>,
-        before: Option<&Value>,
-        after: Option<&Value>,
-        outline: &SchemaOutline,
-    ) {
-        let depth = self.path.len();
-        self.path.extend(label);
-        self.compare(before, after, outline);
-        self.path.truncate(depth);
-    }
-
-    fn compare(&mut self, before: Option<&Value>, after: Option<&Value>, outline: &SchemaOutline) {
-        match (before, after) {
-            _ if self.changes.len() > MAX_CHANGES || before == after => {}
-            (Some(Value::Object(before)), Some(Value::Object(after))) => {
-                for (key, value) in after.iter().chain(before.iter().filter(|(key, _)| !after.contains_key(*key))) {
-                    let (label, outline) = outline.property(key, value);
-                    self.compare_under(Some(label), before.get(key), after.get(key), &outline);
-                }
-            }
-            (Some(Value::Array(before)), Some(Value::Array(after))) => self.compare_lists(before, after, outline),
-            (Some(Value::String(before)), Some(Value::String(after))) => {
-                let [before, after] = from_difference(before, after);
-                self.note(Some(before), Some(after));
-            }
-            _ => self.note(before.map(show), after.map(show)),
-        }
-    }
-
-    /// Pairs items that are equal, then those of one name, then the nameless in order.
-    fn compare_lists(&mut self, before: &[Value], after: &[Value], outline: &SchemaOutline) {
-        let (mut partners, mut is_taken) = (vec![None; after.len()], vec![false; before.len()]);
-        let likenesses: [fn(&Value) -> Option<String>; 2] =
-            [|item| Some(item.to_string()), |item| name(item).map(Into::into)];
-        for likeness in likenesses {
-            let mut free: HashMap<_, VecDeque<usize>> = HashMap::new();
-            for (index, item) in before.iter().enumerate().filter(|(index, _)| !is_taken[*index]) {
-                free.entry(likeness(item)).or_default().push_back(index);
-            }
-            for (partner, item) in partners.iter_mut().zip(after).filter(|(partner, _)| partner.is_none()) {
-                *partner = free.get_mut(&likeness(item)).and_then(VecDeque::pop_front);
-                partner.iter().for_each(|index| is_taken[*index] = true);
-            }
-        }
-        for (index, (item, partner)) in after.iter().zip(&partners).enumerate() {
-            let label = || name(item).map_or_else(|| format!("#{}", index + 1), |name| excerpt(name, NAME_CHARS));
-            let label = (partner.is_some() && item.is_object()).then(label);
-            self.compare_under(label, partner.map(|at| &before[at]), Some(item), &outline.item(index, item));
-        }
-        for (item, _) in before.iter().zip(is_taken).filter(|(_, is_taken)| !is_taken) {
-            self.compare(Some(item), None, outline);
-        }
-        if !partners.iter().flatten().is_sorted() {
-            self.note(None, None);
-        }
-    }
 }
 
 #[cfg(test)]
@@ -149,7 +103,8 @@ mod tests {
 
     #[test]
     fn a_new_order_is_a_change_and_the_same_value_is_none() {
-        assert_eq!(changes(json!({"a": [1, 2]}), json!({"a": [2, 1]})), ["A: None None"]);
+        assert_eq!(changes(json!({"a": ["x", "y"]}), json!({"a": ["y", "x"]})), ["A: None None"]);
+        assert_eq!(changes(json!({"a": "1"}), json!({"a": 1})), [r#"A: Some("\"1\"") Some("1")"#]);
         assert!(changes(json!({"a": [1], "b": 2}), json!({"b": 2, "a": [1]})).is_empty());
     }
 }

@@ -19,7 +19,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-fn is_blank(text: &str) -> bool {
+pub fn is_blank(text: &str) -> bool {
     text.chars().all(|c| c.is_whitespace() || c == '\u{feff}')
 }
 
@@ -77,15 +77,6 @@ fn file(check: &mut Checker, at: &str, given: FileInput) -> Option<Attachment> {
         _ => check.ok(at, Err(format!("give either text or base64 for {path}"))),
     };
     Some(Attachment { path, bytes: bytes? })
-}
-
-/// Tells the model, at the end of the request, what came with it.
-pub fn list_attachments(messages: &mut [NewMessage], files: &[Attachment]) {
-    if let Some(request) = messages.iter_mut().rfind(|message| message.role == Role::User).filter(|_| !files.is_empty())
-    {
-        let lines = files.iter().map(|file| format!("\n- {} ({} bytes)", file.path, file.bytes.len()));
-        request.parts.push(Part::text(format!("Attached, in the workspace:{}", lines.collect::<String>())));
-    }
 }
 
 pub fn limits(check: &mut Checker, given: LimitsInput) -> Limits {

@@ -1,13 +1,16 @@
 //! Taking in a new session or a follow-up. Nothing is stored unless all of it is valid.
 
 mod check;
+mod inputs;
 mod message;
 mod profile;
 mod remote;
+mod task;
 
 use std::sync::Arc;
 
 use self::check::Checker;
+pub use self::task::AcceptedBatch;
 use super::request::{CreateSession, MAX_NAME_CHARS, SendMessage};
 use super::sessions::refuse_child;
 use super::{Caller, Error, Result, Service, blocking};
@@ -15,7 +18,7 @@ use crate::provider::Unavailable;
 use crate::session::text::excerpt;
 use crate::session::{Origin, Part, Profile, Role, SessionId};
 use crate::store::{NewMessage, NewSession, Session, Terms};
-use crate::turn::{Accepted, NewTurn, TITLE_CHARS};
+use crate::turn::{Accepted, NewTurn, TITLE_CHARS, list_attachments};
 
 /// Who a message comes from. Only the signed-in page may say [`Origin::Person`].
 #[derive(Clone)]
@@ -115,7 +118,7 @@ impl Service {
             check.length(path, name.as_deref().unwrap_or_default(), MAX_NAME_CHARS);
         }
         let attachments = message::files(&mut check, files, profile)?;
-        message::list_attachments(&mut messages, &attachments);
+        list_attachments(&mut messages, &attachments);
         let limits = message::limits(&mut check, limits.unwrap_or_default());
         match self.agent.providers.model(model.as_deref()) {
             Ok(model) if !model.has_price() => {

@@ -41,6 +41,7 @@ impl Service {
             delegation: delegation(check, request.delegation.unwrap_or_default(), self.ceiling()),
             callback: request.callback.take().and_then(|given| remote::callback(check, given, &self.settings.guard)),
             site_auth: remote::site_auth(check, request.site_auth.take()),
+            is_locked: false,
             child: None,
         }
     }
@@ -61,7 +62,7 @@ pub fn metadata(check: &mut Checker, given: Option<&RawValue>) -> Result<Box<Raw
 }
 
 /// Kept as the caller spelt it, less any white space that a URL parser would skip.
-fn target(check: &mut Checker, path: &str, given: String) -> Option<String> {
+pub fn target(check: &mut Checker, path: &str, given: String) -> Option<String> {
     let (url, given) = (check.web_url(path, &given)?, given.trim());
     Some(if given.contains(|c: char| c.is_whitespace() || c.is_control()) { url.into() } else { given.into() })
 }

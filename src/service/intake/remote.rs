@@ -27,7 +27,7 @@ pub fn callback(check: &mut Checker, given: CallbackInput, guard: &Guard) -> Opt
     }
     let events = given.events.or(Some(vec![Hook::RunStarted, Hook::RunCompleted]));
     let events = check.list("callback.events", events, MAX_HOOKS, |_, _, event| Some(event));
-    Some(Callback { url, secret: given.secret, events })
+    Some(Callback { url, secret: given.secret, events, is_locked: false })
 }
 
 pub fn mcp_servers(

@@ -2,6 +2,7 @@
 //! was left out stays `None`. `intake` enforces the bounds, so they also hold for a request that was built in code.
 
 mod parse;
+mod tasks;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,10 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub use parse::{MAX_REQUEST_BYTES, from_json, from_query, too_large};
+pub use tasks::{
+    BatchCallbackInput, BatchHook, BatchInput, Bulk, CreateBatch, MAX_BULK_BYTES, MAX_CONCURRENCY, MAX_INPUTS,
+    RetryBatch, RunTask, SaveTask, ScheduleInput, StartSession, TaskChoice, too_bulky,
+};
 
 use crate::session::{Collect, Effort, Hook, InputId, McpTransport, Source};
 

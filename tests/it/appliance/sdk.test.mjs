@@ -142,3 +142,19 @@ test("files, pages of sessions and deleting", async () => {
   await session.delete();
   await assert.rejects(session.profile(), { status: 404 });
 });
+
+test("a task is saved with its schema, and runs alone and as a batch", async () => {
+  const task = errand.task("words", schema);
+  assert.equal((await task.save({ prompt: "Say {{what}}" })).version, 1);
+  assert.deepEqual(await (await task.create({ key: "a", values: { what: "it." } })).value(), { word: "né 東京" });
+  const batch = await task.batch([{ key: "a", values: { what: "Again." } }, { key: "b", values: { what: "Refuse." } }]);
+  assert.deepEqual((await batch.wait()).counts, { total: 2, pending: 0, running: 0, ready: 1, failed: 1, changed: 1 });
+  const changed = await all(batch.results({ changed: true }));
+  assert.deepEqual(changed.flatMap(({ changes }) => changes), [{ pointer: "/word", before: "né 東京", after: "again" }]);
+  assert.match(await (await batch.download("csv")).text(), /^a,ready,true,again,/m);
+  assert.equal((await all(task.history("a"))).length, 2);
+  assert.deepEqual((await all(errand.batches({ task: "words" }))).map(({ batchId }) => batchId), [batch.id]);
+  assert.equal(await batch.retry(), 1);
+  await Promise.all([batch.delete(), task.delete()]);
+  assert.deepEqual(await all(errand.tasks()), []);
+});

@@ -7,10 +7,10 @@ mod forms;
 mod guests;
 mod ideas;
 mod list;
-mod tab;
+pub mod tab;
 mod tour;
 mod transcript;
-mod visitor;
+pub mod visitor;
 
 pub use tab::Tab;
 pub use visitor::{Visitor, text_of};

@@ -20,7 +20,7 @@ mod spending;
 mod streams;
 mod tools;
 mod turns;
-mod webhooks;
+pub mod webhooks;
 
 use serde_json::{Value, json};
 

@@ -12,7 +12,7 @@ use super::{agreeable, each, serving, short_answer};
 use crate::standin::{Gate, Reply};
 use crate::support::{App, Hit, Site, Turn, assert_has, eventually};
 
-fn assert_signed(hit: &Hit, secret: &str) {
+pub fn assert_signed(hit: &Hit, secret: &str) {
     let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(&hit.body);
     assert_eq!(hit.header("x-coframe-signature"), format!("sha256={}", hex::encode(mac.finalize().into_bytes())));
 }

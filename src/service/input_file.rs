@@ -1,0 +1,280 @@
+//! A list of inputs as people keep it: pasted addresses, CSV, XLSX, JSON or JSON Lines.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::Cursor;
+
+use calamine::{Data, Reader, SheetVisible, Xlsx};
+use serde_json::{Map, Value, json};
+
+use super::request::MAX_INPUTS;
+use super::{Error, Result};
+use crate::session::placeholders;
+use crate::session::text::{decode, excerpt};
+
+/// Headings, as [`letters`] leaves them, in the order that they are preferred.
+const KEY_HEADINGS: [&str; 2] = ["key", "id"];
+const TARGET_HEADINGS: [&str; 6] = ["targeturl", "url", "link", "website", "page", "address"];
+/// Rows of title that may stand above the headings.
+const MAX_TITLE_ROWS: usize = 10;
+const MAX_CELLS: usize = 50 * MAX_INPUTS;
+const MAX_UNPACKED_BYTES: u128 = 256 << 20;
+
+/// A row's number as its author sees it, and its cells that are not blank, by column.
+type Row = (usize, BTreeMap<usize, String>);
+
+/// Each input as the API takes it, and the row that it came from.
+pub struct InputFile {
+    pub inputs: Vec<Value>,
+    rows: Vec<usize>,
+}
+
+fn refuse(problem: impl std::fmt::Display) -> Error {
+    Error::invalid("inputs", problem)
+}
+
+impl InputFile {
+    /// Of a table's other columns, only those that `prompt` names become values.
+    pub fn read(bytes: &[u8], prompt: &str) -> Result<Self> {
+        let names: Vec<_> = placeholders(prompt).filter(|name| !matches!(*name, "key" | "targetUrl")).collect();
+        if bytes.starts_with(b"PK\x03\x04") {
+            let advice = |error| refuse(format!("the file cannot be read as XLSX ({error}); save it as XLSX or CSV"));
+            return Self::from_table(sheet_rows(bytes).map_err(advice)?, &names);
+        } else if bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+            return Err(refuse("the file is XLS or has a password; save it as XLSX or CSV, with none"));
+        }
+        let text = decode(bytes, None).replace("\r\n", "\n").replace('\r', "\n");
+        if text.contains('\0') {
+            Err(refuse("the file is not text; save it as XLSX, or as CSV in UTF-8"))
+        } else if text.trim_start().starts_with(['[', '{']) {
+            Self::from_json(&text)
+        } else {
+            Self::from_table(text_rows(&text)?, &names)
+        }
+    }
+
+    /// Has an error of the API name the row, in place of `inputs[N]`.
+    pub fn locate(&self, message: &str) -> String {
+        let located = message.strip_prefix("inputs[").and_then(|rest| {
+            let (index, rest) = rest.split_once(']')?;
+            Some(format!(
+                "row {}{}",
+                self.rows.get(index.parse::<usize>().ok()?)?,
+                rest.replacen('.', ", ", usize::from(rest.starts_with('.')))
+            ))
+        });
+        located.unwrap_or_else(|| message.into())
+    }
+
+    fn from_json(text: &str) -> Result<Self> {
+        let mut inputs = Vec::new();
+        for value in serde_json::Deserializer::from_str(text).into_iter() {
+            match value.map_err(|error| refuse(format!("the file is not valid JSON: {error}")))? {
+                Value::Array(items) => inputs.extend(items),
+                item => inputs.push(item),
+            }
+        }
+        let input = |item: Value| item.as_str().map(|url| json!({ "targetUrl": url })).unwrap_or(item);
+        Ok(Self { rows: (1..=inputs.len()).collect(), inputs: inputs.into_iter().map(input).collect() })
+    }
+
+    fn from_table(mut rows: Vec<Row>, names: &[&str]) -> Result<Self> {
+        let Some((_, first)) = rows.first() else { return Err(refuse("the list is empty")) };
+        let is_known = |cell: &String| {
+            let mut known = KEY_HEADINGS.iter().chain(&TARGET_HEADINGS).chain(names);
+            known.any(|name| letters(name) == letters(cell))
+        };
+        let headings = match rows.iter().take(MAX_TITLE_ROWS).position(|(_, cells)| cells.values().any(is_known)) {
+            _ if first.values().any(|cell| is_address(cell)) && !first.values().any(is_known) => BTreeMap::new(),
+            at => rows.drain(..=at.unwrap_or(0)).next_back().unwrap_or_default().1,
+        };
+        let headed =
+            |name: &str| headings.iter().find(|(_, heading)| letters(heading) == letters(name)).map(|(at, _)| *at);
+        let has_addresses =
+            |at: &usize| rows.iter().find_map(|(_, cells)| cells.get(at)).is_some_and(|cell| is_address(cell));
+        let key = KEY_HEADINGS.into_iter().find_map(headed);
+        // The first two say that a column is the target. Any other must look it, since an address may be a street's.
+        let target = TARGET_HEADINGS[..2].iter().copied().find_map(headed).or_else(|| {
+            let unheaded = rows.first().into_iter().flat_map(|(_, cells)| cells.keys().copied());
+            let is_free = |at: &usize| Some(*at) != key && names.iter().all(|name| headed(name) != Some(*at));
+            TARGET_HEADINGS.into_iter().filter_map(headed).chain(unheaded.filter(is_free)).find(has_addresses)
+        });
+        let column = |name: &&str| {
+            headed(name).ok_or_else(|| {
+                refuse(format!(
+                    "no column is headed \"{name}\", which the prompt needs; the first row must name the columns"
+                ))
+            })
+        };
+        let values = names.iter().map(column).collect::<Result<Vec<_>>>()?;
+        if target.is_none() && key.is_none() && values.is_empty() {
+            let first = headings.values().next().map_or("", String::as_str);
+            return Err(refuse(format!(
+                "no column is headed url or key, and \"{}\" is not an address",
+                excerpt(first, 40)
+            )));
+        }
+        let (mut file, mut seen) = (Self { inputs: Vec::new(), rows: Vec::new() }, HashSet::new());
+        for (number, cells) in &rows {
+            let cell = |at: Option<usize>| cells.get(&at?);
+            if target.is_some() && cell(target).is_none() {
+                return Err(refuse(format!("row {number} has no address")));
+            }
+            let values: Map<_, _> = names
+                .iter()
+                .zip(&values)
+                .map(|(name, at)| (name.to_string(), json!(cells.get(at).map_or("", |it| it))))
+                .collect();
+            let target_url = cell(target).map(|url| {
+                if is_address(url) && !url.contains("://") { format!("https://{url}") } else { url.clone() }
+            });
+            let input = json!({ "key": cell(key), "targetUrl": target_url, "values": values });
+            // A row that is there twice is not paid for twice.
+            if seen.insert(input.to_string()) {
+                file.inputs.push(input);
+                file.rows.push(*number);
+            }
+        }
+        Ok(file)
+    }
+}
+
+/// `Target URL` and `target_url` are one heading.
+fn letters(heading: &str) -> String {
+    heading.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+}
+
+/// With its scheme, or as in an address bar.
+fn is_address(text: &str) -> bool {
+    let text = text.to_lowercase();
+    let host = text.split(['/', '?', '#', ':']).next().unwrap_or_default();
+    let is_domain = host.chars().all(|c| c.is_alphanumeric() || "-.".contains(c))
+        && host.rsplit_once('.').is_some_and(|(_, end)| end.len() > 1 && end.chars().all(char::is_alphabetic));
+    text.starts_with("http://") || text.starts_with("https://") || is_domain && !text.contains(' ')
+}
+
+fn text_rows(text: &str) -> Result<Vec<Row>> {
+    let lines = || (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
+    let first = lines().next().map_or("", |(_, line)| line);
+    // An address may hold commas and semicolons, so a list of them is not split.
+    if is_address(first) && !first.contains('\t') {
+        let ends_in_cell =
+            |(_, line): (usize, &str)| line.rsplit('/').next().is_some_and(|end| end.contains([',', ';']));
+        if lines().nth(1).is_some() && lines().all(ends_in_cell) {
+            return Err(refuse(
+                "every line has a comma or semicolon; add a first row that names the columns, such as url",
+            ));
+        }
+        return Ok(lines().map(|(number, line)| (number, BTreeMap::from([(0, line.to_owned())]))).collect());
+    }
+    // Excel's own way to name the delimiter.
+    let named = first.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
+    let count = |delimiter: u8| {
+        let outside_quotes = |(_, line): (usize, &str)| {
+            line.split('"').step_by(2).map(|it| it.matches(char::from(delimiter)).count()).sum::<usize>()
+        };
+        (
+            lines().take(1).map(outside_quotes).sum::<usize>(),
+            lines().take(MAX_TITLE_ROWS).map(outside_quotes).filter(|&it| it > 0).count(),
+        )
+    };
+    let likeliest = [b',', b';', b'\t'].into_iter().max_by_key(|&delimiter| count(delimiter)).unwrap_or(b',');
+    // Under a single heading nothing is split. A title above several is longer than one word.
+    let is_single = count(likeliest).0 == 0
+        && (!first.contains(' ') || count(likeliest).1 + 1 < lines().take(MAX_TITLE_ROWS).count());
+    let delimiter = named.unwrap_or(if is_single { 0 } else { likeliest });
+    let mut reader =
+        csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
+    let (mut rows, mut line, mut read) = (Vec::new(), 1, 0);
+    for record in reader.records().skip(usize::from(named.is_some())) {
+        let record = record.map_err(refuse)?;
+        // A record's position is that of the blank lines before it.
+        let start =
+            text.len() - text[record.position().map_or(0, |at| at.byte() as usize)..].trim_start_matches('\n').len();
+        (line, read) = (line + text[read..start].matches('\n').count(), start);
+        let cells: BTreeMap<_, _> =
+            record.iter().map(|cell| cell.trim().to_owned()).enumerate().filter(|(_, it)| !it.is_empty()).collect();
+        rows.extend((!cells.is_empty()).then_some((line, cells)));
+    }
+    Ok(rows)
+}
+
+/// Of the first visible sheet that has any.
+fn sheet_rows(bytes: &[u8]) -> anyhow::Result<Vec<Row>> {
+    let unpacked = zip::ZipArchive::new(Cursor::new(bytes))?.decompressed_size().unwrap_or(0);
+    anyhow::ensure!(unpacked <= MAX_UNPACKED_BYTES, "it unpacks to over {} MiB", MAX_UNPACKED_BYTES >> 20);
+    let (mut workbook, mut rows) = (Xlsx::new(Cursor::new(bytes))?, BTreeMap::<usize, BTreeMap<_, _>>::new());
+    for sheet in workbook.sheets_metadata().to_vec().iter().filter(|sheet| sheet.visible == SheetVisible::Visible) {
+        let (mut cells, mut count, mut length) = (workbook.worksheet_cells_reader(&sheet.name)?, 0, 0);
+        while let Some(cell) = cells.next_cell()? {
+            let text = match Data::from(cell.get_value().clone()) {
+                Data::DateTime(time) => match time.to_ymd_hms_milli() {
+                    (year, month, day, 0, 0, 0, _) => format!("{year}-{month:02}-{day:02}"),
+                    (year, month, day, hour, minute, ..) => format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}"),
+                },
+                other => other.to_string().trim().to_owned(),
+            };
+            (count, length) = (count + 1, length + text.len() as u128);
+            anyhow::ensure!(count <= MAX_CELLS && length <= MAX_UNPACKED_BYTES, "it has too many cells");
+            let (row, column) = cell.get_position();
+            if !text.is_empty() {
+                rows.entry(row as usize + 1).or_default().insert(column as usize, text);
+            }
+        }
+        if !rows.is_empty() {
+            break;
+        }
+    }
+    Ok(rows.into_iter().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(bytes: impl AsRef<[u8]>, prompt: &str) -> String {
+        InputFile::read(bytes.as_ref(), prompt)
+            .map_or_else(|error| error.to_string(), |file| json!(file.inputs).to_string())
+    }
+
+    #[test]
+    fn a_table_reads_the_same_however_it_was_saved() {
+        let clean = "key,url,city\na,https://a.example/x,Köln\n";
+        let expected = r#"[{"key":"a","targetUrl":"https://a.example/x","values":{"city":"Köln"}}]"#;
+        let utf16: Vec<u8> =
+            format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        let sheet = workbook.add_worksheet().write(0, 0, "Our pages").unwrap();
+        sheet.write_row(2, 1, ["ID", "Link", "City"]).unwrap().write_row(3, 1, ["a", "a.example/x", "Köln"]).unwrap();
+        for saved in [
+            clean.into(),
+            utf16,
+            workbook.save_to_buffer().unwrap(),
+            encoding_rs::WINDOWS_1252.encode(clean).0.into(),
+            clean.replace('\n', "\r").into(),
+            "\u{feff}sep=;\r\n KEY ;Target URL;City;Note\r\n\r\n;;;\r\na; https://a.example/x ;\"Köln\";1,5\r\na;https://a.example/x;Köln".into(),
+            "Our pages\nKey;Homepage;City\na;a.example/x;Köln\n".into(),
+            expected.into(),
+        ] {
+            assert_eq!(read(&saved, "In {{city}}."), expected, "{}", String::from_utf8_lossy(&saved));
+        }
+    }
+
+    #[test]
+    fn a_list_of_addresses_needs_no_heading_and_keeps_its_commas() {
+        let input = |url: &str| json!({"key": null, "targetUrl": url, "values": {}});
+        let expected = json!([input("https://a.example/1,2"), input("https://b.example")]).to_string();
+        for list in ["https://a.example/1,2\n\n b.example \n", "URL\r\nhttps://a.example/1,2\r\nb.example"] {
+            assert_eq!(read(list, ""), expected);
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_named_with_its_row() {
+        assert!(read("url\na.example", "{{plan}}").contains("no column is headed \"plan\""));
+        assert!(read("key,url\n\n\na,\n", "").contains("row 4 has no address"));
+        assert!(read("https://a.example/,A\nhttps://b.example/,B", "").contains("add a first row"));
+        assert!(read("Acme\nGlobex", "").contains("\"Acme\" is not an address"));
+        let file = InputFile::read(b"url\n\na.example\nnonsense", "").unwrap();
+        assert_eq!(file.locate("inputs[1].targetUrl: must be"), "row 4, targetUrl: must be");
+    }
+}
