@@ -165,6 +165,22 @@ async function refreshList(list) {
   if (wanted && !isInUse()) morph(list, wanted);
 }
 
+/** Replaces the page of variants when it has changed, keeping what the reader has opened, typed and focused. */
+async function refreshVariants() {
+  const shown = /** @type {HTMLElement} */ (document.getElementById("all-variants"));
+  const reply = !document.hidden && (await fetch(shown.dataset.source ?? "").catch(() => null));
+  const fresh = reply && reply.ok && parse(await reply.text());
+  const wanted = fresh && fresh.getElementById(shown.id);
+  if (!wanted || wanted.dataset.revision === shown.dataset.revision) return;
+  for (const old of shown.querySelectorAll("details[id], input[id]")) {
+    const state = old instanceof HTMLInputElement ? { value: old.value } : { open: old.hasAttribute("open") };
+    Object.assign(fresh.getElementById(old.id) ?? {}, state);
+  }
+  const focused = document.activeElement?.id;
+  shown.replaceWith(wanted);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
 // Forms
 
 /** By form, the key of a post whose fate is unknown, so that sending the same again cannot double it. */
@@ -295,6 +311,7 @@ setInterval(() => localiseTimes(document), CLOCK_MS);
 
 const list = document.getElementById("sessions");
 if (list) setInterval(() => refreshList(list), LIST_REFRESH_MS);
+if (document.getElementById("all-variants")) setInterval(refreshVariants, LIST_REFRESH_MS);
 
 const batch = document.getElementById("batch");
 if (batch) setInterval(() => batch.hasAttribute("data-refresh") && refreshList(batch), BATCH_REFRESH_MS);

@@ -61,6 +61,10 @@ fn routes(service: Arc<Service>) -> ApiRouter {
             "publishVariant", "Publish one version", variants::publish)
         .delete("/api/sessions/{sessionId}/published/{token}",
             "withdrawPublication", "Withdraw a script or landing page", variants::withdraw)
+        .post("/api/sessions/{sessionId}/published/{token}/restore",
+            "restorePublication", "Undo a withdrawal", variants::restore)
+        .post("/api/sessions/{sessionId}/published/{token}/live",
+            "makePublicationLive", "Point a variant's lasting address at a script", variants::make_live)
         .get("/api/sessions/{sessionId}/deliveries", "listDeliveries", "List webhook attempts", deliveries::list)
         .post("/api/sessions/{sessionId}/deliveries/{deliveryId}/retry",
             "retryDelivery", "Send a dropped webhook again", deliveries::retry)

@@ -151,7 +151,8 @@ impl ContextState {
 
     pub fn adopt(&self, session: CdpSession, target: &Value) {
         let (id, opener) = (target.text("targetId"), self.page(target.text("openerId")));
-        if self.pages().len() >= MAX_PAGES {
+        if self.pages().len() >= MAX_PAGES || opener.as_ref().is_some_and(|opener| opener.state.lock().blocks_requests)
+        {
             if let Some(opener) = opener {
                 opener.notify(format!("A popup was closed at once: {MAX_PAGES} pages are open, which is the limit."));
             }

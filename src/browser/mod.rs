@@ -1,7 +1,6 @@
 //! Chromium over the DevTools protocol: one process in the jail, or a remote one, with a context for
 //! each session and a runtime for the model's scripts.
 
-mod bundle;
 mod capture;
 mod cdp;
 mod chromium;
@@ -19,6 +18,7 @@ mod pool;
 pub mod script;
 mod traffic;
 mod transport;
+mod trial;
 
 pub use capture::{Area, Capture, Rect, Tile, TileFormat};
 pub use context::{BrowserContext, ScratchPage};
@@ -29,3 +29,5 @@ pub use observe::ConsoleLine;
 pub use page::{Page, Viewport};
 pub use pool::{BrowserTimeouts, Browsers, Settings};
 pub use traffic::PageResponse;
+
+use crate::session::bundle;

@@ -74,6 +74,10 @@ impl Page {
                 state.sessions.retain(|other| other.id != session.id);
                 state.frames.remove_session(session);
             }
+            PAUSED if self.state.lock().blocks_requests => {
+                // An aborted navigation, unlike a failed one, leaves the document in place.
+                session.send("Fetch.failRequest", json!({"requestId": params["requestId"], "errorReason": "Aborted"}));
+            }
             PAUSED => self.interceptor.on_paused(session, params),
             "Target.attachedToTarget" => self.adopt(session, params),
             "Runtime.consoleAPICalled" => self.log(ConsoleLine::logged(params)),

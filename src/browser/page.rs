@@ -75,6 +75,7 @@ pub struct Page {
 
 pub(super) struct PageState {
     pub closed: bool,
+    pub blocks_requests: bool,
     pub viewport: Viewport,
     pub frames: Frames,
     pub traffic: Traffic,
@@ -101,6 +102,7 @@ impl Page {
     ) -> Arc<Self> {
         let state = Mutex::new(PageState {
             closed: false,
+            blocks_requests: false,
             viewport: Viewport::DESKTOP,
             frames: Frames::new(id, &session),
             traffic: Traffic::default(),

@@ -1,5 +1,7 @@
 //! `errand sessions` and `errand deliveries`.
 
+use std::io::{IsTerminal, stdin};
+
 use clap::{Args, Subcommand};
 use serde_json::Value;
 
@@ -38,7 +40,12 @@ enum SessionsCommand {
     /// Stop a session's running and queued turns
     Cancel { id: String },
     /// Erase a session and all that belongs to it
-    Delete { id: String },
+    Delete {
+        id: String,
+        /// Do not ask, even if it has published scripts or landing pages
+        #[arg(long, short)]
+        yes: bool,
+    },
 }
 
 #[derive(Args, serde::Serialize)]
@@ -73,17 +80,32 @@ pub async fn run(SessionsArgs { command, common }: SessionsArgs) -> anyhow::Resu
         }
         SessionsCommand::Show { id } => (Method::GET, session_path(id) + "/agent/status"),
         SessionsCommand::Cancel { id } => (Method::POST, session_path(id) + "/agent/cancel"),
-        SessionsCommand::Delete { id } => (Method::DELETE, session_path(id)),
+        SessionsCommand::Delete { id, .. } => (Method::DELETE, session_path(id)),
     };
     let api = common.server.connect()?;
+    if let SessionsCommand::Delete { id, yes: false } = &command {
+        confirm_delete(&api.call(Method::GET, &(session_path(id) + "/variants"), None).await?)?;
+    }
     let reply = api.call(method, &path, None).await?;
     match command {
         _ if common.json => print_json(&reply),
         SessionsCommand::List(_) => list(&reply),
         SessionsCommand::Show { .. } => show(&reply, &api.link(&format!("/edit/{}", cell(&reply["sessionId"])))),
         SessionsCommand::Cancel { .. } => print(format_args!("Turns cancelled: {}", reply["cancelled"])),
-        SessionsCommand::Delete { id } => print(format_args!("Deleted {id}")),
+        SessionsCommand::Delete { id, .. } => print(format_args!("Deleted {id}")),
     }
+}
+
+/// Asks at a terminal, and otherwise only warns, if deleting would end something that a site may be loading.
+fn confirm_delete(variants: &Value) -> anyhow::Result<()> {
+    let Some(published @ 1..) = variants["published"].as_u64() else { return Ok(()) };
+    eprintln!("Published scripts and landing pages that go offline with this session: {published}");
+    if stdin().is_terminal() {
+        eprint!("Delete it all the same? [y/N] ");
+        let answer = stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase();
+        anyhow::ensure!(answer == "y" || answer == "yes", "nothing was deleted");
+    }
+    Ok(())
 }
 
 fn cell(value: &Value) -> String {

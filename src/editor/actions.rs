@@ -51,10 +51,22 @@ pub async fn stop(State(editor): EditorState, visit: Visit) -> PageResult {
     Ok(done(&editor, &visit))
 }
 
-pub async fn delete(visit: Visit) -> PageResult<Redirect> {
+#[derive(Template)]
+#[template(path = "confirm_delete.html")]
+struct ConfirmDeletePage {
+    base: String,
+    published: u32,
+}
+
+pub async fn delete(visit: Visit, form: Form) -> PageResult {
     visit.viewer.member()?;
+    let session = visit.session.key;
+    let published = visit.service.read(move |db| db.count_published(session)).await?;
+    if published > 0 && form.get("confirmed").is_none() {
+        return Ok(page(&ConfirmDeletePage { base: visit.path(), published }));
+    }
     visit.service.delete(visit.session.id.clone()).await?;
-    Ok(Redirect::to("/"))
+    Ok(Redirect::to("/").into_response())
 }
 
 pub async fn retry_delivery(

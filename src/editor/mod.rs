@@ -24,6 +24,7 @@ mod sign_in;
 mod tasks;
 mod transcript;
 mod variants;
+mod variants_panel;
 mod visit;
 
 use std::sync::Arc;
@@ -66,7 +67,7 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/edit/{id}/variants", get(variants::show))
         .route("/edit/{id}/variants/{variant}/script", get(variants::download))
         .route("/edit/{id}/variants/{variant}/publish", post(variants::publish))
-        .route("/edit/{id}/published/{token}/withdraw", post(variants::withdraw))
+        .route("/edit/{id}/published/{token}/{action}", post(variants::change))
         .route("/edit/{id}/stop", post(actions::stop))
         .route("/edit/{id}/delete", post(actions::delete))
         .route("/edit/{id}/links", post(actions::make_link))

@@ -50,7 +50,8 @@ impl WorkPanel {
     }
 }
 
-fn tree(all: &[Child], top: SessionKey) -> Vec<(usize, Child)> {
+/// The sub-agents under `top`, each with its depth and after its parent.
+pub fn tree(all: &[Child], top: SessionKey) -> Vec<(usize, Child)> {
     let below = |parent, depth| all.iter().rev().filter(move |child| child.parent == parent).map(move |c| (depth, c));
     let (mut ordered, mut stack) = (Vec::new(), Vec::from_iter(below(top, 0)));
     while let Some((depth, child)) = stack.pop() {

@@ -5,7 +5,7 @@ use askama::Template;
 use super::badge::Badge;
 use super::panel::{DeliveriesPanel, LinksPanel, SpendingPanel, WorkPanel};
 use super::transcript::{Author, split_attachments};
-use super::variants::VariantsPanel;
+use super::variants_panel::VariantsPanel;
 use super::visit::Visit;
 use crate::sandbox::Listing;
 use crate::session::text::excerpt;

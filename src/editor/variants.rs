@@ -1,67 +1,19 @@
-//! Variants: their section of the panel, their own page, and publishing them.
+//! A session's page of variants, and publishing them.
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::{Path, RawQuery, State};
 use axum::response::{IntoResponse, Redirect, Response};
+use sha2::{Digest, Sha256};
 
-use super::badge::Badge;
-use super::form::Form;
-use super::reply::{PageResult, large_page};
+use super::form::{Form, parameter};
+use super::reply::{PageResult, explain, large_page, refusal};
+use super::variants_panel::{VariantOwner, badges};
 use super::visit::Visit;
 use super::{Editor, EditorState, assets, downloads, format};
-use crate::service::Variants;
+use crate::service::{Error, Published, Variants};
 use crate::session::SessionId;
-use crate::session::variant::{Subject, TestRun, TestStatus, Variant};
-use crate::store::{self, Db};
+use crate::session::variant::{Subject, split_paths};
 use crate::web::{SCRIPT_TYPE, untrusted_headers};
-
-#[derive(Template)]
-#[template(path = "variants_panel.html")]
-pub struct VariantsPanel {
-    base: String,
-    /// Each variant's newest version, and what there is to say of it.
-    newest: Vec<(Variant, Vec<Badge>)>,
-    sites: usize,
-    tests: Option<Badge>,
-}
-
-impl VariantsPanel {
-    pub fn load(db: &Db, visit: &Visit) -> store::Result<Self> {
-        let session = visit.session.key;
-        let (runs, publications) = (db.test_runs(session)?, db.publications(session)?);
-        let published = |id| publications.iter().filter(|publication| publication.variant_id() == id).count();
-        let with_badges = |variant: Variant| {
-            let badges = badges(&variant, TestRun::newest(&runs, Some(variant.id)), published(Some(variant.id)));
-            (variant, badges)
-        };
-        Ok(Self {
-            base: visit.path(),
-            newest: db.newest_variants(session)?.into_iter().map(with_badges).collect(),
-            sites: published(None),
-            tests: TestRun::newest(&runs, None).map(tests_badge),
-        })
-    }
-}
-
-fn badges(variant: &Variant, tests: Option<&TestRun>, publications: usize) -> Vec<Badge> {
-    let check = match &variant.check {
-        None => Badge { tone: "quiet", label: "Not checked" },
-        Some(check) if check.passed => Badge { tone: "good", label: "Checked" },
-        Some(_) => Badge { tone: "warn", label: "Has problems" },
-    };
-    let published = (publications > 0).then_some(Badge { tone: "accent", label: "Published" });
-    [Some(check), tests.map(tests_badge), published].into_iter().flatten().collect()
-}
-
-fn tests_badge(run: &TestRun) -> Badge {
-    let status = run.status();
-    let label = match status {
-        TestStatus::Passed => "Tests passed",
-        TestStatus::Failed => "Tests failed",
-        TestStatus::Unfinished => "Tests unfinished",
-    };
-    Badge { tone: status.tone(), label }
-}
 
 #[derive(Template)]
 #[template(path = "variants.html")]
@@ -69,16 +21,57 @@ struct VariantsPage {
     visit: Visit,
     base: String,
     all: Variants,
+    sub_agents: Vec<VariantOwner>,
+    refused: Option<RefusedPaths>,
+}
+
+/// What was typed beside a version, and why it was not taken.
+struct RefusedPaths {
+    variant_id: u32,
+    typed: String,
+    problem: String,
+}
+
+impl VariantsPage {
+    async fn render_for(visit: Visit, refused: Option<RefusedPaths>) -> PageResult {
+        let (all, viewer) = (visit.service.variants(visit.session.id.clone()).await?, visit.clone());
+        let sub_agents = visit.service.read(move |db| VariantOwner::sub_agents(db, &viewer)).await?;
+        large_page(Self { base: visit.path(), visit, all, sub_agents, refused }).await
+    }
+
+    /// Changes when the page's content does, which is when an open page replaces it.
+    fn revision(&self) -> String {
+        let summaries = self.sub_agents.iter().flat_map(|owner| &owner.variants);
+        let others: Vec<_> = summaries.map(|summary| (summary.newest.id, &summary.note)).collect();
+        let sites: Vec<_> = self.sub_agents.iter().map(|owner| owner.sites).collect();
+        hex::encode(&Sha256::digest(serde_json::json!([self.all, others, sites]).to_string())[..8])
+    }
+
+    fn refused_at(&self, variant_id: &u32) -> Option<&RefusedPaths> {
+        self.refused.as_ref().filter(|refused| refused.variant_id == *variant_id)
+    }
+
+    fn is_live(&self, published: &Published) -> bool {
+        let mut live = self.all.variants.iter().filter_map(|named| named.lasting.as_ref()?.live.as_ref());
+        live.any(|release| release.token == published.token)
+    }
+
+    /// The withdrawn publications of a version or, with no id, the withdrawn landing pages.
+    fn withdrawn(&self, variant_id: Option<&u32>) -> Vec<&Published> {
+        self.all.withdrawn.iter().filter(|published| published.subject.variant_id().as_ref() == variant_id).collect()
+    }
 }
 
 pub async fn show(visit: Visit) -> PageResult {
-    let all = visit.service.variants(visit.session.id.clone()).await?;
-    large_page(VariantsPage { base: visit.path(), visit, all }).await
+    VariantsPage::render_for(visit, None).await
 }
 
-pub async fn download(visit: Visit, Path((_, id)): Path<(SessionId, u32)>) -> PageResult {
-    let (script, name) = visit.service.variant_script(&visit.session, id).await?;
-    Ok((untrusted_headers(SCRIPT_TYPE), downloads::save_as(&name), script).into_response())
+pub async fn download(visit: Visit, Path((_, id)): Path<(SessionId, u32)>, RawQuery(query): RawQuery) -> PageResult {
+    let typed = parameter(query.as_deref(), "paths").unwrap_or_default();
+    match visit.service.variant_script(&visit.session, id, &split_paths(&typed)).await {
+        Ok((script, name)) => Ok((untrusted_headers(SCRIPT_TYPE), downloads::save_as(&name), script).into_response()),
+        Err(error) => refuse(visit, id, typed, error).await,
+    }
 }
 
 pub async fn publish(
@@ -88,22 +81,40 @@ pub async fn publish(
     form: Form,
 ) -> PageResult {
     visit.viewer.member()?;
-    let paths: Vec<_> = form.raw("paths").split([',', ' ', '\n']).map(String::from).collect();
-    let published = visit.service.publish(&visit.session, id, &paths).await?;
-    Ok(done(&editor, &visit, &format!("#{}", published.token)))
+    match visit.service.publish(&visit.session, id, &split_paths(form.raw("paths"))).await {
+        Ok(published) => Ok(done(&editor, &visit, &format!("#{}", published.token))),
+        Err(error) => refuse(visit, id, form.raw("paths").into(), error).await,
+    }
 }
 
-pub async fn withdraw(
+/// Shows the page again, with the problem beside what was typed.
+async fn refuse(visit: Visit, variant_id: u32, typed: String, error: Error) -> PageResult {
+    let problem = match &error {
+        Error::Invalid(fields) => fields.iter().map(|field| format::sentence(&field.problem)).collect(),
+        Error::Conflict(_) => explain(&error),
+        _ => return Err(error.into()),
+    };
+    Ok(refusal(&error, VariantsPage::render_for(visit, Some(RefusedPaths { variant_id, typed, problem })).await?))
+}
+
+pub async fn change(
     State(editor): EditorState,
     visit: Visit,
-    Path((_, token)): Path<(SessionId, String)>,
+    Path((_, token, action)): Path<(SessionId, String, String)>,
 ) -> PageResult {
     visit.viewer.member()?;
-    visit.service.withdraw(&visit.session, token).await?;
+    match action.as_str() {
+        "withdraw" => visit.service.withdraw(&visit.session, token).await?,
+        "restore" => visit.service.restore(&visit.session, token).await?,
+        "live" => visit.service.make_live(&visit.session, token).await?,
+        _ => return Err(Error::NotFound("page").into()),
+    }
     Ok(done(&editor, &visit, ""))
 }
 
 fn done(editor: &Editor, visit: &Visit, fragment: &str) -> Response {
-    let _ = editor.changes.send(visit.session.key);
+    for session in [visit.session.key, visit.session.root] {
+        let _ = editor.changes.send(session);
+    }
     Redirect::to(&format!("{}/variants{fragment}", visit.path())).into_response()
 }

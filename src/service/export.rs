@@ -15,7 +15,9 @@ pub async fn export(store: &Store, id: SessionId) -> Result<Export> {
 /// Of the profile, only the target and the schema go out. A secret of it that was typed or echoed anywhere is
 /// taken out, and so are the tokens of published addresses.
 fn gather(db: &Db, session: Session) -> store::Result<Export> {
-    let tokens = db.publications(session.key)?.into_iter().map(|published| ("token".into(), published.token.into()));
+    let frozen = db.publications(session.key)?.into_iter().map(|publication| publication.token);
+    let lasting = db.lasting_addresses(session.key)?.into_iter().map(|address| address.token);
+    let tokens = frozen.chain(lasting).map(|token| ("token".into(), token.into()));
     let secrets = SecretFilter(Redactor::new(&tokens.chain(session.profile.named_secrets()).collect::<Vec<_>>()));
 
     let (mut messages, mut deliverables) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! Publishing and withdrawing by hand.
+//! Publishing by hand, choosing what is live, withdrawing and restoring.
 
 use super::{Error, Published, Result, Service};
 use crate::session::variant::path_patterns;
@@ -16,6 +16,19 @@ impl Service {
 
     pub async fn withdraw(&self, session: &Session, token: String) -> Result<()> {
         let key = session.key;
-        self.store.write(move |tx| tx.withdraw(key, &token)).await?.then_some(()).ok_or(Error::NotFound("publication"))
+        let found = self.store.write(move |tx| tx.set_withdrawn(key, &token, true)).await?;
+        found.then_some(()).ok_or(Error::NotFound("publication"))
+    }
+
+    pub async fn restore(&self, session: &Session, token: String) -> Result<()> {
+        let key = session.key;
+        let found = self.store.write(move |tx| tx.set_withdrawn(key, &token, false)).await?;
+        found.then_some(()).ok_or(Error::NotFound("withdrawn publication"))
+    }
+
+    pub async fn make_live(&self, session: &Session, token: String) -> Result<()> {
+        let key = session.key;
+        let found = self.store.write(move |tx| tx.make_live(key, &token)).await?;
+        found.then_some(()).ok_or(Error::NotFound("published script"))
     }
 }

@@ -1,6 +1,7 @@
 //! The vocabulary that every layer shares. No I/O.
 
 mod batch;
+pub mod bundle;
 pub mod changes;
 mod credentials;
 mod event;

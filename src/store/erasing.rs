@@ -38,12 +38,14 @@ impl Tx<'_> {
         Ok(tree)
     }
 
-    /// Deletes a batch of the settled sessions that nothing has happened to since `time`.
+    /// Deletes a batch of the settled sessions that nothing has happened to since `time`, and that publish nothing.
     pub fn delete_sessions_untouched_since(&mut self, time: Timestamp) -> Result<Vec<SessionId>> {
         let keys: Vec<SessionKey> = self.all(
             "SELECT id FROM sessions
              WHERE created_at < ?1 AND updated_at < ?1 AND state <> 'running' AND parent_id IS NULL
                    AND NOT EXISTS (SELECT 1 FROM deliveries WHERE session_id = sessions.id AND due_at IS NOT NULL)
+                   AND id NOT IN (SELECT coalesce(owner.root_id, owner.id) FROM publications
+                                  JOIN sessions AS owner ON owner.id = session_id WHERE withdrawn_at IS NULL)
              LIMIT 64",
             [time],
             |row| row.get(0),

@@ -77,6 +77,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/005_inbox.sql")),
     M::up(include_str!("migrations/006_lanes.sql")),
     M::up(include_str!("migrations/007_tasks.sql")),
+    M::up(include_str!("migrations/008_lasting_addresses.sql")),
 ];
 const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -60,6 +60,13 @@ impl Db<'_> {
         self.all(sql, [session], |row| row.try_into())
     }
 
+    /// Every version's id, name and number, oldest first.
+    pub fn variant_versions(&self, session: SessionKey) -> Result<Vec<(u32, String, u32)>> {
+        self.all("SELECT id, name, version FROM variants WHERE session_id = ? ORDER BY id", [session], |row| {
+            row.try_into()
+        })
+    }
+
     /// Oldest first.
     pub fn test_runs(&self, session: SessionKey) -> Result<Vec<TestRun>> {
         self.all("SELECT record FROM test_runs WHERE session_id = ? ORDER BY rowid", [session], |row| json(row, 0))

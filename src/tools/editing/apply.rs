@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::showing::{Applied, Faults, dead_selector};
+use super::inspector::{Faults, dead_selector, taken_back};
+use super::showing::Applied;
 use super::{code, title};
 use crate::browser::Page;
 use crate::session::policy::{Class, Need};
@@ -21,17 +22,19 @@ pub struct ApplyVariant {
     /// The whole style sheet; it comes after the page's own. Left out, the last version's is kept
     #[schemars(length(min = 0))]
     css: Option<String>,
-    /// The whole script, as plain DOM code. Left out, the last version's is kept
+    /// The whole script. Left out, the last version's is kept
     #[schemars(length(min = 0))]
     js: Option<String>,
 }
 
 impl Builtin for ApplyVariant {
     const NAME: &'static str = "apply_variant";
-    const DESCRIPTION: &'static str = "Changes the target page: saves CSS and JavaScript as a version of a named variant, and \
-        shows it in your browser in place of any other. Prefer CSS. The script needs no waiting, observers or guards: when \
-        an element that it looked up appears or is re-rendered, its changes are taken back and it runs again. That covers \
-        only what it does before any await or timer. Follow with check_variant.";
+    const DESCRIPTION: &'static str = "Saves CSS and JavaScript as a version of a named variant of the target page, and \
+        shows it in your browser in place of any other. Prefer CSS. Write plain DOM code with no waiting, observers or \
+        guards: it is made safe for React and the like, and runs again as the page changes. Helpers: \
+        errand.reword(selector, from, to), which keeps markup and live values; \
+        errand.insert(selector, 'before'|'after'|'prepend'|'append', html); errand.move(selector, where, anchor); \
+        errand.hide(selector). Follow with check_variant.";
     const CLASS: Class = Class::Editing;
     const NEED: Need = Need::Sandbox;
     const EFFECT: Effect = Effect::Writes;
@@ -102,11 +105,13 @@ async fn show_on(cx: &Context, variant: &Variant, page: &Page) -> Result<Option<
 }
 
 fn describe(faults: Option<Faults>) -> String {
-    let Some(Faults { dead_selectors, error }) = faults else {
+    let Some(Faults { dead_selectors, ineffective, error, failure, .. }) = faults else {
         return "It does not apply to the open page.".into();
     };
     let mut lines = vec!["It is applied to the open page.".to_owned()];
     lines.extend(dead_selectors.iter().map(|selector| format!("{} there.", dead_selector(selector))));
+    lines.extend(ineffective);
+    lines.extend(failure.map(|failure| format!("But {}", taken_back(&failure))));
     lines.extend(error.map(|error| format!("Its script threw {error}")));
     lines.join("\n")
 }
@@ -122,8 +127,17 @@ pub async fn apply_from_script(cx: &Context, page: &Page, arguments: Vec<Value>)
         let call: ApplyVariant = serde_json::from_value(fields.into())
             .map_err(|why| format!("applyVariant takes {{name, css, js}}: {why}"))?;
         let (variant, _) = call.save(cx).await?;
-        let Faults { dead_selectors, error } = show_on(cx, &variant, page).await?.unwrap_or_default();
-        Ok(json!({"name": variant.name, "version": variant.version, "deadSelectors": dead_selectors, "error": error}))
+        let faults = show_on(cx, &variant, page).await?.unwrap_or_default();
+        let mut outcome = json!({
+            "name": variant.name,
+            "version": variant.version,
+            "deadSelectors": faults.dead_selectors,
+            "error": faults.error.or(faults.failure),
+        });
+        if !faults.ineffective.is_empty() {
+            outcome["problems"] = faults.ineffective.into();
+        }
+        Ok(outcome)
     };
     apply.await.map_err(|ToolError(why)| why)
 }

@@ -6,12 +6,13 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::compare::{Compared, View, compare, describe};
-use super::showing::dead_selector;
+use super::compare::{Compared, View, compare, describe, load};
+use super::controls::{compare_controls, new_errors, take_errors};
+use super::inspector::{dead_selector, taken_back};
 use super::title;
 use crate::session::policy::{Class, Need};
-use crate::session::variant::Check;
-use crate::tools::{Builtin, Context, Effect, Facility, Output, ToolOutcome, Touches};
+use crate::session::variant::{Check, Variant};
+use crate::tools::{Builtin, Context, Effect, Facility, Output, ToolError, ToolOutcome, Touches};
 
 const MAX_ERRORS_PER_VIEWPORT: usize = 5;
 
@@ -26,9 +27,9 @@ pub struct CheckVariant {
 
 impl Builtin for CheckVariant {
     const NAME: &'static str = "check_variant";
-    const DESCRIPTION: &'static str = "Loads the page afresh with and without a variant, on desktop and mobile, and shows you \
-        the result. Finds selectors that match nothing, script errors, sideways overflow and the share of pixels changed. \
-        It shares your cookies, so dismiss a consent dialog first.";
+    const DESCRIPTION: &'static str = "Loads the page afresh with and without a variant, on desktop and mobile, tries the \
+        changed controls offline, and gives you pictures and any problems. It shares your cookies, so dismiss a consent \
+        dialog first.";
     const CLASS: Class = Class::Editing;
     const NEED: Need = Need::Browser;
     const FACILITY: Option<Facility> = Some(Facility::Browser);
@@ -41,11 +42,13 @@ impl Builtin for CheckVariant {
             Some(url) => url,
             None => cx.default_page().await?.ok_or("This session has no target page. Give a url.")?,
         };
-        let mut seen = Vec::new();
+        let (mut seen, mut breakages) = (Vec::new(), Vec::new());
         for view in View::desktop_and_mobile(url.trim()) {
-            seen.push(compare(&cx, &variant, &view).await?);
+            let (compared, broken) = try_view(&cx, &variant, &view).await?;
+            breakages.extend(broken.iter().map(|problem| format!("On {}, {problem}", view.viewport)));
+            seen.push(compared);
         }
-        let problems = problems(&seen);
+        let problems = problems(&seen, breakages);
         let (comparisons, images): (Vec<_>, _) = seen.into_iter().map(|seen| (seen.comparison, seen.picture)).unzip();
         let verdict = if problems.is_empty() { "passed the check." } else { "has problems:" };
         let mut lines = vec![format!("{} {verdict}", title(&variant))];
@@ -57,22 +60,44 @@ impl Builtin for CheckVariant {
     }
 }
 
-fn problems(seen: &[Compared]) -> Vec<String> {
+/// The comparison, and what the variant breaks at this size.
+async fn try_view(cx: &Context, variant: &Variant, view: &View) -> Result<(Compared, Vec<String>), ToolError> {
+    let browser = cx.browser().await?;
+    let (compared, plain) = tokio::try_join!(compare(cx, variant, view), load(&browser, view, None))?;
+    let Compared { faults, errors, controls, new_overflow, .. } = &compared;
+    let mut broken: Vec<_> = faults.error.iter().map(|error| format!("its script threw {error}")).collect();
+    match &faults.failure {
+        Some(failure) => broken.push(taken_back(failure)),
+        None => {
+            let errors = new_errors(errors.clone(), &take_errors(&plain)).into_iter().take(MAX_ERRORS_PER_VIEWPORT);
+            broken.extend(errors.map(|error| format!("the page throws {error}")));
+        }
+    }
+    if *new_overflow > 1.0 {
+        broken.push(format!("it makes the page overflow sideways by {new_overflow} px"));
+    }
+    if !controls.is_empty() {
+        let changed = load(&browser, view, Some(&variant.draft_script(&cx.session.id))).await?;
+        broken.extend(compare_controls(controls, &changed, &plain).await?);
+    }
+    broken.iter_mut().for_each(|problem| browser.redact(problem));
+    Ok((compared, broken))
+}
+
+fn problems(seen: &[Compared], breakages: Vec<String>) -> Vec<String> {
     let mut problems = IndexSet::new();
-    for Compared { comparison, faults, new_errors, new_overflow, .. } in seen {
-        let viewport = &comparison.viewport;
+    for Compared { comparison, faults, .. } in seen {
         // A selector may be meant for one size alone.
         let is_dead = |selector: &&String| seen.iter().all(|other| other.faults.dead_selectors.contains(selector));
         problems.extend(faults.dead_selectors.iter().filter(is_dead).map(|selector| dead_selector(selector)));
-        problems.extend(faults.error.iter().map(|error| format!("On {viewport}, its script threw {error}")));
-        let errors = new_errors.iter().take(MAX_ERRORS_PER_VIEWPORT);
-        problems.extend(errors.map(|error| format!("On {viewport}, the page throws {error}")));
-        if *new_overflow > 1.0 {
-            problems.insert(format!("On {viewport}, it makes the page overflow sideways by {new_overflow} px"));
+        for fault in &faults.ineffective {
+            let is_everywhere = seen.iter().all(|other| other.faults.ineffective.contains(fault));
+            problems.insert(if is_everywhere { fault.clone() } else { format!("On {}: {fault}", comparison.viewport) });
         }
     }
+    problems.extend(breakages);
     if seen.iter().all(|seen| seen.comparison.changed == 0.0) {
-        problems.insert("No pixel changed. If one should have, the page's own rules may be more specific".into());
+        problems.insert("No pixel changed".into());
     }
     problems.into_iter().collect()
 }

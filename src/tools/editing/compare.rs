@@ -1,10 +1,13 @@
-//! Loading a page afresh, without a variant and with it.
+//! Loading a page afresh, and picturing it with a variant and without.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::pixels::{self, Difference};
-use super::showing::{Faults, SCRIPT_NAME, in_top_frame};
-use crate::browser::{self, Area, Rect, ScratchPage, Tile, TileFormat, Viewport};
+use super::controls::{ChangedControl, take_errors};
+use super::inspector::{Faults, inspect};
+use super::pixels;
+use super::showing::{SCRIPT_NAME, in_top_frame};
+use crate::browser::{self, Area, Page, Rect, ScratchPage, Tile, TileFormat, Viewport};
 use crate::session::Image;
 use crate::session::text::excerpt;
 use crate::session::variant::{Comparison, Variant};
@@ -12,6 +15,8 @@ use crate::tools::browser::keep_capture;
 use crate::tools::{Context, ToolError};
 
 const MAX_PICTURE_HEIGHT: f64 = 2000.0;
+/// How far down a page the comparison starts at the top. A capture covers 10,000 px.
+const MAX_DEPTH_FROM_TOP: f64 = 8000.0;
 
 /// A page and a size to look at it in.
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,8 +37,10 @@ pub struct Compared {
     /// The page with the variant.
     pub picture: Image,
     pub faults: Faults,
-    /// What the page throws only with the variant.
-    pub new_errors: Vec<String>,
+    /// What the page throws with the variant.
+    pub errors: Vec<String>,
+    /// Those that the variant has changed.
+    pub controls: Vec<ChangedControl>,
     /// How many more pixels the page is wider than its viewport.
     pub new_overflow: f64,
 }
@@ -57,61 +64,71 @@ pub async fn open_with(
     Ok(page)
 }
 
+/// Opens the view, and waits for what the page renders late or lazily.
+pub async fn load(
+    browser: &browser::BrowserContext,
+    view: &View,
+    script: Option<&str>,
+) -> Result<ScratchPage, ToolError> {
+    let page = open_with(browser, view.viewport.parse()?, script, Some(&view.url)).await?;
+    page.load_lazy_content(0.0).await?;
+    let (_, scrolled) = page.extent().await?;
+    inspect::<()>(&page, "settle", Value::Null).await?;
+    page.wait_until_loaded().await;
+    if page.extent().await?.1 != scrolled {
+        page.load_lazy_content(0.0).await?;
+    }
+    Ok(page)
+}
+
+/// How the page looks in one state.
 struct Side {
-    page: ScratchPage,
-    whole: Rect,
     parts: Vec<Tile>,
+    /// The screenful with the first change, saved as evidence.
+    picture: Image,
+    overflow: f64,
 }
 
 impl Side {
-    async fn load(browser: &browser::BrowserContext, view: &View, script: Option<&str>) -> Result<Self, ToolError> {
-        let page = open_with(browser, view.viewport.parse()?, script, Some(&view.url)).await?;
-        page.load_lazy_content(0.0).await?;
-        let (_, whole) = page.extent().await?;
-        let parts = page.screenshot(Area::PageFrom(0.0), TileFormat::Png).await?.pictures;
-        Ok(Self { page, whole, parts })
-    }
-
-    fn overflow(&self) -> f64 {
-        (self.whole.width - f64::from(self.page.viewport().width)).max(0.0)
-    }
-
-    fn errors(&self) -> Vec<String> {
-        self.page.take_console().into_iter().filter(|line| line.is_uncaught()).map(|line| line.text).collect()
-    }
-
-    /// Saves as evidence the screenful that shows the point `top` pixels down the page.
-    async fn keep(&self, cx: &Context, top: f64) -> Result<Image, ToolError> {
-        let height = f64::from(self.page.viewport().height).min(MAX_PICTURE_HEIGHT);
-        let y = if top < height * 0.75 { 0.0 } else { (top - height / 4.0).min(self.whole.height - height).max(0.0) };
-        let capture = self.page.screenshot(Area::Clip(Rect { y, height, ..self.whole }), TileFormat::Jpeg).await?;
-        keep_capture(cx, capture, &[]).await?.1.into_iter().next().ok_or_else(|| "the page gave no picture".into())
+    /// `top` is how far down the page the first change is.
+    async fn capture(cx: &Context, page: &Page, top: f64) -> Result<Self, ToolError> {
+        let (viewport, (_, whole)) = (page.viewport(), page.extent().await?);
+        let height = f64::from(viewport.height).min(MAX_PICTURE_HEIGHT);
+        let y = if top < height * 0.75 { 0.0 } else { (top - height / 4.0).min(whole.height - height).max(0.0) };
+        let from = if top > MAX_DEPTH_FROM_TOP { y } else { 0.0 };
+        let parts = page.screenshot(Area::PageFrom(from), TileFormat::Png).await?.pictures;
+        let screenful = page.screenshot(Area::Clip(Rect { y, height, ..whole }), TileFormat::Jpeg).await?;
+        let picture = keep_capture(cx, screenful, &[]).await?.1.into_iter().next().ok_or("the page gave no picture")?;
+        Ok(Self { parts, picture, overflow: (whole.width - f64::from(viewport.width)).max(0.0) })
     }
 }
 
+/// Both pictures are of one load, with its scripts stopped. Two loads would differ by a counter or an advertisement.
 pub async fn compare(cx: &Context, variant: &Variant, view: &View) -> Result<Compared, ToolError> {
-    let (browser, script) = (cx.browser().await?, variant.draft_script(&cx.session.id));
-    let (mut before, mut after) =
-        tokio::try_join!(Side::load(&browser, view, None), Side::load(&browser, view, Some(&script)))?;
-    let parts = [&mut before, &mut after].map(|side| std::mem::take(&mut side.parts));
-    let Difference { share, top } = cx.blocking(move || pixels::difference(&parts[0], &parts[1])).await?;
-    let top = top.unwrap_or(0.0);
-    let (without, picture) = tokio::try_join!(before.keep(cx, top), after.keep(cx, top))?;
+    let browser = cx.browser().await?;
+    let page = load(&browser, view, Some(&variant.draft_script(&cx.session.id))).await?;
+    let mut faults = Faults::of(&page).await?.ok_or("the variant did not start on the page")?;
+    page.stop_scripts().await?;
+    let errors = take_errors(&page);
+    let top = inspect(&page, "reveal", Value::Null).await?;
+    let after = Side::capture(cx, &page, top).await?;
+    let controls = inspect(&page, "switchOff", Value::Null).await?;
+    page.wait_until_loaded().await;
+    let before = Side::capture(cx, &page, top).await?;
+    let changed = cx.blocking(move || pixels::difference(&before.parts, &after.parts)).await?;
 
-    let mut faults = Faults::of(&after.page).await?.ok_or("the variant did not start on the page")?;
-    let (usual_errors, mut new_errors) = (before.errors(), after.errors());
-    new_errors.retain(|error| !usual_errors.contains(error));
     let mut url = view.url.clone();
-    new_errors.iter_mut().chain(&mut faults.error).chain([&mut url]).for_each(|text| browser.redact(text));
+    faults.texts().chain([&mut url]).for_each(|text| browser.redact(text));
     let comparison = Comparison {
         label: view.label.clone().unwrap_or_else(|| url::Url::parse(&url).map_or(url.clone(), |url| url.path().into())),
         url,
         viewport: view.viewport.clone(),
-        before: without.evidence_id,
-        after: picture.evidence_id.clone(),
-        changed: share,
+        before: before.picture.evidence_id,
+        after: after.picture.evidence_id.clone(),
+        changed,
     };
-    Ok(Compared { comparison, picture, faults, new_errors, new_overflow: after.overflow() - before.overflow() })
+    let new_overflow = after.overflow - before.overflow;
+    Ok(Compared { comparison, picture: after.picture, faults, errors, controls, new_overflow })
 }
 
 pub fn describe(comparison: &Comparison) -> String {

@@ -17,8 +17,12 @@ pub(super) const INDEX: &str = "index.html";
 const TEXT: (HeaderName, &str) = (CONTENT_TYPE, "text/plain; charset=utf-8");
 
 const HEADERS: [(&str, &str); 7] = [
-    // Without `allow-same-origin` a page's origin is opaque, so it cannot use a viewer's sign-in cookie.
-    ("content-security-policy", "sandbox allow-scripts allow-forms allow-modals allow-downloads allow-popups"),
+    // Without `allow-same-origin` a page's origin is opaque, so it cannot use a viewer's sign-in cookie. A link
+    // that it opens in a new tab must leave the sandbox, or the site there would have no cookies or storage either.
+    (
+        "content-security-policy",
+        "sandbox allow-scripts allow-forms allow-modals allow-downloads allow-popups allow-popups-to-escape-sandbox",
+    ),
     ("x-content-type-options", "nosniff"),
     // With an opaque origin, a page's own modules and fonts are cross-origin requests.
     ("access-control-allow-origin", "*"),
@@ -28,9 +32,6 @@ const HEADERS: [(&str, &str); 7] = [
     // Browsers revalidate each time, so a withdrawal takes effect at once.
     ("cache-control", "no-cache"),
 ];
-
-/// What is at an address never changes, so every file has the same ETag.
-const TAG: &str = "\"frozen\"";
 
 pub struct Hosting {
     store: Store,
@@ -71,8 +72,8 @@ impl Hosting {
 
     /// `path` is still percent-encoded.
     pub async fn answer(&self, path: &str, if_none_match: Option<&str>) -> Response<Bytes> {
-        let (path, is_cached) = (path.to_owned(), if_none_match.is_some_and(|tags| tags.contains(TAG)));
-        let mut response = self.store.read(move |db| look_up(db, &path, is_cached)).await.unwrap_or_else(|error| {
+        let (path, cached) = (path.to_owned(), if_none_match.unwrap_or_default().to_owned());
+        let mut response = self.store.read(move |db| look_up(db, &path, &cached)).await.unwrap_or_else(|error| {
             tracing::error!(cause = ?error.to_string(), "a published file could not be read");
             respond(StatusCode::SERVICE_UNAVAILABLE, &[TEXT], "Try again later.\n".into())
         });
@@ -83,25 +84,32 @@ impl Hosting {
     }
 }
 
-fn look_up(db: &Db, requested: &str, is_cached: bool) -> store::Result<Response<Bytes>> {
+fn look_up(db: &Db, requested: &str, cached_tags: &str) -> store::Result<Response<Bytes>> {
     let rest = percent_decode_str(requested.strip_prefix(PUBLISHED).unwrap_or_default()).decode_utf8_lossy();
     let (token, path) = rest.split_once('/').unwrap_or((&rest, ""));
+    let Some(publication) = db.served_at(token)? else { return Ok(not_found()) };
+    // A publication never changes, but a lasting address may be pointed at another.
+    let tag = if publication == token { "\"frozen\"".into() } else { format!("\"{}\"", &publication[..12]) };
     let index = format!("{}/{INDEX}", path.trim_end_matches('/'));
     for name in [path, index.trim_start_matches('/'), &format!("{path}.html")] {
-        if !db.is_published(token, name)? {
+        if !db.is_published(&publication, name)? {
             continue;
         }
         // Relative links start from the folder only when its address ends in a slash.
         if index.trim_start_matches('/') == name && !requested.ends_with('/') {
             return Ok(respond(StatusCode::TEMPORARY_REDIRECT, &[(LOCATION, &format!("{requested}/"))], Bytes::new()));
         }
-        if is_cached {
-            return Ok(respond(StatusCode::NOT_MODIFIED, &[(ETAG, TAG)], Bytes::new()));
+        if cached_tags.contains(&tag) {
+            return Ok(respond(StatusCode::NOT_MODIFIED, &[(ETAG, &tag)], Bytes::new()));
         }
-        let bytes = db.published_file(token, name)?.unwrap_or_default();
-        return Ok(respond(StatusCode::OK, &[(ETAG, TAG), (CONTENT_TYPE, &media_type(name, &bytes))], bytes.into()));
+        let bytes = db.published_file(&publication, name)?.unwrap_or_default();
+        return Ok(respond(StatusCode::OK, &[(ETAG, &tag), (CONTENT_TYPE, &media_type(name, &bytes))], bytes.into()));
     }
-    Ok(respond(StatusCode::NOT_FOUND, &[TEXT], "Nothing is published here. It may have been withdrawn.\n".into()))
+    Ok(not_found())
+}
+
+fn not_found() -> Response<Bytes> {
+    respond(StatusCode::NOT_FOUND, &[TEXT], "Nothing is published here. It may have been withdrawn.\n".into())
 }
 
 /// Text that is not UTF-8 gets no charset, so that its own `<meta>` or byte-order mark decides.

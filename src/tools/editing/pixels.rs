@@ -7,16 +7,10 @@ use crate::browser::Tile;
 /// Anti-aliasing differs by less than this between two loads of one page.
 const TOLERANCE: u8 = 8;
 
-pub struct Difference {
-    /// From 0 to 1. An area that only one screenshot has counts as changed.
-    pub share: f64,
-    /// How far down the page the first change is.
-    pub top: Option<f64>,
-}
-
-/// Compares two screenshots, each given as PNG parts from top to bottom. Call it on a blocking thread.
-pub fn difference(before: &[Tile], after: &[Tile]) -> ImageResult<Difference> {
-    let (mut changed, mut all, mut top) = (0.0, 0.0, None);
+/// The share of pixels that differ between two screenshots, each given as PNG parts from top to bottom. An area that
+/// only one of them has counts as changed. Call it on a blocking thread.
+pub fn difference(before: &[Tile], after: &[Tile]) -> ImageResult<f64> {
+    let (mut changed, mut all) = (0.0, 0.0);
     for part in 0..before.len().max(after.len()) {
         let pair = [before.get(part), after.get(part)];
         let Some(either) = pair[0].or(pair[1]) else { break };
@@ -27,13 +21,9 @@ pub fn difference(before: &[Tile], after: &[Tile]) -> ImageResult<Difference> {
         let (one, other) = (decode(pair[0])?, decode(pair[1])?);
         let (width, height) = (one.width().max(other.width()) as usize, one.height().max(other.height()));
         all += width as f64 * f64::from(height);
-        for y in 0..height {
-            let count = width - alike(row(&one, y), row(&other, y));
-            changed += count as f64;
-            top = top.or((count > 0).then(|| either.area.y + f64::from(y) / either.scale));
-        }
+        changed += (0..height).map(|y| width - alike(row(&one, y), row(&other, y))).sum::<usize>() as f64;
     }
-    Ok(Difference { share: changed / f64::max(all, 1.0), top })
+    Ok(changed / f64::max(all, 1.0))
 }
 
 fn decode(picture: Option<&Tile>) -> ImageResult<RgbImage> {

@@ -9,11 +9,12 @@ use super::hosting::INDEX;
 use super::title;
 use crate::sandbox::Folder;
 use crate::session::policy::{Class, Need};
-use crate::session::variant::{Subject, path_patterns};
+use crate::session::variant::{Subject, TestRun, path_patterns, snippet};
 use crate::store::Bundle;
 use crate::tools::{Builtin, Context, Effect, ToolError, ToolOutcome, Touches};
 
 const MAX_SITE_BYTES: u64 = 32 << 20;
+const MAX_PROBLEMS_REPEATED: usize = 3;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct PublishVariant {
@@ -27,7 +28,7 @@ pub struct PublishVariant {
 impl Builtin for PublishVariant {
     const NAME: &'static str = "publish_variant";
     const DESCRIPTION: &'static str = "Freezes a version of a variant as a script at a public address, for a person to embed \
-        in the real site. Later versions do not change it.";
+        in the real site.";
     const CLASS: Class = Class::Editing;
     const NEED: Need = Need::Sandbox;
     const EFFECT: Effect = Effect::Acts;
@@ -38,15 +39,28 @@ impl Builtin for PublishVariant {
         let paths = path_patterns(&self.paths.unwrap_or_default()).map_err(|why| format!("paths: {why}."))?;
         let bundle = Bundle::script(&cx.session.id, &variant, paths);
         let published = cx.write(move |tx, session| tx.publish(session, bundle)).await??;
-        let caution = match &variant.check {
-            None => "\nThis version has not been checked.",
-            Some(check) if !check.passed => "\nThis version's check found problems.",
-            Some(_) => "",
-        };
+        let (addresses, runs) = cx.read(|db, key| Ok((db.lasting_addresses(key)?, db.test_runs(key)?))).await?;
         let origin = cx.toolbox.hosting.origin();
-        let (address, snippet) = (format!("{origin}{}", published.path()), published.snippet(origin));
-        Ok(format!("Published {} at {address}\nIt goes in the site's <head>:\n{snippet}{caution}", title(&variant))
-            .into())
+        let mut lines = vec![format!("Published {} at {origin}{}", title(&variant), published.path())];
+        if let Some(caution) = variant.caution(TestRun::newest(&runs, Some(variant.id))) {
+            lines.push(format!("{caution} Fix that and publish again, or tell the user."));
+            let problems = variant.check.iter().flat_map(|check| &check.problems).take(MAX_PROBLEMS_REPEATED);
+            lines.extend(problems.map(|problem| format!("- {problem}")));
+        }
+        lines.push(format!("For the site's <head>, this version alone:\n{}", snippet(origin, &published.token)));
+        for address in addresses.iter().filter(|address| address.name == variant.name) {
+            let state = match address.serves == published.token {
+                true => "serves this version".into(),
+                false => {
+                    format!("serves this only once a person makes it live at {origin}/edit/{}/variants", cx.session.id)
+                }
+            };
+            lines.push(format!(
+                "Better, the variant's lasting address, which {state}:\n{}",
+                snippet(origin, &address.token)
+            ));
+        }
+        Ok(lines.join("\n").into())
     }
 }
 

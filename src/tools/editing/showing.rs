@@ -1,7 +1,7 @@
-//! Putting a variant on the agent's own pages, and finding out whether it worked there.
+//! Putting a variant on the agent's own pages.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use url::Url;
 
 use crate::browser::Page;
@@ -21,26 +21,6 @@ pub struct Applied {
 
 impl Note for Applied {
     const NAME: &'static str = "applied";
-}
-
-/// What went wrong with a variant on one page.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Faults {
-    pub dead_selectors: Vec<String>,
-    pub error: Option<String>,
-}
-
-impl Faults {
-    /// `None` where the page shows no variant.
-    pub async fn of(page: &Page) -> Result<Option<Self>, ToolError> {
-        let function = include_str!("faults.js").split_once("export ").map_or("", |(_, function)| function);
-        Ok(serde_json::from_value(page.evaluate(&format!("({function})"), Value::Null).await?)?)
-    }
-}
-
-pub fn dead_selector(selector: &str) -> String {
-    format!("{} matches nothing", json!(selector))
 }
 
 /// A script for a page's every new document. With `sites`, it keeps to those hosts and their subdomains.

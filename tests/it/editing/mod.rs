@@ -4,6 +4,9 @@ mod applying;
 mod checking;
 mod embedded;
 mod export;
+mod finding;
+mod frameworks;
+mod lasting;
 mod page;
 mod publishing;
 

@@ -48,7 +48,7 @@ async fn a_person_compares_publishes_embeds_and_withdraws() {
         studio.site.url("/")
     );
     assert_eq!(tab.run(&on_site).await, json!([GREEN, "Try it free"]));
-    tab.run("await page.getByRole('button', {name: 'Withdraw'}).click(); await page.waitForSelector('.snippet', {state: 'detached'})").await;
+    tab.run("await page.click('text=Withdraw…'); await page.getByRole('button', {name: 'Withdraw'}).click(); await page.waitForSelector('.snippet', {state: 'detached'})").await;
     assert_eq!(tab.run(&on_site).await, json!([super::BLUE, "Start free trial"]));
 }
 
@@ -64,7 +64,9 @@ async fn a_guest_sees_variants_as_text_and_changes_none() {
     guest.get(link["url"].as_str().unwrap()).await;
     let html = guest.open(&format!("{base}/variants")).await;
     assert_has(&html, "&#60;/pre&#62;&#60;u&#62;");
-    ["<b>\"", "<i>", "<u>", "Withdraw", ">Publish<"].iter().for_each(|markup| assert_lacks(&html, markup));
+    ["<b>\"", "<i>", "<u>", "Withdraw", ">Publish<", "Publish anyway"]
+        .iter()
+        .for_each(|markup| assert_lacks(&html, markup));
     assert_lacks(guest.open(base).await, name);
 
     let token = published.url().split('/').nth(4).unwrap().to_owned();

@@ -1,8 +1,8 @@
-//! Joins our JavaScript modules into one expression, since neither engine is given a module loader.
+//! Joins our JavaScript modules into one expression, for engines and pages that are given no module loader.
 
 /// An expression whose value is the modules' `entry`. They share one scope, so each must come after
 /// those that it needs while loading.
-pub(super) fn bundle(modules: &[&str]) -> String {
+pub fn bundle(modules: &[&str]) -> String {
     let mut source = String::from("(() => {'use strict'; {\n");
     let mut lines = modules.iter().flat_map(|module| module.lines());
     while let Some(line) = lines.next() {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::bundle::bundle;
 use super::text::excerpt;
 use super::{SessionId, Timestamp};
 
@@ -89,6 +90,19 @@ pub struct Publication {
     pub token: String,
     pub subject: Subject,
     pub created_at: Timestamp,
+    pub is_withdrawn: bool,
+}
+
+/// A variant's one address, which stays the same while a person points it at one publication or another.
+#[derive(Clone, Debug)]
+pub struct LastingAddress {
+    pub token: String,
+    /// The variant's name.
+    pub name: String,
+    /// The token of a publication.
+    pub serves: String,
+    /// The token of the publication that it served before.
+    pub previous: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -109,6 +123,15 @@ impl Variant {
         self.program(json!({"key": self.key(session), "paths": [], "draft": true}))
     }
 
+    /// What someone who publishes this version should know first.
+    pub fn caution(&self, tests: Option<&TestRun>) -> Option<&'static str> {
+        match &self.check {
+            None => Some("This version has not been checked."),
+            Some(check) if !check.passed => Some("This version's check found problems."),
+            Some(_) => tests.filter(|run| run.status() == TestStatus::Failed).map(|_| "This version's tests failed."),
+        }
+    }
+
     /// Its previews or, if it has none, the pictures of its check.
     pub fn comparisons(&self) -> &[Comparison] {
         self.check.as_ref().filter(|_| self.previews.is_empty()).map_or(&self.previews, |check| &check.comparisons)
@@ -124,19 +147,32 @@ impl Variant {
         settings["version"] = self.version.into();
         settings["css"] = self.css.as_str().into();
         let settings = settings.to_string().replace('<', "\\u003c");
-        let lines = include_str!("variant.js").lines().map(str::trim);
-        let code = lines.filter(|line| !line.is_empty() && !is_comment(line));
-        let runtime = code.collect::<Vec<_>>().join("\n").replacen("export ", "", 1);
+        if self.js.trim().is_empty() {
+            return format!("{}({settings}, null);\n", *STYLE_RUNTIME);
+        }
         // The variant's code is an argument, so it sees none of the runtime's names.
-        format!(
-            "(() => {{\n{runtime}\nreturn start;\n}})()({settings}, async () => {{\n{}\n}});\n",
-            inlinable(&self.js)
-        )
+        format!("{}({settings}, (errand) => async () => {{\n{}\n}});\n", *SCRIPT_RUNTIME, inlinable(&self.js))
     }
 }
 
-fn is_comment(line: &str) -> bool {
-    line.starts_with(['*', '/']) && line.split_once("*/").is_none_or(|(_, after)| after.is_empty())
+/// Visitors wait for the script, so a variant that is only CSS goes without the modules that run code.
+static STYLE_RUNTIME: LazyLock<String> = LazyLock::new(|| runtime(&[]));
+static SCRIPT_RUNTIME: LazyLock<String> = LazyLock::new(|| {
+    runtime(&[
+        include_str!("frameworks.js"),
+        include_str!("journal.js"),
+        include_str!("nodes.js"),
+        include_str!("reconcile.js"),
+        include_str!("helpers.js"),
+        include_str!("stretch.js"),
+        include_str!("run.js"),
+        include_str!("blame.js"),
+    ])
+});
+
+fn runtime(modules: &[&str]) -> String {
+    let comments = Regex::new(r"(?m)/\*\*(?s:.*?)\*/\s*|^//.*\n|^\n").expect("a valid pattern");
+    comments.replace_all(&bundle(&[modules, &[include_str!("runtime.js")]].concat()), "").into()
 }
 
 /// The same code, without the two sequences that would end or derail a `<script>` element that it is pasted into.
@@ -221,19 +257,34 @@ impl TestStatus {
 impl Publication {
     /// Its address, from the server's root.
     pub fn path(&self) -> String {
-        let file = if self.variant_id().is_some() { SCRIPT_FILE } else { "" };
-        format!("{PUBLISHED}{}/{file}", self.token)
+        if self.variant_id().is_some() { script_path(&self.token) } else { format!("{PUBLISHED}{}/", self.token) }
     }
 
     pub fn variant_id(&self) -> Option<u32> {
-        match self.subject {
-            Subject::Script { variant_id, .. } => Some(variant_id),
-            Subject::Site { .. } => None,
+        self.subject.variant_id()
+    }
+}
+
+impl Subject {
+    pub fn variant_id(&self) -> Option<u32> {
+        match self {
+            Self::Script { variant_id, .. } => Some(*variant_id),
+            Self::Site { .. } => None,
         }
     }
+}
 
-    /// What goes in a page's `<head>` to load a published script.
-    pub fn snippet(&self, origin: &str) -> String {
-        format!("<script src=\"{origin}{}\"></script>", self.path())
-    }
+/// A script's address, from the server's root.
+pub fn script_path(token: &str) -> String {
+    format!("{PUBLISHED}{token}/{SCRIPT_FILE}")
+}
+
+/// What goes in a page's `<head>` to load a script.
+pub fn snippet(origin: &str, token: &str) -> String {
+    format!("<script src=\"{origin}{}\"></script>", script_path(token))
+}
+
+/// Path patterns typed in one line, with commas or spaces between them.
+pub fn split_paths(line: &str) -> Vec<String> {
+    line.split(|c: char| c == ',' || c.is_whitespace()).map(String::from).collect()
 }
