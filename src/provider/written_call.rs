@@ -10,6 +10,8 @@ use super::ToolSpec;
 pub const CORRECTION: &str = "Your last message wrote a tool call as text, so nothing was run and there is no result. \
 To use a tool, make a real call through the tool-calling interface. If you need no tool, give your reply without that text.";
 
+const MAX_CANDIDATES: usize = 100;
+
 /// Tokens of chat templates, which mean a call whatever they name.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     let tags = r"<([a-z]+:)?(tool_call|toolcall|function_call|tool_use)s?>\s*[<{\[a-z]|<function=[a-z]|<([a-z]+:)?invoke name=";
@@ -36,8 +38,17 @@ pub fn is_written_call(text: &str, tools: &[Arc<ToolSpec>]) -> bool {
     // Most replies have no markup and name no tool, which spares compiling the patterns.
     let has_markup = text.contains(['<', '[', '=', '`']) && MARKUP.is_match(text);
     let named: Vec<_> = tools.iter().map(|tool| tool.wire_name()).filter(|name| text.contains(name)).collect();
-    let mut names = named.first().into_iter().flat_map(|_| &*NAMED).flat_map(|form| form.captures_iter(text));
-    !tools.is_empty() && (has_markup || names.any(|found| named.contains(&&found[1])))
+    let found = named.first().into_iter().flat_map(|_| &*NAMED).flat_map(|form| form.captures_iter(text));
+    let starts = found.filter(|found| named.contains(&&found[1])).map(|found| found.get_match().start());
+    !tools.is_empty() && (has_markup || starts.take(MAX_CANDIDATES).any(|start| !is_within_code(&text[..start])))
+}
+
+/// Whether what follows `before` is well into a block of program text, where a function may share a tool's name.
+fn is_within_code(before: &str) -> bool {
+    let block = before.rsplit("```").next().filter(|_| before.matches("```").count() % 2 == 1);
+    block
+        .and_then(|block| block.split_once('\n'))
+        .is_some_and(|(_, code)| !code.trim().is_empty() && !code.trim_start().starts_with(['{', '[']))
 }
 
 #[cfg(test)]
@@ -60,6 +71,7 @@ mod tests {
             "<invoke name=\"fetch_url\">",
             "```json\n{\n  \"name\": \"fetch_url\",\n  \"parameters\": {\"url\": \"x\"}\n}\n```",
             "{\"arguments\": {\"url\": \"x\"}, \"name\": \"fetch_url\"}",
+            "```python\nfetch_url(url=\"x\")\n```",
             "[fetch_url(url=\"x\")]",
             "I will fetch it.\r\nfetch_url({\"url\": \"x\"})\r\n",
             "<fetch_url>\n<url>x</url>\n</fetch_url>",
@@ -77,6 +89,7 @@ mod tests {
             "{\"name\": \"Ada\", \"arguments\": [\"for\", \"against\"]}",
             "{\"name\": \"fetch_url\", \"uses\": 3}",
             "print(\"hello\")",
+            "```python\nfrom crawler import fetch_url\n\nfetch_url(\"x\")\n```",
         ] {
             assert!(!is_call(text), "{text}");
         }

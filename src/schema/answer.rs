@@ -37,7 +37,12 @@ pub fn parse(text: &str) -> Result<Value, Violation> {
 
 /// The JSON object that a reply ends with, bare or in a Markdown fence. One that stands earlier is only an example.
 pub fn closing_json(reply: &str) -> Option<&str> {
-    let mut rest = reply.trim_end().trim_end_matches('`').trim_end();
+    let whole = reply.trim_end().trim_end_matches('`').trim_end();
+    // Code often ends so, and a schema without required properties would take it.
+    if whole.ends_with("{}") && whole.lines().last().is_some_and(|line| line.trim() != "{}") {
+        return None;
+    }
+    let mut rest = whole;
     loop {
         rest = &rest[rest.find('{')?..];
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
@@ -143,7 +148,13 @@ mod tests {
                 assert_eq!(closing_json(&format!("{before}{value}{after}")), Some(value), "{before}");
             }
         }
-        for reply in ["Done.", "{\"a\": 1} is an example.", "{\"list\": [{\"a\": 1}", "{\"a\": x, \"b\": {\"c\": 1}}"] {
+        for reply in [
+            "function f() {}",
+            "Done.",
+            "{\"a\": 1} is an example.",
+            "{\"list\": [{\"a\": 1}",
+            "{\"a\": x, \"b\": {\"c\": 1}}",
+        ] {
             assert_eq!(closing_json(reply), None, "{reply}");
         }
     }
