@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Error;
 use super::cdp::{CdpConnection, CdpSession, JsonFields};
 use super::context::ContextState;
+use super::kernel::KernelBrowser;
 
 /// Chromium starts in well under a second on an idle machine, and a remote service may have a queue.
 pub(super) const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -20,6 +21,8 @@ pub(super) struct Instance {
     pub root: CdpSession,
     pub user_agent: OnceLock<String>,
     pub contexts: Mutex<HashMap<String, Weak<ContextState>>>,
+    /// Kept so that the service's browser is deleted with this.
+    pub rented: OnceLock<KernelBrowser>,
 }
 
 /// New targets wait until they have been set up, so that none makes a request unseen.
@@ -36,7 +39,13 @@ pub(super) fn release(parent: &CdpSession, target: &CdpSession) {
 impl Instance {
     pub fn new(connection: Arc<CdpConnection>) -> Arc<Self> {
         let root = connection.session("");
-        let instance = Arc::new(Self { connection, root, user_agent: OnceLock::new(), contexts: Mutex::default() });
+        let instance = Arc::new(Self {
+            connection,
+            root,
+            user_agent: OnceLock::new(),
+            contexts: Mutex::default(),
+            rented: OnceLock::new(),
+        });
         let weak = Arc::downgrade(&instance);
         instance.root.listen(move |_, event, params| {
             if let Some(instance) = weak.upgrade() {

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, Semaphore};
 use super::cdp::CdpConnection;
 use super::instance::{Instance, START_TIMEOUT};
 use super::intercept::{Hosted, Interceptor};
-use super::{BrowserContext, Error, chromium, transport};
+use super::{BrowserContext, Error, Kernel, chromium, transport};
 use crate::net::Guard;
 use crate::sandbox::{Sandbox, machine_memory};
 use crate::session::SiteAuth;
@@ -27,6 +27,8 @@ pub struct Settings {
     pub chromium: Option<PathBuf>,
     /// `ERRAND_BROWSER_URL`
     pub remote_url: Option<SecretString>,
+    /// `KERNEL_API_KEY`. It is used unless `remote_url` is set.
+    pub kernel: Option<Arc<Kernel>>,
     /// `ERRAND_MAX_BROWSERS`
     pub max_contexts: Option<usize>,
     pub timeouts: BrowserTimeouts,
@@ -51,6 +53,7 @@ impl Default for BrowserTimeouts {
 enum BrowserSource {
     Local(Result<PathBuf, Error>),
     Remote(SecretString),
+    Kernel(Arc<Kernel>),
 }
 
 pub struct Browsers {
@@ -68,9 +71,10 @@ pub struct Browsers {
 impl Browsers {
     /// Looks for Chromium and starts nothing.
     pub fn new(settings: Settings, sandbox: Arc<Sandbox>, guard: Arc<Guard>) -> Self {
-        let (source, default_cap) = match settings.remote_url {
-            Some(url) => (BrowserSource::Remote(url), REMOTE_CONTEXTS),
-            None => {
+        let (source, default_cap) = match (settings.remote_url, settings.kernel) {
+            (Some(url), _) => (BrowserSource::Remote(url), REMOTE_CONTEXTS),
+            (None, Some(kernel)) => (BrowserSource::Kernel(kernel), REMOTE_CONTEXTS),
+            (None, None) => {
                 let cores = std::thread::available_parallelism().map_or(1, usize::from);
                 let fit = (machine_memory() / 2 / MEMORY_PER_CONTEXT) as usize;
                 (BrowserSource::Local(chromium::find(settings.chromium.as_deref())), fit.min(cores * CONTEXTS_PER_CORE))
@@ -94,6 +98,10 @@ impl Browsers {
         self.sandbox.check().await.map_err(|why| Error::Unavailable(why.to_string()))
     }
 
+    pub fn is_remote(&self) -> bool {
+        !matches!(self.source, BrowserSource::Local(_))
+    }
+
     pub fn cap(&self) -> usize {
         self.cap
     }
@@ -103,7 +111,7 @@ impl Browsers {
         self.check().await?;
         let permit =
             crate::sandbox::waiting::for_slot(self.permits.clone().acquire_owned()).await.map_err(|_| Error::Gone)?;
-        let remote = matches!(self.source, BrowserSource::Remote(_));
+        let remote = self.is_remote();
         let interceptor =
             Arc::new(Interceptor::new(self.guard.clone(), site_auth.to_vec(), remote, self.hosted.get().cloned()));
         // A service bills for an open connection.
@@ -123,7 +131,13 @@ impl Browsers {
 
     async fn instance(&self) -> Result<Arc<Instance>, Error> {
         let program = match &self.source {
-            BrowserSource::Remote(url) => return self.connect(url).await,
+            BrowserSource::Remote(url) => return self.connect(url, "ERRAND_BROWSER_URL").await,
+            BrowserSource::Kernel(kernel) => {
+                let (browser, url) = kernel.create().await?;
+                let instance = self.connect(&url, "Kernel's browser").await?;
+                instance.rented.get_or_init(|| browser);
+                return Ok(instance);
+            }
             BrowserSource::Local(program) => program.as_ref().map_err(Error::clone)?,
         };
         let mut local = self.local.lock().await;
@@ -144,11 +158,11 @@ impl Browsers {
     }
 
     /// Each context has its own connection, which lets a service spread them over its machines.
-    async fn connect(&self, url: &SecretString) -> Result<Arc<Instance>, Error> {
-        let silent = || Error::Unavailable("ERRAND_BROWSER_URL did not answer as a DevTools browser".into());
+    async fn connect(&self, url: &SecretString, name: &str) -> Result<Arc<Instance>, Error> {
+        let silent = || Error::Unavailable(format!("{name} did not answer as a DevTools browser"));
         let (connection, outgoing) = CdpConnection::new(self.timeouts.command);
         let instance = Instance::new(connection.clone());
-        let connecting = transport::over_websocket(connection, outgoing, url);
+        let connecting = transport::over_websocket(connection, outgoing, url, name);
         tokio::time::timeout(START_TIMEOUT, connecting).await.map_err(|_| silent())??;
         instance.handshake().await.map_err(|_| silent())?;
         Ok(instance)

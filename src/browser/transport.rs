@@ -9,6 +9,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
+use url::Url;
 
 use super::Error;
 use super::cdp::CdpConnection;
@@ -58,16 +59,21 @@ pub(super) async fn over_websocket(
     connection: Arc<CdpConnection>,
     mut outgoing: UnboundedReceiver<String>,
     url: &SecretString,
+    name: &str,
 ) -> Result<(), Error> {
     let config = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE)).max_frame_size(Some(MAX_MESSAGE));
-    let connecting = tokio_tungstenite::connect_async_with_config(url.expose_secret(), Some(config), true);
+    // Services document addresses such as `wss://host?token=…`. Parsing adds the `/` that a request line needs.
+    let url = Url::parse(url.expose_secret()).map(String::from).unwrap_or_default();
+    let connecting = tokio_tungstenite::connect_async_with_config(url, Some(config), true);
     let (socket, _) = connecting.await.map_err(|error| {
         let why = match error {
             // This one quotes the address, which usually holds a token.
-            tungstenite::Error::Url(_) => "it is not a ws:// or wss:// address that can be reached".into(),
+            tungstenite::Error::Url(_) | tungstenite::Error::HttpFormat(_) => {
+                "it is not a ws:// or wss:// address that can be reached".into()
+            }
             other => other.to_string(),
         };
-        Error::Unavailable(format!("could not connect to ERRAND_BROWSER_URL: {why}"))
+        Error::Unavailable(format!("could not connect to {name}: {why}"))
     })?;
     let (mut sink, mut stream) = socket.split();
     tokio::spawn(async move {

@@ -59,13 +59,16 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     }
     passed.extend([
         report("shell", shell(&sandbox)).await?,
-        report("browser", browser(Browsers::new(settings.browser(), sandbox.clone(), guard))).await?,
+        report("browser", browser(Browsers::new(settings.browser(scratch.path()), sandbox.clone(), guard))).await?,
         report("pdf", async { pdf_tools() }).await?,
         report("disk", async { disk(&settings.data.path()?) }).await?,
         say("database", database(&settings).await)?,
     ]);
     if let Some(collector) = Collector::from_environment(variable).transpose() {
         passed.push(report("traces", traces(collector)).await?);
+    }
+    if let Some(kernel) = settings.kernel(scratch.path()) {
+        kernel.delete_recorded().await;
     }
     let failed = passed.iter().filter(|passed| !**passed).count();
     ensure!(failed == 0, "{failed} of {} checks failed", passed.len());
@@ -125,10 +128,10 @@ async fn shell(sandbox: &Sandbox) -> Finding {
 
 async fn browser(browsers: Browsers) -> Finding {
     browsers.check().await?;
-    let is_remote = variable("ERRAND_BROWSER_URL").is_some();
+    let is_remote = browsers.is_remote();
     let open = async { browsers.open(&[]).await?.new_page(Viewport::DESKTOP).await.map(drop) };
     let cure = match is_remote {
-        true => "Check ERRAND_BROWSER_URL",
+        true => "Check the network, and ERRAND_BROWSER_URL or KERNEL_API_KEY",
         false => "Chromium needs to make user namespaces and executable memory; ERRAND_CHROMIUM picks another build",
     };
     open.await.map_err(|error| anyhow!("{}. {cure}", error.to_string().trim_end_matches('.')))?;

@@ -60,6 +60,10 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         Ok(collector) => collector.into_iter().for_each(Collector::start),
         Err(why) => tracing::warn!("traces are off: {why}"),
     }
+    let kernel = settings.kernel(&settings.data.path()?);
+    if let Some(kernel) = &kernel {
+        tokio::spawn(kernel.delete_recorded());
+    }
     let store = settings.data.open()?;
     store.seal_secrets().await.context("cannot encrypt the stored secrets")?;
     let toolbox = toolbox(&settings, &guard, store.clone())?;
@@ -100,6 +104,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let interrupted = service.stop().await;
     let _ = tokio::time::timeout(GRACE, server).await;
     traces::flush().await;
+    if let Some(kernel) = kernel {
+        let _ = tokio::time::timeout(GRACE, kernel.delete_recorded()).await;
+    }
     Ok(interrupted?)
 }
 
@@ -144,7 +151,7 @@ pub(super) fn toolbox(settings: &Settings, guard: &Arc<Guard>, store: Store) -> 
     let data_dir = settings.data.path()?;
     let sandbox = sandbox(settings, guard, data_dir.clone())?;
     let tools = tools::Settings {
-        browser: settings.browser(),
+        browser: settings.browser(&data_dir),
         search: settings.search(),
         skills: settings.skills()?,
         data_dir,

@@ -1,7 +1,8 @@
 //! The server's settings. Each is an environment variable and, unless secret, a flag.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,6 +12,7 @@ use url::Url;
 
 use super::Cli;
 use super::data::DataDir;
+use crate::browser::Kernel;
 use crate::net::{Allowlist, EgressProxy, Guard};
 use crate::provider::{self, Price, ProviderSettings};
 use crate::tools::{SearchService, Skill, discover_skills};
@@ -86,6 +88,9 @@ pub struct Settings {
     /// The browser to run [default: a Chromium on PATH]
     #[arg(long, env = "ERRAND_CHROMIUM", value_name = "PATH", help_heading = "Network")]
     pub chromium: Option<PathBuf>,
+    /// Where KERNEL_API_KEY is used, for hosted browsers
+    #[arg(long, env = "KERNEL_BASE_URL", default_value = "https://api.onkernel.com", value_name = "URL", value_parser = web_url, help_heading = "Network")]
+    pub kernel_base_url: Url,
     /// A SearXNG instance, for web_search
     #[arg(long, env = "ERRAND_SEARCH_URL", value_name = "URL", value_parser = web_url, hide_env_values = true, help_heading = "Network")]
     pub search_url: Option<Url>,
@@ -224,8 +229,14 @@ impl Settings {
         discover_skills(&folder).with_context(|| format!("cannot read the skills in {}", folder.display()))
     }
 
-    pub fn browser(&self) -> crate::browser::Settings {
+    /// `data_dir` is where it records the browsers that it has not deleted yet.
+    pub fn kernel(&self, data_dir: &Path) -> Option<Arc<Kernel>> {
+        Some(Kernel::new(variable("KERNEL_API_KEY")?.into(), self.kernel_base_url.clone(), data_dir.join(".kernel")))
+    }
+
+    pub fn browser(&self, data_dir: &Path) -> crate::browser::Settings {
         crate::browser::Settings {
+            kernel: self.kernel(data_dir),
             chromium: self.chromium.clone(),
             remote_url: variable("ERRAND_BROWSER_URL").map(Into::into),
             max_contexts: self.max_browsers,

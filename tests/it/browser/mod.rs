@@ -1,6 +1,7 @@
 //! The browser and its tools, with the real Chromium in the real jail.
 
 mod confinement;
+mod kernel;
 mod lifecycle;
 mod pages;
 pub mod processes;

@@ -13,14 +13,14 @@ use super::{Fixture, Site, execute, outputs, processes, server, until};
 use crate::standin::Reply;
 use crate::support::{assert_has, assert_lacks};
 
-struct Remote {
-    url: String,
+pub struct Remote {
+    pub url: String,
     process: Child,
     _profile: TempDir,
 }
 
 impl Remote {
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         let profile = tempfile::tempdir().unwrap();
         let mut process = Command::new("chromium-headless-shell")
             .args([
@@ -93,6 +93,15 @@ async fn a_wrong_address_is_reported_without_its_token() {
         let error = fixture.browsers.open(&[]).await.err().unwrap().to_string();
         assert!(error.contains("ERRAND_BROWSER_URL") && !error.contains("hush"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn an_address_with_a_query_and_no_path_makes_a_valid_request() {
+    let service = crate::support::Site::receiver().await;
+    let url = format!("{}?apiKey=K", service.url.replace("http", "ws"));
+    let fixture = Fixture::with(Site::start().await, Settings { remote_url: Some(url.into()), ..Settings::default() });
+    assert!(fixture.browsers.open(&[]).await.is_err());
+    assert_eq!(service.hits()[0].path, "/?apiKey=K");
 }
 
 #[tokio::test]

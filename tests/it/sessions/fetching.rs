@@ -127,6 +127,7 @@ async fn site_credentials_reach_their_origin_alone_and_never_the_model() {
 #[tokio::test]
 async fn search_speaks_to_searxng_and_to_brave() {
     let service = Site::start(async |hit| match (&*hit.path, hit.header("x-subscription-token")) {
+        (_, "") if !hit.header("accept").contains("text/html") => StatusCode::TOO_MANY_REQUESTS.into_response(),
         ("/searx/search?format=json&q=a+%26+b", "") => {
             Json(json!({"results": [{"title": "T", "url": "https://example.com/", "content": "S"}], "unresponsive_engines": []})).into_response()
         }
