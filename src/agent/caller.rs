@@ -2,6 +2,7 @@
 
 use tokio::sync::{mpsc, watch};
 
+use super::fallback::{self, Candidates};
 use super::limits::{Allowance, EXPECTED_OUTPUT_TOKENS};
 use super::outage::Admission;
 use super::run::Stop;
@@ -15,6 +16,7 @@ use crate::turn::{Journal, Reservation};
 pub struct ModelCaller<'a> {
     pub agent: &'a Agent,
     pub model: Model,
+    pub candidates: Candidates,
     pub allowance: Allowance,
     /// Whether this run has finished a step.
     pub has_stepped: bool,
@@ -112,6 +114,10 @@ impl ModelCaller<'_> {
     ) -> Result<(Admission, Option<Reservation>), Stop> {
         let (model, now) = (self.model.name(), Timestamp::now());
         let admission = self.agent.outages.admit(model).map_err(|error| {
+            let other = self.candidates.choose(self.agent, Some(model));
+            if !other.is(&self.model) && self.agent.outages.admits(other.name()) {
+                return fall_back(progress, other, error);
+            }
             let deadline = *progress.retries.unserved_since.get_or_insert(now) + self.agent.settings.retry_for;
             if now >= deadline {
                 return Stop::Errored(format!("{error} (still so after ERRAND_MODEL_RETRY_FOR)"));
@@ -139,23 +145,37 @@ impl ModelCaller<'_> {
     }
 
     /// Counts a failure against the model, and decides whether the turn gets another run.
-    async fn fail(&self, journal: &mut Journal, failure: Failure) -> Result<Stop, Stop> {
+    async fn fail(&self, journal: &mut Journal, mut failure: Failure) -> Result<Stop, Stop> {
         let (Agent { outages, settings, .. }, model) = (self.agent, self.model.name());
-        let may_wait =
-            retry::may_pass(failure.kind) && !settings.retry_for.is_zero() && outages.has_ever_answered(model).await?;
+        let own = self.candidates.own().name();
+        // A fallback that cannot take the request must not end a turn that its own model will serve.
+        let is_unfit = model != own && matches!(failure.kind, FailureKind::Rejected | FailureKind::SchemaRefused);
+        if !is_unfit && !retry::may_pass(failure.kind) {
+            return Ok(Stop::Provider(failure));
+        }
+        let has_answered = outages.has_ever_answered(model).await?;
         // The throttle already slows a provider that limits its rate.
-        if may_wait && failure.kind != FailureKind::RateLimited {
+        if has_answered && !is_unfit && !settings.retry_for.is_zero() && failure.kind != FailureKind::RateLimited {
             outages.note_failure(model, journal.lease.session.key, &failure.message);
         }
-        if !retry::may_pass(failure.kind) {
-            return Ok(Stop::Provider(failure));
+        let (progress, served) = (&mut journal.progress, outages.served(own));
+        if let Some(next) = self.candidates.after(self.agent, &self.model)
+            && (model != own || fallback::is_outage(&failure, &progress.retries, served, has_answered))
+        {
+            return Ok(fall_back(progress, next, failure.message));
         }
+        if is_unfit {
+            failure.kind = FailureKind::Transient;
+        }
+        let may_wait = has_answered || model != own && outages.has_ever_answered(own).await?;
         let (now, retry_for) = (Timestamp::now(), if may_wait { settings.retry_for } else { Default::default() });
-        let run = retry::FailedRun { now, has_stepped: self.has_stepped, served: outages.served(model), retry_for };
-        let Some(delay) = retry::plan(&mut journal.progress.retries, &failure, run, settings.retry_base) else {
+        let run = retry::FailedRun { now, has_stepped: self.has_stepped, served, retry_for };
+        let Some(delay) = retry::plan(&mut progress.retries, &failure, run, settings.retry_base) else {
             return Ok(Stop::Provider(failure));
         };
-        journal.progress.hold = Some(self.outage_hold(&failure.message, false));
+        progress.hold = Some(self.outage_hold(&failure.message, false));
+        // After the pause the list is tried from its start.
+        progress.model = Some(own.into());
         Ok(Stop::Retry { error: failure.message, at: now + delay })
     }
 }
@@ -167,5 +187,13 @@ fn finish_reason(reply: &Reply) -> &'static str {
         StopReason::Done | StopReason::Mismatch => "stop",
         StopReason::CutOff => "length",
         StopReason::Refused(_) => "content_filter",
+    }
+}
+
+fn fall_back(progress: &mut Progress, next: &Model, error: String) -> Stop {
+    progress.model = Some(next.name().into());
+    Stop::Retry {
+        error: format!("{}. Going on with {}", error.trim_end_matches('.'), next.name()),
+        at: Timestamp::now(),
     }
 }

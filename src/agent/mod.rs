@@ -6,6 +6,7 @@ mod clock;
 mod compaction;
 mod delegation;
 mod deliverable;
+mod fallback;
 mod limits;
 mod offer;
 mod outage;

@@ -36,6 +36,12 @@ struct Outage {
     trial: Weak<()>,
 }
 
+impl Outage {
+    fn is_trial_due(&self) -> bool {
+        self.next_trial <= Instant::now() && self.trial.strong_count() == 0
+    }
+}
+
 /// Held while a call is in flight.
 pub struct Admission(#[expect(dead_code, reason = "only its lifetime counts")] Option<Arc<()>>);
 
@@ -52,9 +58,7 @@ impl Outages {
     pub(super) fn admit(&self, model: &str) -> Result<Admission, String> {
         self.with(model, |health| match &mut health.outage {
             None => Ok(Admission(None)),
-            Some(outage) if outage.next_trial > Instant::now() || outage.trial.strong_count() > 0 => {
-                Err(outage.error.clone())
-            }
+            Some(outage) if !outage.is_trial_due() => Err(outage.error.clone()),
             Some(outage) => {
                 let trial = Arc::new(());
                 (outage.trial, outage.trials) = (Arc::downgrade(&trial), outage.trials + 1);
@@ -62,6 +66,11 @@ impl Outages {
                 Ok(Admission(Some(trial)))
             }
         })
+    }
+
+    /// Whether [`Self::admit`] would let a call through now.
+    pub(super) fn admits(&self, model: &str) -> bool {
+        self.with(model, |health| health.outage.as_ref().is_none_or(Outage::is_trial_due))
     }
 
     pub(super) fn is_down(&self, model: &str) -> bool {

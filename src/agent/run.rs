@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::caller::ModelCaller;
 use super::deliverable::Format;
+use super::fallback::Candidates;
 use super::limits::Allowance;
 use super::transcript::Transcript;
 use super::{Agent, offer, prompt};
@@ -125,7 +126,8 @@ impl<'a> Run<'a> {
         if session.profile.is_locked {
             return Err(Stop::Errored(format!("the session cannot run: {}", store::LOCKED)));
         }
-        let model = agent.providers.model(turn.terms.model.as_deref()).map_err(Stop::errored)?;
+        let candidates = Candidates::of(agent, &turn.terms)?;
+        let model = candidates.choose(agent, turn.progress.model.as_deref()).clone();
         journal.progress.model = Some(model.name().into());
         let format = Format::of(&session.profile, &model).await?;
         // A prompted value is asked for with the steps' tools, which are part of the cached prefix.
@@ -142,7 +144,7 @@ impl<'a> Run<'a> {
         };
         tools.recall_browsing(transcript.messages());
         let allowance = Allowance::new(turn.terms.limits, agent.settings.limits);
-        let caller = ModelCaller { agent, model, allowance, has_stepped: false };
+        let caller = ModelCaller { agent, model, candidates, allowance, has_stepped: false };
         let (terms, system) = (&turn.terms, prompt::system(&session, is_prompted));
         Ok(Self { agent, session, terms, journal, transcript, caller, format, system, tools, specs })
     }

@@ -111,11 +111,14 @@ impl LinksPanel {
 pub struct SpendingPanel {
     turns: u32,
     usage: Usage,
+    /// The one that served the latest turn.
+    model: Option<String>,
 }
 
 impl SpendingPanel {
     pub fn load(db: &Db, visit: &Visit) -> Result<Self> {
-        Ok(Self { turns: db.turn_count(visit.session.key)?, usage: db.total_usage(visit.session.key)? })
+        let model = db.current_turn(visit.session.key)?.and_then(|turn| turn.progress.model);
+        Ok(Self { turns: db.turn_count(visit.session.key)?, usage: db.total_usage(visit.session.key)?, model })
     }
 }
 

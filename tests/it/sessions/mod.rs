@@ -5,6 +5,7 @@ mod compaction;
 mod company;
 mod delegation;
 mod dialects;
+mod fallback;
 mod fetching;
 mod inputs;
 mod intake;
