@@ -29,3 +29,4 @@ pub mod net;
 
 pub mod schema;
 pub mod session;
+pub mod view;

@@ -48,7 +48,7 @@ impl Run<'_> {
             }
             // Copies of one call with effects go one at a time, so that they are counted before they are all made.
             let conflict = |(first, earlier): &Planned, (call, tool): &Planned| {
-                earlier.conflicts_with(tool)
+                earlier.conflicts_with(&first.input, tool, &call.input)
                     || (tool.effect == Effect::Acts && (&first.name, &first.input) == (&call.name, &call.input))
             };
             let conflicts = |at: &usize| planned[..*at].iter().any(|earlier| conflict(earlier, &planned[*at]));

@@ -89,7 +89,7 @@ impl Run<'_> {
         match (&stop, &mut self.format) {
             (Stop::Provider(failure), Some(format)) if failure.kind == FailureKind::NoFormat => {
                 format.plan = None;
-                self.system = prompt::system(&self.session, true);
+                self.system = prompt::system(&self.session, true, self.tools.shell_programs());
                 Ok(())
             }
             _ => Err(stop),

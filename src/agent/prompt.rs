@@ -12,9 +12,12 @@ pub const SUMMARISE: &str = include_str!("prompts/summarise.md");
 const MAX_SCHEMA_SHOWN: usize = 16 * 1024;
 
 /// Runs from what all sessions share to what is this one's alone.
-pub fn system(session: &Session, is_prompted: bool) -> String {
+pub fn system(session: &Session, is_prompted: bool, shell_programs: Option<&str>) -> String {
     let profile = &session.profile;
     let mut prompt = String::from(include_str!("prompts/harness.md"));
+    if let Some(programs) = shell_programs {
+        let _ = writeln!(prompt, "\n## The shell\n{programs}");
+    }
     if let Some(schema) = profile.output_schema.as_ref().map(|schema| schema.get()) {
         let (guide, shown) = match is_prompted {
             true => (include_str!("prompts/prompted.md"), schema),
@@ -34,7 +37,11 @@ pub fn system(session: &Session, is_prompted: bool) -> String {
         let _ = writeln!(prompt, "Further target pages: {}", profile.target_page_urls.join(" "));
     }
     for site in &profile.site_auth {
-        let _ = writeln!(prompt, "Your requests to {} are signed in for you.", site.origin);
+        let _ = writeln!(
+            prompt,
+            "{} is signed in for you in the browser, fetch_url and view_image, but not in the shell.",
+            site.origin
+        );
     }
     if let Some(instructions) = &profile.system_prompt {
         let _ = write!(prompt, "\n## Session Instructions\n\n{instructions}");

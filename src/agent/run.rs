@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
         tools.recall_browsing(transcript.messages());
         let allowance = Allowance::new(turn.terms.limits, agent.settings.limits);
         let caller = ModelCaller { agent, model, candidates, allowance, has_stepped: false };
-        let (terms, system) = (&turn.terms, prompt::system(&session, is_prompted));
+        let (terms, system) = (&turn.terms, prompt::system(&session, is_prompted, tools.shell_programs()));
         Ok(Self { agent, session, terms, journal, transcript, caller, format, system, tools, specs })
     }
 

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::browser::Browsing;
 use super::editing::Editing;
+use super::fetch::FetchedSites;
 use super::{Tool, ToolError, Toolbox};
 use crate::sandbox::Folder;
 use crate::session::{Redactor, Timestamp, Warning};
@@ -23,6 +24,7 @@ pub struct Context {
     pub tools: Vec<Arc<Tool>>,
     pub(super) browsing: Browsing,
     pub(super) editing: Editing,
+    pub(super) fetched_sites: FetchedSites,
     findings: Mutex<Progress>,
     pub(super) lease: Arc<Lease>,
 }
@@ -31,7 +33,17 @@ impl Context {
     pub fn new(toolbox: Arc<Toolbox>, lease: Arc<Lease>, tools: Vec<Arc<Tool>>) -> Self {
         let (session, turn, browsing, editing) =
             (lease.session.clone(), lease.turn, Browsing::default(), Editing::default());
-        Self { toolbox, session, turn, tools, browsing, editing, findings: Mutex::default(), lease }
+        Self {
+            toolbox,
+            session,
+            turn,
+            tools,
+            browsing,
+            editing,
+            fetched_sites: FetchedSites::default(),
+            findings: Mutex::default(),
+            lease,
+        }
     }
 
     /// The offered tool that the model knows by `name`.

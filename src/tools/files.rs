@@ -23,15 +23,15 @@ pub struct ReadFile {
 
 impl Builtin for ReadFile {
     const NAME: &'static str = "read_file";
-    const DESCRIPTION: &'static str = "Reads a workspace file as text, PDF, XLSX, ODS and DOCX included.";
+    const DESCRIPTION: &'static str = "Reads a workspace file: text, PDF, spreadsheet, DOCX, PPTX, EPUB or email.";
     const NEED: Need = Need::Sandbox;
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let (workspace, path) = (cx.workspace(), self.path.clone());
         let bytes = cx.blocking(move || workspace.read(&path, MAX_BYTES)).await?;
-        let document = SourceFile { bytes: bytes.into(), name: &self.path, media_type: None };
-        let text = documents::read(&cx.toolbox.sandbox, document, &self.selection).await?;
+        let reading = documents::read(&cx, SourceFile::named(&self.path, bytes.into()), &self.selection).await?;
+        let text = reading.answer(&cx, &self.selection).await?;
         Ok(if text.is_empty() { "[The file is empty.]".into() } else { text }.into())
     }
 }

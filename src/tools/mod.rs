@@ -11,6 +11,7 @@ mod fetch;
 mod files;
 mod plan;
 mod remote;
+mod save;
 mod search;
 mod shell;
 mod skills;

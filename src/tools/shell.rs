@@ -1,5 +1,6 @@
 //! A shell in the workspace.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,46 @@ use crate::session::policy::Need;
 
 const DEFAULT_SECONDS: u64 = 120;
 const MAX_SECONDS: u64 = 600;
+
+/// What models reach for first. Each that is missing would cost a step to find out.
+const PROGRAMS: &str =
+    "python3 node perl awk jq curl wget git sqlite3 unzip pdftotext pandoc soffice tesseract convert ffmpeg gcc";
+const PYTHON_PACKAGES: &str = "pandas numpy openpyxl requests bs4 matplotlib";
+
+/// Says which of the usual programs and Python packages a jail has. It reads the disk, so it is called once, at start.
+pub(super) fn installed_programs() -> String {
+    // A link that leads out of /usr leads nowhere in a jail.
+    let is_in_jail =
+        |path: &Path| path.canonicalize().is_ok_and(|path| path.starts_with("/usr") || path.starts_with("/bin"));
+    let is_installed = |name: &&str| {
+        ["/usr/local/bin", "/usr/bin", "/bin"].iter().any(|folder| is_in_jail(&Path::new(folder).join(name)))
+    };
+    let (mut found, missing): (Vec<_>, Vec<_>) = PROGRAMS.split(' ').partition(is_installed);
+
+    let libraries =
+        ["/usr/local/lib", "/usr/lib", "/usr/lib64"].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let pythons = libraries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python3"));
+    let folders: Vec<_> =
+        pythons.flat_map(|entry| ["dist-packages", "site-packages"].map(|name| entry.path().join(name))).collect();
+    let packages: Vec<_> =
+        PYTHON_PACKAGES.split(' ').filter(|name| folders.iter().any(|folder| folder.join(name).is_dir())).collect();
+    let python = format!(
+        "python3 ({})",
+        if packages.is_empty() { "no pandas or the like".into() } else { format!("with {}", packages.join(", ")) }
+    );
+    if found.first() == Some(&"python3") {
+        found[0] = &python;
+    }
+    let sentence = |start, names: Vec<&str>| (!names.is_empty()).then(|| format!("{start} {}.", names.join(", ")));
+    sentence("It has", found).into_iter().chain(sentence("It lacks", missing)).collect::<Vec<_>>().join(" ")
+}
+
+impl Context {
+    /// `None` if this run has no shell.
+    pub fn shell_programs(&self) -> Option<&str> {
+        self.tool(RunShell::NAME).map(|_| self.toolbox.shell_programs.as_str())
+    }
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub struct RunShell {

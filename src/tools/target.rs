@@ -28,6 +28,11 @@ pub struct PageLoad<'a> {
 }
 
 impl PageLoad<'_> {
+    /// Whether this is the page that was asked for, and not an error, a wall or a challenge.
+    pub fn is_page(&self) -> bool {
+        matches!(self.judge(), TargetLoad::Loaded)
+    }
+
     fn judge(&self) -> TargetLoad {
         let is_sparse = self.text_bytes <= MAX_WALL_TEXT;
         let html = if is_sparse || self.status >= 400 { self.html.to_ascii_lowercase() } else { String::new() };

@@ -133,11 +133,17 @@ impl Tool {
         (self.handler)(input, self.spec.parameters(), cx)
     }
 
-    /// Whether two calls of one step must keep their order.
-    pub fn conflicts_with(&self, other: &Self) -> bool {
-        match (self.touches, other.touches) {
+    /// Whether two calls of one step, each with its arguments, must keep their order.
+    pub fn conflicts_with(&self, input: &Value, other: &Self, other_input: &Value) -> bool {
+        // A tool that otherwise only reads writes to the workspace when it is given `saveAs`.
+        let access = |tool: &Self, input: &Value| match input["saveAs"].as_str() {
+            Some(path) if !path.is_empty() && tool.touches != Touches::Run => (Touches::Session, true),
+            _ => (tool.touches, tool.effect != Effect::Reads),
+        };
+        let ((touches, writes), (other_touches, other_writes)) = (access(self, input), access(other, other_input));
+        match (touches, other_touches) {
             (Touches::Run, _) | (_, Touches::Run) => true,
-            (Touches::Session, Touches::Session) => self.effect != Effect::Reads || other.effect != Effect::Reads,
+            (Touches::Session, Touches::Session) => writes || other_writes,
             _ => false,
         }
     }

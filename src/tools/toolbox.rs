@@ -30,6 +30,8 @@ pub struct Toolbox {
     pub evidence: Folders,
     pub(super) search: Option<SearchService>,
     pub(super) skills: Vec<Skill>,
+    /// What the model is told of the programs that its shell has.
+    pub(super) shell_programs: String,
     /// For addresses that a model chose.
     pub(super) web: Client,
     pub(super) mcp: Client,
@@ -48,6 +50,7 @@ impl Toolbox {
             browsers: Browsers::new(settings.browser, settings.sandbox.clone(), settings.guard.clone()),
             search: settings.search,
             skills: settings.skills,
+            shell_programs: super::shell::installed_programs(),
             workspaces: Folders::new(settings.data_dir.join("workspaces")),
             evidence: Folders::new(settings.data_dir.join("evidence")),
             web: Client::guarded(settings.guard.clone(), Purpose::Agent),

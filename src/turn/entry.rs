@@ -8,6 +8,9 @@ use crate::traces::TurnTrace;
 
 /// A result up to this long is shown whole.
 const MAX_SHOWN_BYTES: usize = 24_000;
+/// These tools cut what they read into parts themselves, and say how to ask for the next.
+const READING_TOOLS: [&str; 3] = ["read_file", "fetch_url", "browser_search"];
+const MAX_SHOWN_READ_BYTES: usize = 110_000;
 const HEAD_BYTES: usize = 16_000;
 const TAIL_BYTES: usize = 4_000;
 const MAX_STORED_BYTES: usize = 16 << 20;
@@ -26,7 +29,9 @@ impl Entry {
         let (id, mut whole) = (last.next(), None);
         if let [Part::ToolResult(result)] = &mut parts[..] {
             result.output = session.profile.redactor().text(std::mem::take(&mut result.output));
-            whole = clip(&mut result.output, &result.call_id, id);
+            let is_read = READING_TOOLS.contains(&result.name.as_str()) && !result.is_error;
+            let limit = if is_read { MAX_SHOWN_READ_BYTES } else { MAX_SHOWN_BYTES };
+            whole = clip(&mut result.output, limit, &result.call_id, id);
         }
         Self { message: Message::new(id, turn, role, parts), whole }
     }
@@ -71,8 +76,8 @@ impl Change<'_, '_> {
 }
 
 /// Cuts a long result down to its head and tail, and returns the whole.
-fn clip(output: &mut String, call_id: &str, message: MessageId) -> Option<String> {
-    if output.len() <= MAX_SHOWN_BYTES {
+fn clip(output: &mut String, limit: usize, call_id: &str, message: MessageId) -> Option<String> {
+    if output.len() <= limit {
         return None;
     }
     if output.len() > MAX_STORED_BYTES {

@@ -1,4 +1,4 @@
-//! Errand's own executable as the child process that parses web pages, office files and pictures.
+//! Errand's own executable as the child process that parses web pages, office files, emails and pictures.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -6,12 +6,16 @@ use std::process::ExitCode;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use undoc::FormatType;
 use url::Url;
 
-use super::{Selection, Unreadable, html, picture, text, workbook};
+use super::mail::MailAttachment;
+use super::web::Resource;
+use super::{Selection, Unreadable, blocking, mail, office, picture, text, web};
 use crate::sandbox::{Exit, FILTER_TIME, JailLimits, JailOutput, Sandbox};
 use crate::session::text::excerpt;
+use crate::tools::Context;
+use crate::tools::save::json_lines;
+use crate::view::{self, Node};
 
 const ARGUMENT: &str = "--convert-document";
 /// The exit code that says standard output holds a message for the model.
@@ -20,8 +24,72 @@ const REFUSED: u8 = 65;
 #[derive(Serialize, Deserialize)]
 pub enum Conversion {
     Office(Selection),
-    Page { url: Url, charset: Option<String> },
+    Page(Selection),
+    Csv(Selection),
+    Mail,
     Picture,
+}
+
+/// The outcome of any conversion but a picture's.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Converted {
+    pub text: String,
+    /// Whether `text` is the whole document, from which the selected part has yet to be cut.
+    pub is_whole: bool,
+    /// If JSON rows were asked for: they, or else nothing, and a line about them.
+    pub rows: Option<String>,
+    pub rows_note: String,
+    pub attachments: Vec<MailAttachment>,
+    /// What a web page needs before it can be converted.
+    pub missing: Vec<(Resource, Url)>,
+    /// How many bytes of text a web page shows.
+    pub page_bytes: Option<usize>,
+    /// A web page that shows nothing until its scripts have run.
+    pub is_stub: bool,
+}
+
+impl Converted {
+    pub fn from_nodes(nodes: &[Node], selection: &Selection) -> Self {
+        let mut converted = Self { text: view::render(nodes), is_whole: true, ..Self::default() };
+        if selection.wants_rows() {
+            let (tables, number) = (view::tables(nodes), selection.table.unwrap_or(1).max(1) as usize);
+            let describe = |(index, rows): (usize, &Vec<serde_json::Map<_, _>>)| {
+                let names: Vec<_> = rows
+                    .first()
+                    .into_iter()
+                    .flat_map(|row| row.keys())
+                    .map(String::as_str)
+                    .filter(|name| name.len() <= 40)
+                    .take(6)
+                    .collect();
+                format!("\n{}: {} rows of {}", index + 1, rows.len(), names.join(", "))
+            };
+            let list: String = tables.iter().enumerate().take(30).map(describe).collect();
+            converted.rows_note = match (tables.get(number - 1), tables.len()) {
+                (_, 0) => "It has no table.".into(),
+                (Some(_), 1) => String::new(),
+                (Some(_), count) => format!("That is table {number} of {count}. Choose another with table:{list}"),
+                (None, _) => format!("There is no table {number}. The tables are:{list}"),
+            };
+            tables.get(number - 1).into_iter().for_each(|rows| converted.set_rows(rows));
+        }
+        converted
+    }
+
+    pub fn set_rows(&mut self, rows: &[impl Serialize]) {
+        self.rows = Some(String::from_utf8_lossy(&json_lines(rows)).into_owned());
+    }
+}
+
+/// Converts a document. Secrets are taken out of the outcome before any of it is cut or saved.
+pub async fn convert(cx: &Context, conversion: &Conversion, input: Bytes) -> Result<Converted, Unreadable> {
+    let (json, redactor) = (run(&cx.toolbox.sandbox, conversion, input).await?, cx.redactor());
+    blocking(move || {
+        let converted: Converted = serde_json::from_slice(&json).map_err(damaged)?;
+        let rows = converted.rows.map(|rows| redactor.text(rows));
+        Ok(Converted { text: redactor.text(converted.text), rows, ..converted })
+    })
+    .await
 }
 
 pub async fn run(sandbox: &Sandbox, conversion: &Conversion, input: Bytes) -> Result<Vec<u8>, Unreadable> {
@@ -44,7 +112,10 @@ pub async fn filter(sandbox: &Sandbox, program: &Path, args: &[&str], input: Byt
     let excess = match output.exit {
         Exit::OutOfTime => format!("more than {} seconds", FILTER_TIME.as_secs()),
         Exit::Code(0) if output.stdout.omitted == 0 => return Ok(output),
-        Exit::Code(code) if code != 0 && !ran_out_of_memory(output.stderr.text()) => return Ok(output),
+        Exit::Code(0) => {
+            format!("more than {} MiB of output", (output.stdout.bytes.len() + output.stdout.tail.len()) >> 20)
+        }
+        Exit::Code(_) if !ran_out_of_memory(output.stderr.text()) => return Ok(output),
         _ => format!("more than {} MiB of memory", JailLimits::MEMORY >> 20),
     };
     Err(Unreadable(format!("The file is too large or complex once unpacked: reading it takes {excess}.")))
@@ -57,7 +128,7 @@ pub fn converter_main() -> Option<ExitCode> {
     let conversion = serde_json::from_slice(args.next()?.as_encoded_bytes()).ok()?;
     let mut input = Vec::new();
     let answered = io::stdin().read_to_end(&mut input).and_then(|_| {
-        let (code, answer) = match convert(conversion, input) {
+        let (code, answer) = match convert_here(conversion, input) {
             Ok(answer) => (0, answer),
             Err(Unreadable(message)) => (REFUSED, message.into()),
         };
@@ -66,43 +137,15 @@ pub fn converter_main() -> Option<ExitCode> {
     Some(answered.map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
-fn convert(conversion: Conversion, input: Vec<u8>) -> Result<Vec<u8>, Unreadable> {
-    match conversion {
-        Conversion::Office(selection) => office(&input, &selection).map(String::into_bytes),
-        Conversion::Page { url, charset } => html::markdown(&input, url, charset.as_deref()).map(String::into_bytes),
-        Conversion::Picture => picture::fit(input).map(|picture| picture.bytes),
-    }
-}
-
-fn office(bytes: &[u8], selection: &Selection) -> Result<String, Unreadable> {
-    match undoc::detect_format_from_bytes(bytes) {
-        Ok(FormatType::Docx | FormatType::Pptx) => text::lines(&markdown(bytes).map_err(explain)?, selection),
-        Ok(format @ (FormatType::Doc | FormatType::Ppt)) => {
-            Err(Unreadable(format!("This is a {format}, which cannot be read. Ask for it as DOCX, PPTX or PDF.")))
-        }
-        Err(error @ (undoc::Error::Encrypted | undoc::Error::ZipArchive(_))) => Err(explain(error)),
-        _ => workbook::read(bytes, selection),
-    }
-}
-
-fn markdown(bytes: &[u8]) -> undoc::Result<String> {
-    let options = undoc::render::RenderOptions {
-        escape_special_chars: false,
-        preserve_line_breaks: true,
-        include_headers_footers: true,
-        ..Default::default()
+fn convert_here(conversion: Conversion, input: Vec<u8>) -> Result<Vec<u8>, Unreadable> {
+    let converted = match conversion {
+        Conversion::Office(selection) => office::convert(&input, &selection)?,
+        Conversion::Page(selection) => web::convert(&serde_json::from_slice(&input).map_err(damaged)?, &selection),
+        Conversion::Csv(selection) => text::csv_rows(&String::from_utf8_lossy(&input), &selection)?,
+        Conversion::Mail => mail::eml(&input)?,
+        Conversion::Picture => return picture::fit(input).map(|picture| picture.bytes),
     };
-    undoc::render::to_markdown(&undoc::parse_bytes(bytes)?, &options)
-}
-
-fn explain(error: undoc::Error) -> Unreadable {
-    match error {
-        undoc::Error::Encrypted => encrypted(),
-        undoc::Error::ZipArchive(cause) if cause.contains("decompression bomb") => {
-            Unreadable("The file is too large once unpacked: it expands far more than real documents do.".into())
-        }
-        error => damaged(error),
-    }
+    serde_json::to_vec(&converted).map_err(damaged)
 }
 
 pub fn encrypted() -> Unreadable {

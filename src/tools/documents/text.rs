@@ -2,26 +2,23 @@
 
 use std::borrow::Cow;
 
-use super::converter::damaged;
+use serde_json::Value;
+
+use super::converter::{Converted, damaged};
 use super::{MAX_READ_BYTES, Selection, SourceFile, Unreadable};
+use crate::session::Redactor;
 use crate::session::text::decode;
+use crate::view;
 
-pub async fn read(document: &SourceFile<'_>, selection: &Selection) -> Result<String, Unreadable> {
-    let charset = document.charset();
-    let (bytes, declared, selection) = (document.bytes.clone(), document.declared_format(), selection.clone());
-    let work = move || plain(&bytes, charset.as_deref(), declared, &selection);
-    tokio::task::spawn_blocking(work).await.map_err(|error| Unreadable(error.to_string()))?
-}
+/// A text up to this long is returned whole. If that is too long to show, the transcript shows its head and tail.
+const MAX_UNCUT_BYTES: usize = 500_000;
 
-fn plain(
-    bytes: &[u8],
-    charset: Option<&str>,
-    declared: Option<&str>,
-    selection: &Selection,
-) -> Result<String, Unreadable> {
-    let Some(declared) = declared.map(str::to_uppercase) else { return lines(&decoded(bytes, charset)?, selection) };
-    match decoded(bytes, charset) {
-        _ if bytes.is_empty() => Err(Unreadable(format!("The {declared} file is empty: it has 0 bytes."))),
+/// The selected lines of a text file. It blocks.
+pub fn read(file: &SourceFile, redactor: &Redactor, selection: &Selection) -> Result<String, Unreadable> {
+    let text = decoded(&file.bytes, file.charset()).map(|text| redactor.text(text.into_owned()));
+    let Some(declared) = file.declared_format().map(str::to_uppercase) else { return lines(&text?, selection) };
+    match text {
+        _ if file.bytes.is_empty() => Err(Unreadable(format!("The {declared} file is empty: it has 0 bytes."))),
         Ok(text) => Ok(format!(
             "[This is plain text, not the {declared} file that it is said to be.]\n{}",
             lines(&text, selection)?
@@ -37,7 +34,7 @@ pub fn decoded<'a>(bytes: &'a [u8], charset: Option<&str>) -> Result<Cow<'a, str
     if memchr::memchr_iter(0, text.as_bytes()).count() * 2000 > bytes.len() {
         return Err(Unreadable(format!(
             "The file ({} bytes) has NUL bytes, so it is binary, or UTF-16 without a byte-order mark. \
-             Text, PDF, XLSX, XLS, ODS, DOCX and PPTX can be read; convert anything else first.",
+             Text, PDF, XLSX, XLS, ODS, DOCX, PPTX, EPUB, EML and MSG can be read; convert anything else first.",
             bytes.len()
         )));
     }
@@ -47,17 +44,21 @@ pub fn decoded<'a>(bytes: &'a [u8], charset: Option<&str>) -> Result<Cow<'a, str
 /// All of `text`, unless some lines were asked for or it is very long.
 pub fn lines(text: &str, selection: &Selection) -> Result<String, Unreadable> {
     let first = selection.first_row() as usize;
-    if first == 1 && selection.count.is_none() && text.len() <= MAX_READ_BYTES {
+    if first == 1 && selection.count().is_none() && text.len() <= MAX_UNCUT_BYTES {
         return Ok(text.into());
     }
     let (total, mut shown, mut taken) = (text.lines().count(), String::new(), 0);
     if first > total.max(1) {
         return Err(Unreadable(format!("There is no line {first}: the last is line {total}.")));
     }
+    let limit = selection.byte_limit(text.len());
     for line in text.split_inclusive('\n').skip(first - 1) {
+        if taken > 0 && shown.len() + line.len() > MAX_READ_BYTES {
+            break;
+        }
         shown.push_str(line);
         taken += 1;
-        if selection.is_full(taken, shown.len()) {
+        if selection.count() == Some(taken) || shown.len() >= limit {
             break;
         }
     }
@@ -69,4 +70,52 @@ pub fn lines(text: &str, selection: &Selection) -> Result<String, Unreadable> {
             format!("Lines {first} to {last} of {total}.\n{shown}[For more, call again with row={}.]", last + 1)
         }
     })
+}
+
+/// The selected part of a converted document, which is cut so that no table loses its header.
+pub fn part(text: &str, selection: &Selection) -> Result<String, Unreadable> {
+    if selection.first_row() > 1 || selection.count().is_some() && selection.page.is_none() {
+        return lines(text, selection);
+    }
+    let (parts, number) = (view::parts(text, view::PART_BYTES), selection.page.unwrap_or(1).max(1) as usize);
+    match (parts.get(number - 1), parts.len()) {
+        (None, last) => Err(Unreadable(format!("There is no page {number}: the last is page {last}."))),
+        (Some(part), 1) => Ok(part.clone()),
+        (Some(part), last) if number == last => Ok(format!("Part {number} of {last}.\n{part}")),
+        (Some(part), last) => {
+            Ok(format!("Part {number} of {last}.\n{part}\n[For more, call again with page={}.]", number + 1))
+        }
+    }
+}
+
+/// CSV as JSON rows. Every value stays a string, since `02134` and `1,200` cannot be told from numbers.
+pub fn csv_rows(text: &str, selection: &Selection) -> Result<Converted, Unreadable> {
+    let mut text = text.split_inclusive('\n').skip(selection.first_row() as usize - 1).collect::<String>();
+    // Excel's way to name the separator.
+    let declared = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
+    if declared.is_some() {
+        text.drain(..text.find('\n').unwrap_or(text.len()));
+    }
+    let records = |separator| {
+        let reader = csv::ReaderBuilder::new()
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        reader.into_records().flatten().filter(|record| record.iter().any(|field| !field.trim().is_empty()))
+    };
+    // The separator that cuts the most of the first lines into as many fields as the header.
+    let score = |separator: &u8| {
+        let widths: Vec<_> = records(*separator).take(50).map(|record| record.len()).collect();
+        let header = widths.first().copied().filter(|&width| width > 1)?;
+        Some((widths.iter().filter(|&&width| width == header).count(), header))
+    };
+    let mut records = records(declared.or([b'|', b'\t', b';', b','].into_iter().max_by_key(score)).unwrap_or(b','));
+    let header: Vec<String> =
+        records.next().ok_or(Unreadable("It has no rows.".into()))?.iter().map(Into::into).collect();
+    let rows =
+        records.take(selection.count().unwrap_or(usize::MAX)).map(|record| record.iter().map(Value::from).collect());
+    let mut converted = Converted::default();
+    converted.set_rows(&view::json_rows(&header, rows));
+    Ok(converted)
 }

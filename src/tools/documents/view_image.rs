@@ -10,7 +10,7 @@ use serde_json::Map;
 use super::{MAX_BYTES, SourceFile};
 use crate::session::Image;
 use crate::session::text::excerpt;
-use crate::tools::fetch::download;
+use crate::tools::fetch::{Credentials, download};
 use crate::tools::{Builtin, Context, Output, ToolError, ToolOutcome, Touches};
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,7 +29,7 @@ impl Builtin for ViewImage {
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let source = self.source.trim();
         let (bytes, kept_as) = load(&cx, source).await?;
-        let document = SourceFile { bytes: bytes.clone(), name: source, media_type: None };
+        let document = SourceFile::named(source, bytes.clone());
         let picture = super::view(&cx.toolbox.sandbox, document, self.page).await?;
 
         let page = picture.page.map(|(page, total)| format!(", page {page} of {total}")).unwrap_or_default();
@@ -50,7 +50,7 @@ impl Builtin for ViewImage {
 
 /// Keeps a picture from an untrusted source as evidence, in a form fit for the model.
 pub async fn keep(cx: &Context, title: &str, bytes: Bytes) -> Result<Image, ToolError> {
-    let picture = super::view(&cx.toolbox.sandbox, SourceFile { bytes, name: title, media_type: None }, None).await?;
+    let picture = super::view(&cx.toolbox.sandbox, SourceFile::named(title, bytes), None).await?;
     let bytes = Bytes::from(picture.bytes);
     Ok(cx.keep_evidence("image", title, picture.media_type, bytes.clone(), Map::new()).await?.image(bytes))
 }
@@ -58,12 +58,13 @@ pub async fn keep(cx: &Context, title: &str, bytes: Bytes) -> Result<Image, Tool
 /// The bytes that `source` names, and their evidence id if they have one.
 async fn load(cx: &Context, source: &str) -> Result<(Bytes, Option<String>), ToolError> {
     if source.contains("://") {
-        let download =
-            download(cx, source).await.map_err(|ToolError(why)| format!("It could not be fetched: {why}"))?;
-        if download.status >= 300 {
-            return Err(format!("The server answered with HTTP status {}, not a picture.", download.status).into());
+        let (status, file) = download(cx, source, Credentials::All, MAX_BYTES as usize)
+            .await
+            .map_err(|ToolError(why)| format!("It could not be fetched: {why}"))?;
+        if status >= 300 {
+            return Err(format!("The server answered with HTTP status {status}, not a picture.").into());
         }
-        return Ok((download.bytes, None));
+        return Ok((file.bytes, None));
     }
     let name = source.to_owned();
     if let Some(evidence) = cx.read(move |db, session| db.find_evidence(session, &name)).await? {

@@ -162,3 +162,28 @@ async fn the_model_is_told_of_each_cap_that_its_command_meets() {
     assert_eq!(results[1], "254", "besides perl and the launcher");
     assert_has(&results[2], "[Stopped");
 }
+
+#[tokio::test]
+async fn the_prompt_says_what_the_shell_has_and_which_tools_are_signed_in() {
+    let model = StandIn::scripted(Dialect::Chat, |seen| match seen.system.split_once("## The shell\n") {
+        Some((_, rest)) if seen.results.is_empty() => {
+            let claims = regex::Regex::new(r" \(.*\)|[,.]").unwrap().replace_all(rest.lines().next().unwrap(), "");
+            let (has, lacks) = claims.trim_start_matches("It has").split_once("It lacks").unwrap_or((&claims, ""));
+            let check = format!(
+                "for p in {has}; do type $p >/dev/null; done; for p in {lacks}; do command -v $p; done; echo {has}"
+            );
+            Reply::call("run_shell", json!({"command": check}))
+        }
+        _ => Reply::text("Done."),
+    })
+    .await;
+    let app = App::start(&model).await;
+    let auth = json!([{"origin": "https://shop.test", "headers": {"X-Key": "a-secret-key"}}]);
+    let checked = results(&app, &app.create(json!({"siteAuth": auth})).await).await.remove(0);
+    assert!(checked.contains("curl") && !checked.contains(['/', '\n']), "{checked}");
+    let told = "https://shop.test is signed in for you in the browser, fetch_url and view_image, but not in the shell.";
+    assert_has(model.requests().pop().unwrap().system, told);
+
+    app.create(json!({"tools": {"exclude": ["run_shell"]}})).await.end(&app).await;
+    assert_lacks(model.requests().pop().unwrap().system, "## The shell");
+}

@@ -2,7 +2,8 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Redirect};
+use axum::response::{AppendHeaders, Html, IntoResponse, Redirect};
+use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use serde_json::{Value, json};
 
 use super::{each, results_of, serving};
@@ -39,6 +40,57 @@ async fn pages_come_as_markdown_in_their_charset_and_json_as_it_is() {
 }
 
 #[tokio::test]
+async fn a_redirect_s_cookies_are_sent_on_to_its_own_site_alone() {
+    let site = Site::start(async |hit| match (&*hit.path, hit.header("cookie")) {
+        (_, cookie) if cookie.contains("seen=1") => cookie.to_owned().into_response(),
+        _ => {
+            let cookies =
+                ["seen=1; Path=/", "zone=new", "other=1; Domain=shop.test", "deep=1; Path=/deep", "old=1; Max-Age=0"];
+            (AppendHeaders(cookies.map(|cookie| ("set-cookie", cookie))), Redirect::temporary("/")).into_response()
+        }
+    })
+    .await;
+    let auth = json!({"siteAuth": [{"origin": site.url, "cookies": {"zone": "eu", "lang": "de"}}]});
+    results_of(&[], auth, &[fetch(site.url.clone())]).await;
+    let sent: Vec<_> = site.hits().iter().map(|hit| hit.header("cookie").to_owned()).collect();
+    assert_eq!(sent, ["zone=eu; lang=de", "zone=new; lang=de; seen=1"]);
+}
+
+#[tokio::test]
+async fn a_compressed_body_is_decoded_or_refused() {
+    const BROTLI: &[u8] = b"\x1bY\x00\xf8\x1d\tvl\xca\xc6\xc4f}H\tB\x03\xd52eirJg,\x00\x0c\x05P_\t";
+    fn all(mut reader: impl std::io::Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+    let (text, level) = ("Price: 42 ".repeat(9), flate2::Compression::fast());
+    let bodies = [
+        ("br", BROTLI.to_vec()),
+        ("Deflate", all(ZlibEncoder::new(text.as_bytes(), level))),
+        ("deflate", all(DeflateEncoder::new(text.as_bytes(), level))),
+        ("gzip", all(GzEncoder::new(text.as_bytes(), level))),
+        ("br, gzip", all(GzEncoder::new(BROTLI, level))),
+        ("utf-8", text.clone().into_bytes()),
+        ("br", BROTLI[..20].to_vec()),
+        ("zstd", BROTLI.to_vec()),
+        ("deflate", all(ZlibEncoder::new(&vec![b'a'; 33 << 20][..], level))),
+    ];
+    let count = bodies.len();
+    let site = Site::start(move |hit| {
+        let (coding, body) = bodies[hit.path[1..].parse::<usize>().unwrap()].clone();
+        std::future::ready(([("content-encoding", coding)], body))
+    })
+    .await;
+    let calls: Vec<_> = (0..count).map(|index| fetch(format!("{}/{index}", site.url))).collect();
+    let results = results_of(&[], json!({}), &calls).await;
+    assert_eq!(results[..6], vec![text; 6]);
+    assert_has(&results[6], "its br compression is damaged");
+    assert_has(&results[7], "compressed with zstd");
+    assert_has(&results[8], "The page was not read");
+}
+
+#[tokio::test]
 async fn every_hop_is_guarded() {
     let private = Site::receiver().await;
     let elsewhere = private.url.clone();
@@ -70,6 +122,7 @@ async fn a_target_that_was_not_read_is_a_warning_everywhere() {
         "/private" => Redirect::temporary("/login").into_response(),
         "/login" => Html("<form><input type=\"password\"></form>").into_response(),
         "/guarded" => (StatusCode::SERVICE_UNAVAILABLE, Html("<title>Just a moment...</title>")).into_response(),
+        "/stub" => Html("<div id=root></div><script src=app.js></script>").into_response(),
         "/basic" => StatusCode::UNAUTHORIZED.into_response(),
         _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     })
@@ -79,6 +132,7 @@ async fn a_target_that_was_not_read_is_a_warning_everywhere() {
         ("/broken", vec!["/ok", "/broken"], Some("target_unreachable"), "HTTP 500"),
         ("/private", vec!["/private"], Some("target_blocked"), "a sign-in form answered"),
         ("/guarded", vec!["/guarded"], Some("target_blocked"), "a bot challenge answered"),
+        ("/stub", vec!["/stub"], Some("target_unreachable"), "a stub that its scripts fill in"),
         ("/basic", vec!["/basic"], Some("target_blocked"), "asks for a sign-in"),
     ];
     let steps = |paths: &[&str]| -> Vec<_> {
@@ -136,10 +190,11 @@ async fn search_speaks_to_searxng_and_to_brave() {
             Json(json!({"web": {"results": [{"title": "T", "url": "https://example.com/", "description": "S"}]}})).into_response()
         }
         (path, "brave-key") if path.ends_with("q=none") => Json(json!({"type": "search"})).into_response(),
+        (path, _) if path.ends_with("q=limited") => StatusCode::TOO_MANY_REQUESTS.into_response(),
         _ => StatusCode::FORBIDDEN.into_response(),
     })
     .await;
-    let calls = ["a & b", "none", "forbidden"].map(|query| ("web_search", json!({"query": query})));
+    let calls = ["a & b", "none", "forbidden", "limited"].map(|query| ("web_search", json!({"query": query})));
     let guarded = ("ERRAND_ALLOW_PRIVATE", "");
     let searxng =
         results_of(&[guarded, ("ERRAND_SEARCH_URL", &format!("{}/searx/", service.url))], json!({}), &calls).await;
@@ -150,5 +205,7 @@ async fn search_speaks_to_searxng_and_to_brave() {
     assert_has(&searxng[1], "1 of the search engines did not answer");
     assert_eq!(brave[1], "Nothing was found.");
     assert_has(&searxng[2], "search.formats");
+    assert_has(&searxng[3], "pass_ip");
+    assert_has(&brave[3], "search less often");
     assert_has(&results_of(&[], json!({}), &calls[..1]).await[0], "is not available");
 }

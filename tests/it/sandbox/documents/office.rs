@@ -1,9 +1,10 @@
 use std::io::{Cursor, Write};
 
-use rust_xlsxwriter::Workbook;
+use rust_xlsxwriter::{Format, FormatScript, Workbook};
 use serde_json::json;
 
-use super::{assert_refused, read};
+use super::{archive, assert_refused, read, rows};
+use crate::support::assert_has;
 
 const XLSX: &[u8] = include_bytes!("files/orders.xlsx");
 const XLS: &[u8] = include_bytes!("files/orders.xls");
@@ -29,7 +30,7 @@ fn edited(archive: &[u8], entry: &str, old: &str, new: &str) -> Vec<u8> {
 async fn a_workbook_reads_the_same_in_every_format_whatever_its_name() {
     let expected = r#"Sheet "Orders", rows 1 to 4 of 4, as CSV. Each line starts with its row's number.
 1,Customer,Due,Paid at,Opens,Worked,Amount,Share,Code,Open
-2,"Müller, ""Söhne""",2024-02-29,2024-03-01 14:30:00,09:05:00,36:15:00,0.3,0.15,00123,TRUE
+2,"Müller, ""Söhne""",2024-02-29,2024-03-01 14:30:00,09:05:00,36:15:00,0.3,15%,00123,TRUE
 4,"東京
 Branch",,,,,1234567890123,#DIV/0!
 [The sheets are: "Orders", "Notes", "Old" (hidden). Choose one with sheet.]
@@ -37,7 +38,7 @@ Branch",,,,,1234567890123,#DIV/0!
     assert_eq!(read("orders.csv", XLSX, json!({})).await.unwrap(), expected);
     assert_eq!(read("orders", XLS, json!({})).await.unwrap(), expected);
     // LibreOffice stored that truth value as the number 1 here.
-    assert_eq!(read("orders.xlsx", ODS, json!({})).await.unwrap(), expected.replace("TRUE", "1"));
+    assert_eq!(read("orders.xlsx", ODS, json!({})).await.unwrap(), expected.replace("TRUE", "TRUE {exactly 1}"));
 }
 
 #[tokio::test]
@@ -60,17 +61,17 @@ async fn sheets_and_rows_can_be_chosen() {
 async fn following_the_hints_gives_every_row_once() {
     let mut book = Workbook::new();
     let sheet = book.add_worksheet();
-    for row in 0..3000 {
+    for row in 0..9000 {
         sheet.write(row, 0, format!("item {row}")).unwrap();
     }
     let (bytes, mut rows, mut next) = (book.save_to_buffer().unwrap(), Vec::new(), Some(1));
     while let Some(row) = next {
         let text = read("long.xlsx", &bytes, json!({"row": row})).await.unwrap();
-        assert!(text.len() < 20_000 && text.contains(" 3000, as CSV"));
+        assert!(text.len() < 20_000 && text.contains(" 9000, as CSV"));
         rows.extend(text.lines().filter(|line| line.contains(",item")).map(String::from));
         next = text.split_once("row=").map(|(_, hint)| hint.trim_end_matches(".]\n").parse::<u32>().unwrap());
     }
-    assert_eq!(rows, (0..3000).map(|row| format!("{},item {row}", row + 1)).collect::<Vec<_>>());
+    assert_eq!(rows, (0..9000).map(|row| format!("{},item {row}", row + 1)).collect::<Vec<_>>());
 }
 
 #[tokio::test]
@@ -83,7 +84,7 @@ async fn other_ways_to_store_a_cell_read_rightly() {
         "t=\"n\"><f aca=\"false\">0.1+0.2</f>",
         "t=\"str\"><f>A9</f><v></v>",
     );
-    assert!(read("x", &blank, json!({})).await.unwrap().contains("36:15:00,,0.15"));
+    assert!(read("x", &blank, json!({})).await.unwrap().contains("36:15:00,,15%"));
     let inexact = edited(XLSX, "xl/worksheets/sheet1.xml", "<v>0.3</v>", "<v>0.30000000000000004</v>");
     assert!(read("x", &inexact, json!({})).await.unwrap().contains(",0.3,"));
     let from_1904 = edited(XLSX, "xl/workbook.xml", "dateCompatibility=\"false\"", "date1904=\"true\"");
@@ -92,8 +93,8 @@ async fn other_ways_to_store_a_cell_read_rightly() {
 
 #[tokio::test]
 async fn a_word_document_reads_as_markdown() {
-    let expected = "> *Header: Draft*\n\n# Quarterly report\n\nSales in Zürich rose by **12%**.\n\n1. Hire\n2. Ship\n\n\
-                    | Region | Total |\n| --- | --- |\n| North_East | 1,200 |";
+    let expected = "{page header: Draft}\n# Quarterly report\nSales in Zürich rose by **12%**.\n1. Hire\n2. Ship\n\
+                    | Region | Total |\n| - | - |\n| North_East | 1,200 |";
     assert_eq!(read("report.docx", DOCX, json!({})).await.unwrap(), expected);
 }
 
@@ -107,7 +108,99 @@ async fn a_bad_file_is_refused_with_its_cause() {
     assert_refused(read("x", &broken_sheet, json!({})).await, "damaged");
     // A few bytes that stand for a hundred million cells.
     let cell = r#"<table:table-cell office:value-type="float" office:value="1" table:number-columns-repeated="9000"/>"#;
-    let rows =
+    let repeated =
         format!(r#"<table:table-row table:number-rows-repeated="10000">{cell}</table:table-row><table:table-row "#);
-    assert_refused(read("x", &edited(ODS, "content.xml", "<table:table-row ", &rows), json!({})).await, "too large");
+    assert_refused(rows(&edited(ODS, "content.xml", "<table:table-row ", &repeated), json!({})).await, "too large");
+}
+
+const PRICES: [&[u8]; 3] =
+    [include_bytes!("files/prices.xlsx"), include_bytes!("files/prices.xls"), include_bytes!("files/prices.ods")];
+
+#[tokio::test]
+async fn cells_read_as_they_are_shown_with_what_is_hidden_struck_linked_or_commented() {
+    let expected = r#"1,Item,Share,Price,Zip,{hidden: Cost}
+2,[Boot](https://shop.test/boot?a=1&b=2),50%,"1,200 €",02134,{hidden: 900}
+3,Shoe,13% {exactly 0.125},"¥1,200 {comment: Before tax}",90210,{hidden: 800}
+4 {hidden},Old,100%,~~80~~,00501,{hidden: 70}
+5,Both,Free,Free {merged},,{hidden: 60}
+"#;
+    for bytes in PRICES {
+        let text = read("prices", bytes, json!({})).await.unwrap();
+
+        assert_eq!(text.split_once('\n').unwrap().1, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_sheet_is_saved_as_rows_with_stored_and_shown_values() {
+    for bytes in PRICES {
+        let saved = rows(bytes, json!({})).await.unwrap();
+        let boot = json!({
+            "Item": "Boot", "Item (shown)": "[Boot](https://shop.test/boot?a=1&b=2)", "Share": 0.5, "Share (shown)": "50%",
+            "Price": 1200, "Price (shown)": "1,200 €", "Zip": "02134", "Cost": 900, "Cost (shown)": "{hidden: 900}",
+            "(hidden row)": false,
+        });
+        assert_eq!((&saved[0], &saved[2]["(hidden row)"], saved.as_array().unwrap().len()), (&boot, &json!(true), 4));
+        assert_eq!(saved[1]["Zip"], "90210", "a column of codes has one type");
+    }
+}
+
+#[tokio::test]
+async fn marks_inside_a_cell_and_after_the_rows_read_are_kept() {
+    let mut book = Workbook::new();
+    let sheet = book.add_worksheet();
+    let (plain, raised) = (Format::new(), Format::new().set_font_script(FormatScript::Superscript));
+    sheet.write_rich_string(0, 0, &[(&plain, "10"), (&raised, "6")]).unwrap();
+    sheet.write(0, 1, "106").unwrap().write_with_format(0, 2, "ü", &Format::new().set_font_name("Wingdings")).unwrap();
+    sheet
+        .write_url_with_text(0, 3, "https://shop.test/a", "A")
+        .unwrap()
+        .write(1, 0, 2)
+        .unwrap()
+        .write(2, 0, 3)
+        .unwrap();
+    let text = read("x", &book.save_to_buffer().unwrap(), json!({"count": 1})).await.unwrap();
+    assert_has(text, "\n1,10^{6},106,✓,[A](https://shop.test/a)\n[For more");
+}
+
+#[tokio::test]
+async fn slides_keep_their_marks_notes_tables_and_charts() {
+    let expected = "--- Slide 1 ---\n## Offer\n- ~~$80~~ $19^{99}\n  - [Terms](https://shop.test/t?a=1&b=2)\n\
+        {speaker notes: Do not mention May}\n--- Slide 2 (hidden) ---\n## Plans\n\
+        | Feature | Free | Pro |\n| - | - | - |\n| SSO | Yes {merged} | Yes {merged} |\n\
+        {bar chart}\n| Category | Share |\n| - | - |\n| North | 25% |\n| South | 75% |";
+    assert_eq!(read("offer", include_bytes!("files/offer.pptx"), json!({})).await.unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_book_is_read_in_the_order_of_its_spine() {
+    let book = archive(&[
+        ("mimetype", "application/epub+zip"),
+        ("META-INF/container.xml", "<container><rootfile full-path='a/book.opf'/></container>"),
+        (
+            "a/book.opf",
+            "<package><dc:title>Tales</dc:title><item id='x' href='one%20.xhtml'/><item id='y' href='b/two.xhtml'/>\
+             <itemref idref='y'/><itemref idref='x'/></package>",
+        ),
+        ("a/one .xhtml", "<html><head><title/></head><body><p>Last</p></body></html>"),
+        ("a/b/two.xhtml", "<link rel='stylesheet' href='../s.css'/><h1>First</h1><p class='was'>Cut</p>"),
+        ("a/s.css", ".was { text-decoration: line-through }"),
+    ]);
+    assert_eq!(read("x", &book, json!({})).await.unwrap(), "Title: Tales\n# First\n~~Cut~~\nLast");
+}
+
+#[tokio::test]
+async fn other_formats_are_refused_by_name() {
+    let mut old = cfb::CompoundFile::create(Cursor::new(Vec::new())).unwrap();
+    old.create_stream("WordDocument").unwrap();
+    let files = [
+        (archive(&[("mimetype", "application/vnd.oasis.opendocument.text")]), "(ODT)"),
+        (archive(&[("mimetype", "application/vnd.oasis.opendocument.presentation")]), "(ODP)"),
+        (archive(&[("a.csv", "1")]), "ZIP archive"),
+        (br"{\rtf1\ansi Hello}".to_vec(), "(RTF)"),
+        (old.into_inner().into_inner(), "(DOC)"),
+    ];
+    for (bytes, name) in files {
+        assert_refused(read("x", &bytes, json!({})).await, name);
+    }
 }

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::{assert_refused, read, view};
+use crate::support::{assert_has, assert_lacks};
 
 /// A PDF with one line of text on each page.
 pub fn pdf(pages: &[String]) -> Vec<u8> {
@@ -69,4 +70,25 @@ async fn a_bad_pdf_is_refused_with_its_cause() {
     assert_refused(read("x.pdf", &chapters(3)[..200], json!({})).await, "damaged");
     assert_refused(read("x.PDF", b"\0\x01", json!({})).await, "does not start as a PDF");
     assert_refused(read("x.pdf", b"", json!({})).await, "empty");
+}
+
+#[tokio::test]
+async fn what_a_page_shows_besides_its_text_is_marked() {
+    let text = read("plans.pdf", include_bytes!("files/plans.pdf"), json!({})).await.unwrap();
+    let pages: Vec<_> = text.split("--- Page ").collect();
+    assert_has(
+        pages[1],
+        "Was ~~$80~~ now $64, or $19^{99} for 10^{6} calls. ~~Free shipping for all~~ underlined words",
+    );
+    assert_has(pages[1], "{hidden: secret offer}. $80 is the");
+    assert_has(pages[1], "{not text, see view_image: marks such as ticks or icons beside \"SSO\"}");
+    assert_has(pages[2], "Only text here, bold committee HHH EEE 444 and ~~struck small 1,200~~.");
+    assert_lacks(pages[2], "{");
+    assert_has(pages[3], "{not text, see view_image: pictures or drawings}");
+    assert_has(pages[3], "{link on page 1: https://shop.test/terms}");
+}
+
+#[tokio::test]
+async fn a_short_document_comes_whole() {
+    assert!(read("x", &chapters(12), json!({})).await.unwrap().ends_with("--- Page 12 ---\nChapter 12\n"));
 }

@@ -1,0 +1,100 @@
+//! What a page leaves to its scripts, and the data that it embeds for them and for search engines.
+
+use scraper::ElementRef;
+use serde_json::Value;
+
+use super::elements::{has_text, in_scope};
+use crate::session::text::excerpt;
+
+/// The ids and tags of the elements that frameworks fill.
+const MOUNT_POINTS: &str = "root app __next __nuxt ___gatsby svelte react-root app-root main content tbody";
+/// With a mount point empty and less text than this, a page is a stub. With any text below ten times this, the
+/// gaps are pointed out.
+const STUB_CHARS: usize = 200;
+const MAX_STUB_DATA: usize = 20_000;
+const MAX_PRICE_DATA: usize = 3_000;
+
+pub struct ScriptedContent {
+    /// Nothing of the page shows until scripts have run.
+    pub is_stub: bool,
+    /// Lines to put under the page's text.
+    pub notes: Vec<String>,
+}
+
+pub fn inspect(root: ElementRef, shows_picture: bool, keeps_all: bool) -> ScriptedContent {
+    let scripts: Vec<_> = in_scope(root).filter(|element| element.value().name() == "script").collect();
+    let kind = |script: &ElementRef| script.attr("type").unwrap_or_default().to_ascii_lowercase();
+    let has_code = scripts.iter().any(|script| !kind(script).contains("json"));
+    let content = own_text(root);
+    let is_waiting = |text: &str| text.is_empty() || text.len() < 30 && text.to_lowercase().starts_with("loading");
+    let is_gap = |element: &ElementRef| match element.child_elements().next() {
+        None => !has_text(*element) || is_waiting(element.text().collect::<String>().trim()),
+        Some(_) => false,
+    };
+    let is_container =
+        |name: &str| matches!(name, "div" | "main" | "section" | "span" | "ul" | "tbody" | "td" | "p" | "app-root");
+    let gaps: Vec<_> = in_scope(root).filter(|element| is_container(element.value().name())).filter(is_gap).collect();
+    let is_mount = |gap: &ElementRef| {
+        MOUNT_POINTS.split(' ').any(|name| gap.attr("id") == Some(name) || gap.value().name() == name)
+    };
+    let has_mount = gaps.iter().any(is_mount);
+    let asks_for_scripts = content.len() < STUB_CHARS && content.to_lowercase().contains("enable javascript");
+    let is_empty = (is_waiting(&content) || asks_for_scripts) && !shows_picture;
+    let is_stub = is_empty && (has_code || has_mount) || has_code && has_mount && content.len() < STUB_CHARS;
+    let has_gaps =
+        has_code && (has_mount || content.len() < 10 * STUB_CHARS && gaps.iter().any(|gap| gap.attr("id").is_some()));
+
+    let mut notes = Vec::new();
+    notes.extend((has_gaps && !is_stub).then(|| "{parts of this page are empty until its scripts run}".into()));
+    for meta in in_scope(root).filter(|element| element.value().name() == "meta") {
+        let name = meta.attr("http-equiv").or(meta.attr("name")).unwrap_or_default().to_ascii_lowercase();
+        match (name.as_str(), meta.attr("content").unwrap_or_default()) {
+            ("refresh", content) if content.contains('=') => {
+                let address = content.split_once('=').map_or("", |(_, address)| address.trim_matches([' ', '\'', '"']));
+                notes.push(format!("{{the page redirects to: {address}}}"));
+            }
+            ("description", content) if is_stub => notes.push(format!("{{description: {}}}", excerpt(content, 500))),
+            _ => {}
+        }
+    }
+    let mut left_out = 0;
+    for script in
+        scripts.iter().filter(|script| kind(script).contains("ld+json") || is_stub && kind(script).contains("json"))
+    {
+        let source: String = script.text().collect();
+        let data = serde_json::from_str::<Value>(&source)
+            .map_or_else(|_| excerpt(&source, usize::MAX), |data| data.to_string());
+        let limit = if is_stub || has_gaps {
+            MAX_STUB_DATA
+        } else if data.contains("rice\"") {
+            MAX_PRICE_DATA
+        } else {
+            0
+        };
+        if keeps_all || data.len() <= limit {
+            notes.push(format!("{{embedded data, not shown on the page: {data}}}"));
+        } else {
+            left_out += data.len();
+        }
+    }
+    notes.extend(
+        (left_out > 0).then(|| format!("{{{left_out} bytes of embedded data left out; full=true gives them}}")),
+    );
+    ScriptedContent { is_stub, notes }
+}
+
+/// The page's text, less its menus and what it says to browsers without scripts.
+fn own_text(root: ElementRef) -> String {
+    let (mut text, mut stack) = (String::new(), vec![*root]);
+    while let Some(node) = stack.pop().filter(|_| text.len() < 10 * STUB_CHARS) {
+        let name = node.value().as_element().map_or("", |element| element.name());
+        let is_apology = name == "noscript"
+            && ElementRef::wrap(node)
+                .is_some_and(|element| element.text().any(|text| text.to_lowercase().contains("javascript")));
+        if !is_apology && !matches!(name, "head" | "script" | "style" | "header" | "nav" | "footer") {
+            text += node.value().as_text().map_or("", |text| text.trim());
+            stack.extend(node.children().rev());
+        }
+    }
+    text
+}

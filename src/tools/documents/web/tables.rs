@@ -1,0 +1,91 @@
+//! A table's rows and cells, whether it is made of table elements or of others with table roles.
+
+use scraper::ElementRef;
+
+use super::builder::{PageBuilder, Scope, Surroundings};
+use super::elements::{generated, has_text, hidden_as, integer, with_meaning};
+use super::pictures;
+use crate::tools::documents::nodes::note;
+use crate::view::{Cell, Node, Row};
+
+impl PageBuilder<'_> {
+    /// `None` if the element is no table.
+    pub fn table(&self, table: ElementRef, scope: &Scope, at: Surroundings) -> Option<Vec<Node>> {
+        let has_role = matches!(table.attr("role"), Some("table" | "grid" | "treegrid"));
+        if table.value().name() != "table" && !has_role || matches!(table.attr("role"), Some("presentation" | "none")) {
+            return None;
+        }
+        let (mut nodes, mut rows) = (Vec::new(), Vec::new());
+        self.rows(table, false, scope, at, &mut rows, &mut nodes);
+        if rows.iter().all(|row| row.cells.is_empty()) {
+            return None;
+        }
+        nodes.push(Node::Table(rows));
+        Some(nodes)
+    }
+
+    /// Collects the rows under `parent`, and into `rest` what is in no row, such as the caption.
+    fn rows(
+        &self,
+        parent: ElementRef,
+        is_hidden: bool,
+        scope: &Scope,
+        at: Surroundings,
+        rows: &mut Vec<Row>,
+        rest: &mut Vec<Node>,
+    ) {
+        let mut children: Vec<_> = parent.child_elements().collect();
+        children.sort_by_key(|child| child.value().name() == "tfoot");
+        for child in children {
+            let [style, ..] = scope.cascade.styles(child);
+            let is_hidden = is_hidden || hidden_as(child, &style) == Some("hidden");
+            if is_row(child) {
+                let mut row = self.row(child, parent.value().name() == "thead", scope, at);
+                for cell in row.cells.iter_mut().filter(|cell| !cell.children.is_empty()) {
+                    let content = with_meaning("tr", &style, std::mem::take(&mut cell.children));
+                    cell.children = if is_hidden { vec![note("hidden", content)] } else { content };
+                }
+                rows.push(row);
+            } else if child.descendent_elements().any(is_row) {
+                self.rows(child, is_hidden, scope, at, rows, rest);
+            } else if !matches!(child.value().name(), "script" | "style" | "template") {
+                rest.push(Node::Block(self.children(child, scope, at)));
+            }
+        }
+    }
+
+    fn row(&self, row: ElementRef, in_head: bool, scope: &Scope, at: Surroundings) -> Row {
+        let (mut cells, mut hidden): (Vec<Cell>, _) = (Vec::new(), Vec::new());
+        for element in
+            row.child_elements().filter(|cell| !matches!(cell.value().name(), "script" | "style" | "template"))
+        {
+            let ([style, before, after], name) = (scope.cascade.styles(element), element.value().name());
+            let content = pictures::picture(element, [&style, &before, &after]);
+            let content = content.unwrap_or_else(|| self.children(element, scope, at));
+            let content = [generated(element, &before), content, generated(element, &after)].into_iter().flatten();
+            let mut children = with_meaning(name, &style, content.collect());
+            if let Some(label) = hidden_as(element, &style) {
+                children = has_text(element).then(|| Node::Spaced(vec![note(label, children)])).into_iter().collect();
+                // A cell that is not displayed takes no column, so it joins a neighbour.
+                if style.get("display") == "none" || element.attr("hidden").is_some() {
+                    cells.last_mut().map_or(&mut hidden, |last| &mut last.children).extend(children);
+                    continue;
+                }
+            }
+            children.append(&mut hidden);
+            let span = |name: &str| integer(element, name).or(integer(element, &format!("aria-{name}")));
+            let header = in_head || name == "th" || element.attr("role").is_some_and(|role| role.ends_with("header"));
+            // A row span of 0 reaches to the end.
+            let rows = span("rowspan").map_or(1, |rows| if rows == 0 { usize::MAX } else { rows.max(1) as usize });
+            cells.push(Cell { children, header, columns: span("colspan").unwrap_or(1).max(1) as usize, rows });
+        }
+        if !hidden.is_empty() {
+            cells.push(Cell { children: hidden, ..Cell::default() });
+        }
+        Row { cells }
+    }
+}
+
+fn is_row(element: ElementRef) -> bool {
+    element.value().name() == "tr" || element.attr("role") == Some("row")
+}
