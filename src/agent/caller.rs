@@ -93,7 +93,8 @@ impl ModelCaller<'_> {
             Err(failure) => return Err(self.fail(journal, failure).await?),
         };
         self.agent.outages.note_success(self.model.name());
-        if !is_probe {
+        // A summary starts again with each run, so a piece of it is no progress.
+        if !is_probe && !journal.progress.compacting {
             journal.progress.retries = Default::default();
         }
         Ok(match reply.stop.clone() {
@@ -130,6 +131,7 @@ impl ModelCaller<'_> {
         let estimate = self.model.cost(tokens, if is_probe { 0 } else { EXPECTED_OUTPUT_TOKENS });
         let unpriced = || Stop::Errored(format!("ERRAND_DAILY_BUDGET_USD cannot hold: {model} has no known price"));
         let Some(reservation) = budget.reserve(estimate.ok_or_else(unpriced)?, !is_probe).await else {
+            progress.retries.unserved_since = None;
             progress.hold = Some(Hold { reason: budget.reason(), model: None, is_probe });
             return Err(Stop::Held(Timestamp::now().next_day()));
         };

@@ -7,7 +7,7 @@ use super::run::{Run, Stop};
 use super::step::Ask;
 use crate::provider::Model;
 use crate::session::{Limits, Usage, Warning, WarningCode};
-use crate::store::Progress;
+use crate::store::{Progress, State};
 
 /// Sub-agents stop at this share of the tokens and cost, so that their parent can still make use of their results.
 const CHILDREN_SHARE: f64 = 0.8;
@@ -33,6 +33,8 @@ struct Spent {
     steps: u32,
     usage: Usage,
     worked_ms: u64,
+    /// How many of those counted may have a call in flight.
+    at_work: u64,
 }
 
 impl Spent {
@@ -84,7 +86,9 @@ impl Allowance {
     /// How many more steps like `step` leave room for `value`, and the limit that decides it.
     fn room(&self, spent: Spent, share: f64, step: Usage, value: Usage) -> (u64, WarningCode) {
         let steps = |limit: f64, amount: fn(Usage) -> f64| {
-            let steps = (limit * share - amount(spent.usage) - amount(value)) / amount(step).max(f64::MIN_POSITIVE);
+            // The others at work may each be taking such a step at this moment.
+            let step = amount(step).max(f64::MIN_POSITIVE) * (spent.at_work + 1) as f64;
+            let steps = (limit * share - amount(spent.usage) - amount(value)) / step;
             // A value from no work at all would be made up, so the first step is always taken.
             (steps as u64).max((spent.steps == 0).into())
         };
@@ -158,7 +162,10 @@ impl Run<'_> {
             let others = self.journal.commit(move |change, run| {
                 let tree = change.child_turns(root, turn)?.into_iter().chain([change.turn(root, turn)?]);
                 let others = tree.filter(|other| (other.session, other.number) != (run.session.key, run.turn));
-                Ok(others.fold(Spent::default(), |spent, other| spent.plus(&other.progress)))
+                Ok(others.fold(Spent::default(), |spent, other| {
+                    let at_work = spent.at_work + u64::from(other.state == State::Running);
+                    Spent { at_work, ..spent.plus(&other.progress) }
+                }))
             });
             self.caller.allowance.others = others.await?;
         }
@@ -175,7 +182,7 @@ mod tests {
         let usage = |input_tokens, cost| Usage { input_tokens, cost_usd: Some(cost), ..Usage::default() };
         let room = |max_cost_usd, steps, tokens| {
             let defaults = DefaultLimits { max_steps: 9, max_tokens: 1000, max_seconds: 1.0 };
-            let spent = Spent { steps, usage: usage(tokens, 1.0), worked_ms: 0 };
+            let spent = Spent { steps, usage: usage(tokens, 1.0), ..Spent::default() };
             Allowance::new(Limits { max_cost_usd, ..Limits::default() }, defaults).room(
                 spent,
                 1.0,

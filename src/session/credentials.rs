@@ -11,14 +11,20 @@ use super::{McpServer, Profile, Redactor, SiteAuth};
 const CREDENTIAL: &str = "credential";
 
 impl Profile {
-    /// Knows every secret of the session.
+    /// Knows every secret that a tool can be sent, and so can echo.
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(&self.named_secrets())
+        Redactor::new(&self.tool_secrets())
     }
 
-    pub fn named_secrets(&self) -> Vec<(String, SecretString)> {
+    fn tool_secrets(&self) -> Vec<(String, SecretString)> {
         let mut named: Vec<_> = self.site_auth.iter().flat_map(SiteAuth::request_headers).collect();
         named.extend(self.mcp_servers.values().flat_map(McpServer::named_secrets));
+        named
+    }
+
+    /// The callback's too. Its address often names the record that the task is about, so results keep those words.
+    pub fn named_secrets(&self) -> Vec<(String, SecretString)> {
+        let mut named = self.tool_secrets();
         if let Some(callback) = &self.callback {
             named.extend(secrets_in(&callback.url));
             named.extend(callback.secret.clone().map(|secret| (CREDENTIAL.into(), secret)));

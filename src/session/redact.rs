@@ -17,7 +17,23 @@ const TOKEN_LENGTH: usize = 12;
 pub(super) const LONGEST_WORD: usize = 15;
 /// Of a longer secret only this much is sought in other spellings, which bounds the pattern's size.
 const SPELLED_CHARS: usize = 4096;
-const CREDENTIAL_WORDS: [&str; 7] = ["auth", "key", "token", "secret", "pass", "cookie", "credential"];
+/// A name is a credential's if a part of it is or ends in one of these, as in `X-Api-Key` and `authToken`.
+const CREDENTIAL_WORDS: [&str; 12] = [
+    "auth",
+    "authorization",
+    "authentication",
+    "key",
+    "token",
+    "secret",
+    "pass",
+    "passwd",
+    "password",
+    "cookie",
+    "credential",
+    "credentials",
+];
+/// Values such as `ap-southeast-2` look like tokens, and are not.
+const PLAIN_ENDINGS: [&str; 8] = ["region", "zone", "env", "environment", "stage", "version", "language", "locale"];
 /// These also begin harmless names, such as `X-Signature-Version`.
 const CREDENTIAL_ENDINGS: [&str; 5] = ["session", "sid", "pin", "sig", "signature"];
 /// The client sets these itself.
@@ -47,7 +63,8 @@ impl Redactor {
                 parts(&name, value.expose_secret().trim()).into_iter().filter(|(_, value)| !value.is_empty())
             {
                 let (is_cookie, is_long) = (label != name, value.len() >= DISTINCTIVE_LENGTH);
-                let is_suspect = is_credential(label) || is_token(&value);
+                let is_suspect =
+                    is_credential(label) || (is_token(&value) && !PLAIN_ENDINGS.iter().any(|end| label.ends_with(end)));
                 if is_suspect && (is_long || !is_cookie) {
                     found.extend(base64_forms(&value).into_iter().chain([value]).map(|form| (None, form)));
                 } else if is_suspect || !is_cookie || is_long {
@@ -152,7 +169,8 @@ fn ends_in(text: &str, name: &str) -> bool {
 fn is_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let ending = name.rsplit(['-', '_', '.']).next().unwrap_or_default();
-    CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) || CREDENTIAL_ENDINGS.contains(&ending)
+    name.split(['-', '_', '.']).any(|part| CREDENTIAL_WORDS.iter().any(|word| part.ends_with(word)))
+        || CREDENTIAL_ENDINGS.contains(&ending)
 }
 
 /// Whether letters and digits alternate in it, as they do not in `FY2026` or `us-east-1`.
@@ -221,6 +239,9 @@ mod tests {
         let text = "The reproduction rate in production on 2023-06-01. X-Env: production";
         assert_eq!(redact("X-Env", "production", text), text.replace(": production", ": [redacted]"));
         assert_eq!(redact("X-Version", "2023-06-01", text), text);
+        for (name, value) in [("X-Region", "ap-southeast-2"), ("author", "Smith"), ("keyword", "pricing")] {
+            assert_eq!(redact(name, value, &format!("by {value}")), format!("by {value}"));
+        }
         assert!(redact("X-Password", "production", text).starts_with("The reproduction rate in [redacted]"));
     }
 }

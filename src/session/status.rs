@@ -120,7 +120,12 @@ impl WarningCode {
     pub fn is_cut_short(self) -> bool {
         matches!(
             self,
-            Self::StepLimit | Self::TokenLimit | Self::CostLimit | Self::RepeatedCall | Self::ReplyIncomplete
+            Self::StepLimit
+                | Self::TokenLimit
+                | Self::CostLimit
+                | Self::RepeatedCall
+                | Self::ReplyIncomplete
+                | Self::ToolCallAsText
         )
     }
 }

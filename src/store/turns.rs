@@ -95,8 +95,10 @@ impl Turn {
 
     /// What a parked turn's calls wait for.
     pub fn waits(&self) -> impl Iterator<Item = &Wait> {
-        self.progress.calls.values().filter_map(|call| match call {
-            Begun::Waiting(wait) if self.state == State::Parked => Some(wait),
+        // A turn that backs off or is held is parked too, but the waits of its last step are over.
+        let is_waiting = self.state == State::Parked && self.resume && self.progress.hold.is_none();
+        self.progress.calls.values().filter_map(move |call| match call {
+            Begun::Waiting(wait) if is_waiting => Some(wait),
             _ => None,
         })
     }

@@ -10,6 +10,8 @@ use crate::session::Timestamp;
 const ERROR_DECAY: f64 = 0.99;
 /// Before any estimate has met its bill, calls in flight may take one part in this many of what is left.
 const FIRST_CAUTION: u32 = 64;
+/// With more than this share left, a call that does not fit is merely large, and holds up no other.
+const LAST_SHARE: f64 = 0.05;
 
 pub struct Budget {
     day: watch::Sender<Day>,
@@ -24,7 +26,7 @@ struct Day {
     spent: f64,
     reserved: f64,
     in_flight: u32,
-    /// A call did not fit. What is left is for the turns that have begun.
+    /// A call did not fit, and little is left. What is left is for the turns that have begun.
     is_spent: bool,
     /// The most by which a recent call cost more than its estimate.
     error: f64,
@@ -52,6 +54,7 @@ impl Day {
     fn roll(&mut self, now: Timestamp) {
         if now >= self.ends {
             (self.ends, self.spent, self.is_spent) = (now.next_day(), 0.0, false);
+            (self.error, self.settled) = (0.0, 0);
         }
     }
 
@@ -60,8 +63,8 @@ impl Day {
         let caution = FIRST_CAUTION.checked_shr(self.settled).unwrap_or(0).max(1);
         match self.in_flight {
             // A call that costs more than a whole day's budget would otherwise never be made.
-            0 if amount > left && (self.spent > 0.0 || left <= 0.0) => {
-                self.is_spent = true;
+            0 if estimate > left && (self.spent > 0.0 || left <= 0.0) => {
+                self.is_spent = left < self.limit * LAST_SHARE;
                 return Decision::Refused;
             }
             1.. if (self.reserved + amount) * f64::from(caution) > left => return Decision::Wait,
@@ -144,9 +147,12 @@ mod tests {
         let decisions = [2.0; 3].map(|estimate| day.reserve(estimate));
         assert_eq!(decisions, [Decision::Reserved(3.0), Decision::Reserved(3.0), Decision::Wait]);
         (day.spent, day.reserved, day.in_flight) = (9.0, 0.0, 0);
+        assert_eq!((day.reserve(2.0), day.is_spent), (Decision::Refused, false));
+        assert_eq!(day.reserve(0.5), Decision::Reserved(1.5), "a past error holds back only calls beside others");
+        (day.spent, day.reserved, day.in_flight) = (9.9, 0.0, 0);
         assert_eq!((day.reserve(2.0), day.is_spent), (Decision::Refused, true));
         day.roll(Timestamp(1));
-        assert_eq!((day.reserve(50.0), day.is_spent), (Decision::Reserved(51.0), false));
+        assert_eq!((day.reserve(50.0), day.is_spent), (Decision::Reserved(50.0), false));
     }
 
     #[test]

@@ -67,7 +67,7 @@ async fn children_spend_from_their_parents_limits() {
     };
     let model = model(step).await;
     let app = App::start(&model).await;
-    for (limits, expected) in [(json!({"maxSteps": 10}), 10..=12), (json!({"maxTokens": 20_000}), 12..=20)] {
+    for (limits, expected) in [(json!({"maxSteps": 10}), 10..=12), (json!({"maxTokens": 20_000}), 9..=20)] {
         let steps = || query::<i64>(&app, "SELECT count(*) FROM events WHERE kind = 'message.completed'");
         let before = steps();
         let end = begin(&app, "Go.", json!({"subAgents": true, "limits": limits})).await.end(&app).await;

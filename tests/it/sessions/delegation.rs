@@ -205,7 +205,7 @@ async fn children_count_toward_the_parents_limits() {
     let app = App::start(&model).await;
     let end = app.create(json!({"subAgents": true, "limits": {"maxTokens": 30_000}})).await.end(&app).await;
     assert_has(&end["warnings"], "limits.maxTokens");
-    assert!((6..=12).contains(&model.requests().len()), "{}", model.requests().len());
+    assert!((4..=12).contains(&model.requests().len()), "{}", model.requests().len());
     assert_eq!(end["usage"]["outputTokens"], model.requests().len() * 10);
 }
 

@@ -101,3 +101,15 @@ async fn a_message_that_names_no_question_may_be_a_new_request_and_its_receipt_s
     turn.end(&app).await;
     assert_has(model.requests()[1].last_result(), "may be a new request");
 }
+
+#[tokio::test]
+async fn an_answered_question_stays_closed_while_its_turn_backs_off() {
+    let model = StandIn::replying(Dialect::Chat, [asking(), Reply::fault(crate::standin::Fault::Overloaded)]).await;
+    let app = App::with(&model, &[("ERRAND_MODEL_RETRY_BASE", "10m")]).await;
+    let turn = app.create(json!({})).await;
+    turn.stream(&app).await.until("input.requested").await;
+    turn.send(&app, "Annual").await.stream(&app).await.until("run.retrying").await;
+    assert_eq!(turn.send(&app, "A new task.").await.receipt["answeredInput"], Value::Null);
+    let status = turn.status(&app).await;
+    assert_eq!((&status["pendingInput"], &status["queued"]), (&Value::Null, &json!(1)));
+}
