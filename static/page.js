@@ -1,9 +1,10 @@
-// Every page works without this script. It moves HTML that the server rendered into place, and makes none of its own.
+// Every page works without this script. It moves HTML that the server rendered into place, and writes none of its own.
 
 const RETRY_MS = 500;
 const MAX_RETRY_MS = 8000;
 const LIST_REFRESH_MS = 5000;
 const BATCH_REFRESH_MS = 1500;
+const OUTAGE_POLL_MS = 1000;
 const CLOCK_MS = 30_000;
 /** A reader this close to the end is following it. */
 const END_PX = 80;
@@ -12,12 +13,6 @@ const OWN_ATTRIBUTES = ["open", "aria-busy"];
 
 const transcript = document.getElementById("transcript");
 const root = document.documentElement;
-
-/** @param {string} id @param {string} text */
-function setText(id, text) {
-  const element = document.getElementById(id);
-  if (element) element.textContent = text;
-}
 
 // Times
 
@@ -66,12 +61,43 @@ function morph(present, wanted) {
       if (value === null) present.removeAttribute(name);
       else present.setAttribute(name, value);
     }
-    const [had, wants] = [[...present.childNodes], [...wanted.childNodes]];
-    wants.forEach((child, index) => (had[index] ? morph(had[index], child) : present.append(child)));
-    had.slice(wants.length).forEach((child) => child.remove());
+    morphChildren(present, [...wanted.childNodes]);
   } else {
     present.replaceWith(wanted);
   }
+}
+
+/**
+ * A child with an id only ever becomes the one with the same id, so that a button never comes to mean another thing.
+ * @param {Element} parent @param {ChildNode[]} wanted
+ */
+function morphChildren(parent, wanted) {
+  const idOf = (/** @type {Node} */ node) => (node instanceof Element ? node.id : "");
+  let next = parent.firstChild;
+  for (const child of wanted) {
+    const twin = idOf(child) && parent.children.namedItem(idOf(child));
+    while (twin && next && next !== twin) {
+      const passed = next;
+      next = next.nextSibling;
+      passed.remove();
+    }
+    if (next && idOf(next) === idOf(child)) {
+      const present = next;
+      next = next.nextSibling;
+      morph(present, child);
+    } else parent.insertBefore(child, next);
+  }
+  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+}
+
+/** Makes a change that may take away the control that the keyboard is on, and then finds it another. @param {() => void} change */
+function keepingFocus(change) {
+  const control = document.querySelector(":focus-visible");
+  const nearby = [control?.closest(".part")?.querySelector("summary"), document.querySelector(".box > textarea"), document.querySelector(".dock a")];
+  change();
+  if (!control || control.checkVisibility()) return;
+  const heir = nearby.find((element) => element?.checkVisibility());
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
 const isAtEnd = () => root.scrollHeight - root.scrollTop - root.clientHeight < END_PX;
@@ -81,7 +107,7 @@ const goToEnd = () => scrollTo(0, root.scrollHeight);
 function showNewest() {
   goToEnd();
   const card = transcript?.querySelector(".card:nth-last-child(-n + 2)");
-  const isSettled = !document.querySelector("#activity > *");
+  const isSettled = !document.querySelector("#activity > *, #approvals > *");
   if (card && isSettled && card.getBoundingClientRect().top < END_PX) card.scrollIntoView();
 }
 
@@ -89,16 +115,25 @@ function showNewest() {
 function patch(html) {
   const [wasAtEnd, height] = [isAtEnd(), root.scrollHeight];
   const blocks = transcript?.childElementCount;
-  for (const wanted of [...parse(html).children]) {
-    const present = document.getElementById(wanted.id);
-    if (present) morph(present, wanted);
-    else transcript?.append(wanted);
-  }
+  keepingFocus(() => {
+    for (const wanted of [...parse(html).children]) {
+      const present = document.getElementById(wanted.id);
+      if (present) morph(present, wanted);
+      else transcript?.append(wanted);
+    }
+  });
+  showTie();
   if (wasAtEnd && blocks !== transcript?.childElementCount) showNewest();
   else if (wasAtEnd && root.scrollHeight > height) goToEnd();
 }
 
 // Following a session
+
+/** Whether this page would no longer be served to its reader. */
+async function isGone() {
+  const reply = await fetch(location.href, { method: "HEAD" }).catch(() => null);
+  return Boolean(reply && (reply.redirected || reply.status === 404));
+}
 
 /** @param {string} address @param {string} cursor */
 function follow(address, cursor) {
@@ -132,8 +167,7 @@ function follow(address, cursor) {
       timer = setTimeout(connect, delay);
       delay = Math.min(delay * 2, MAX_RETRY_MS);
       // Signed out or deleted, as against a proxy whose server is restarting.
-      const reply = wasRefused && (await fetch(location.href, { method: "HEAD" }).catch(() => null));
-      if (reply && (reply.redirected || reply.status === 404)) location.reload();
+      if (wasRefused && (await isGone())) location.reload();
     });
   }
 
@@ -152,17 +186,96 @@ async function showEarlier(link) {
   holder.ariaBusy = null;
   if (!earlier || !holder.isConnected) return;
   const top = anchor.getBoundingClientRect().top;
+  const [hadFocus, newest] = [link.matches(":focus-visible"), earlier.lastElementChild];
   holder.replaceWith(...earlier.children);
+  if (hadFocus && newest instanceof HTMLElement) {
+    newest.tabIndex = -1;
+    newest.focus({ preventScroll: true });
+  }
   scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
 /** @param {HTMLElement} list */
 async function refreshList(list) {
+  const reply = !document.hidden && (await fetch(location.href).catch(() => null));
+  if (!reply || !reply.ok) return;
+  if (reply.redirected) return location.replace(reply.url);
+  const wanted = parse(await reply.text()).getElementById(list.id);
   // Rows must not move under the pointer or the keyboard.
-  const isInUse = () => list.querySelector(".sessions:is(:hover, :focus-within)");
-  const reply = !document.hidden && !isInUse() && (await fetch(location.href).catch(() => null));
-  const wanted = reply && reply.ok && parse(await reply.text()).getElementById(list.id);
-  if (wanted && !isInUse()) morph(list, wanted);
+  if (wanted && !list.querySelector(".sessions:is(:hover, :focus-within)")) morph(list, wanted);
+}
+
+// The draft in the page's one box: the composer, or the form for a new session
+
+/** @type {HTMLFormElement | null} */
+const box = document.querySelector("form.box");
+/** @type {HTMLInputElement | null} */
+const picker = document.querySelector(".box [type=file]");
+const draftKey = `draft:${location.pathname}`;
+/** The question that the draft was begun for: "" for none, and undefined while there is no draft. @type {string | undefined} */
+let tie;
+/** The files and secrets that the draft had before this page was loaded. @type {string[]} */
+let lost = [];
+/** @type {File[]} */
+let files = [];
+
+const boxFields = () => /** @type {HTMLInputElement[]} */ ([...(box?.querySelectorAll("textarea, input:not([type=hidden], [type=file])") ?? [])]);
+const openQuestion = () => box?.querySelector("[name=inputId]")?.getAttribute("value") ?? "";
+
+function showTie() {
+  if (tie === undefined || tie === openQuestion()) box?.removeAttribute("data-tie");
+  else box?.setAttribute("data-tie", tie ? "stale" : "follow-up");
+}
+
+/** Keeps the draft for a reload. Of files and secrets it keeps only the names, to ask for them again. */
+function saveDraft() {
+  const filled = boxFields().filter((field) => field.value);
+  const given = [...files.map((file) => file.name), ...filled.flatMap((field) => field.dataset.secret ?? [])];
+  const values = Object.fromEntries(filled.filter((field) => !field.dataset.secret).map((field) => [field.name, field.value]));
+  lost = lost.filter((name) => !given.includes(name));
+  tie = filled.length + files.length ? (tie ?? openQuestion()) : undefined;
+  showTie();
+  box?.querySelector("[data-missing]")?.toggleAttribute("hidden", !lost.length);
+  box?.querySelector("[data-missing] b")?.replaceChildren(lost.join(", "));
+  sessionStorage.setItem(draftKey, JSON.stringify({ values, tie, lost: [...lost, ...given] }));
+}
+
+function restoreDraft() {
+  /** @type {{values?: Record<string, string>, tie?: string, lost?: string[]}} */
+  const saved = JSON.parse(sessionStorage.getItem(draftKey) ?? "{}");
+  [tie, lost] = [saved.tie, saved.lost ?? []];
+  for (const field of boxFields()) {
+    field.value ||= saved.values?.[field.name] ?? "";
+    if (field.value || lost.includes(field.dataset.secret ?? "")) field.closest("details")?.setAttribute("open", "");
+  }
+  chooseFiles([...(picker?.files ?? [])]);
+}
+
+/** @param {File[]} chosen */
+function chooseFiles(chosen) {
+  files = chosen;
+  if (picker) picker.value = "";
+  const template = /** @type {HTMLTemplateElement} */ (document.querySelector("[data-chip]"));
+  const chips = files.map((file) => {
+    const chip = document.importNode(template.content, true);
+    chip.querySelector("[data-name]")?.append(file.name);
+    chip.querySelector("button")?.setAttribute("aria-label", `Remove ${file.name}`);
+    chip.querySelector("button")?.addEventListener("click", () => keepingFocus(() => chooseFiles(files.filter((other) => other !== file))));
+    return chip;
+  });
+  box?.querySelector("[data-chosen]")?.replaceChildren(...chips);
+  saveDraft();
+}
+
+/** Empties the box, but for what was added since it was sent. @param {FormData} sent @param {boolean} isLeaving */
+function clearDraft(sent, isLeaving) {
+  for (const field of boxFields()) {
+    const text = String(sent.get(field.name) ?? "");
+    if (isLeaving || field.value.startsWith(text)) field.value = isLeaving ? "" : field.value.slice(text.length);
+  }
+  box?.querySelector("[name=idempotencyKey]")?.setAttribute("value", crypto.getRandomValues(new Uint32Array(8)).join(""));
+  [tie, lost] = [undefined, []];
+  chooseFiles(files.filter((file) => !sent.getAll("files").includes(file)));
 }
 
 /** Replaces the page of variants when it has changed, keeping what the reader has opened, typed and focused. */
@@ -183,78 +296,102 @@ async function refreshVariants() {
 
 // Forms
 
-/** By form, the key of a post whose fate is unknown, so that sending the same again cannot double it. */
-const unconfirmed = new WeakMap();
+/** Shows each text in the place with its id, and empties the others. @param {(id: string) => string | null | undefined} textFor */
+function showProblems(textFor) {
+  for (const problem of document.querySelectorAll(".problem")) {
+    problem.textContent = textFor(problem.id) ?? "";
+    if (problem.textContent) problem.closest("details")?.setAttribute("open", "");
+    const field = document.querySelector(`#new [aria-describedby~="${problem.id}"]`);
+    if (field) field.ariaInvalid = problem.textContent ? "true" : null;
+  }
+}
 
-/** Where a form's text waits out a reload. @param {HTMLFormElement} form */
-const draftKey = (form) => `draft:${location.pathname}#${form.id}`;
+/** Says that the server cannot be reached, for as long as that is so. @param {string} place */
+async function reportOutage(place) {
+  const text = "The server cannot be reached. Nothing you wrote is lost; try again.";
+  showProblems((id) => (id === place ? text : ""));
+  const isShown = () => document.getElementById(place)?.textContent === text;
+  do await new Promise((resolve) => setTimeout(resolve, OUTAGE_POLL_MS));
+  while (isShown() && !(await fetch("/healthz").catch(() => null))?.ok);
+  if (isShown()) showProblems(() => "");
+}
 
 /** Posts without leaving the page, and shows a refusal beside its field. @param {HTMLFormElement} form @param {HTMLElement | null} submitter */
 async function send(form, submitter) {
   if (form.ariaBusy) return;
   const body = new FormData(form, submitter);
-  if (form.matches(".box")) {
-    if (!unconfirmed.has(form)) unconfirmed.set(form, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-    body.set("idempotencyKey", unconfirmed.get(form));
+  // On a phone the panel covers the composer.
+  const place = form.closest("#panel") ? "problem-panel" : "problem";
+  if (form === box) {
+    files.forEach((file) => body.append("files", file));
+    body.set("inputId", tie ?? openQuestion());
+    const limit = Number(picker?.dataset.limit);
+    const tooLarge = `The files are over their limit of ${limit / 2 ** 20} MiB. Remove some.`;
+    const filesPlace = form.querySelector("#problem-files")?.id ?? place;
+    // A browser that is still uploading would not show the server's refusal.
+    if (files.reduce((sum, file) => sum + file.size, 0) > limit) return showProblems((id) => (id === filesPlace ? tooLarge : ""));
   }
-  const limit = Number(form.querySelector("[data-limit]")?.getAttribute("data-limit"));
-  const bytes = body.getAll("files").reduce((sum, file) => sum + (file instanceof File ? file.size : 0), 0);
-  // A browser that is still uploading would not show the server's refusal.
-  if (bytes > limit) return setText("problem", `The files are over their limit of ${limit / 2 ** 20} MiB.`);
-  const stays = form.dataset.send === "stay";
+  const leaves = form.dataset.send === "go";
   form.ariaBusy = "true";
-  const reply = await fetch(form.action, { method: "POST", body, redirect: stays ? "manual" : "follow" }).catch(() => null);
-  form.ariaBusy = null;
-  if (!reply) return setText("problem", "The server cannot be reached. Nothing you wrote is lost; try again.");
-  const problems = [...document.querySelectorAll(".problem")];
-  problems.forEach((problem) => problem.replaceChildren());
-  if (reply.ok || reply.type === "opaqueredirect") {
-    unconfirmed.delete(form);
-    sessionStorage.removeItem(draftKey(form));
-    if (!stays) return location.assign(reply.url);
-    clear(form, String(body.get("text") ?? ""));
-    return form.id === "composer" ? goToEnd() : undefined;
+  const reply = await fetch(form.action, { method: "POST", body, redirect: leaves ? "follow" : "manual" }).catch(() => null);
+  const isDone = reply && (reply.ok || reply.type === "opaqueredirect");
+  form.ariaBusy = isDone && leaves ? "true" : null;
+  // A proxy answers so for a server that is down.
+  if (!reply || reply.status === 502 || reply.status === 504) return reportOutage(place);
+  if (isDone) {
+    showProblems(() => "");
+    if (form === box) clearDraft(body, leaves);
+    if (leaves) location.assign(reply.url);
+    else if (form === box) goToEnd();
+    // Live updates do not reach that far back.
+    else if (form.dataset.send === "once") await refreshBlocks(form.action);
+    return;
   }
   const refusal = parse(await reply.text());
-  for (const problem of problems) {
-    problem.textContent = refusal.getElementById(problem.id)?.textContent ?? "";
-    if (problem.textContent) problem.closest("details")?.setAttribute("open", "");
+  const hasText = refusal.querySelector("#problem:not(:empty), .problem:not(:empty)");
+  if (!hasText) showProblems((id) => (id === place ? `That did not work (${reply.status}).` : ""));
+  else if (form === box) showProblems((id) => refusal.getElementById(id)?.textContent);
+  else showProblems((id) => (id === place ? hasText.textContent : ""));
+  /** @type {HTMLElement | null} */ (form.querySelector("[aria-invalid]"))?.focus();
+}
+
+/** Brings up to date the blocks that have a form which posts to `action`. @param {string} action */
+async function refreshBlocks(action) {
+  const reply = await fetch(location.href).catch(() => null);
+  const page = parse(reply?.ok ? await reply.text() : "");
+  for (const form of [...document.forms].filter((form) => form.action === action)) {
+    const block = form.closest("#transcript > *");
+    const wanted = block && page.getElementById(block.id);
+    keepingFocus(() => (wanted ? morph(block, wanted) : form.remove()));
   }
-  if (problems.every((problem) => !problem.textContent)) setText("problem", `That did not work (${reply.status}).`);
-}
-
-/** Empties a form that was sent, but for what was typed since. @param {HTMLFormElement} form @param {string} sent */
-function clear(form, sent) {
-  const text = form.querySelector("textarea");
-  const rest = text?.value.startsWith(sent) ? text.value.slice(sent.length) : text?.value;
-  form.reset();
-  if (text) text.value = rest ?? "";
-  nameFiles(form);
-}
-
-/** @param {HTMLFormElement} form */
-function nameFiles(form) {
-  const [label, input] = [form.querySelector("[data-files]"), form.querySelector("input[type=file]")];
-  const names = input instanceof HTMLInputElement ? [...(input.files ?? [])].map((file) => file.name) : [];
-  if (label) label.textContent = names.length > 1 ? `${names.length} files` : (names[0] ?? "Attach");
 }
 
 /** @param {HTMLElement} button */
 async function copy(button) {
-  const source = button.closest("footer, li, details, main")?.querySelector(button.dataset.copy ?? "");
+  const shown = button.closest("footer, li, details, main")?.querySelector(button.dataset.copy ?? "");
   const label = button.querySelector("span");
-  if (!source || !label) return;
+  if (!label) return;
   button.dataset.label ??= label.textContent ?? "";
   try {
-    await navigator.clipboard.writeText(source.textContent ?? "");
+    // A value that is too long to show is fetched.
+    const reply = shown ? null : await fetch(button.dataset.source ?? "");
+    if (reply && (!reply.ok || reply.redirected)) return location.reload();
+    await navigator.clipboard.writeText(reply ? await reply.text() : (shown?.textContent ?? ""));
     label.textContent = "Copied";
   } catch {
     // A page served over plain HTTP has no clipboard.
-    source.closest("details")?.setAttribute("open", "");
-    getSelection()?.selectAllChildren(source);
+    if (!shown) return location.assign(button.dataset.source ?? "");
+    shown.closest("details")?.setAttribute("open", "");
+    getSelection()?.selectAllChildren(shown);
     label.textContent = "Selected";
   }
   setTimeout(() => (label.textContent = button.dataset.label ?? ""), 1500);
+}
+
+/** A browser would save the sign-in page in place of the file. @param {HTMLAnchorElement} link */
+async function download(link) {
+  if (await isGone()) location.reload();
+  else /** @type {HTMLElement} */ (link.cloneNode()).click();
 }
 
 document.addEventListener("submit", (event) => {
@@ -263,23 +400,29 @@ document.addEventListener("submit", (event) => {
   send(event.target, event.submitter);
 });
 
-document.addEventListener("input", ({ target }) => {
-  const form = target instanceof Element && target.closest("form.box");
-  if (!(form instanceof HTMLFormElement)) return;
-  unconfirmed.delete(form);
-  nameFiles(form);
-  sessionStorage.setItem(draftKey(form), form.querySelector("textarea")?.value ?? "");
-});
+box?.addEventListener("input", ({ target }) => (target === picker ? chooseFiles([...files, ...(picker?.files ?? [])]) : saveDraft()));
+
+// A page that the browser kept for its Back button.
+addEventListener("pageshow", () => box?.removeAttribute("aria-busy"));
 
 document.addEventListener("click", (event) => {
-  if (!(event.target instanceof Element)) return;
-  const [button, link] = [event.target.closest("[data-copy]"), event.target.closest("[data-earlier]")];
-  if (button instanceof HTMLElement) copy(button);
-  if (link instanceof HTMLAnchorElement) {
-    event.preventDefault();
-    showEarlier(link);
+  const { target } = event;
+  if (!(target instanceof Element)) return;
+  const [button, link] = [target.closest("button"), target.closest("a")];
+  // The second half of a double click may land on a button that has just taken the first one's place.
+  if (button?.type === "submit" && button.form && event.detail > 1) event.preventDefault();
+  if (button?.matches("[data-copy]")) copy(button);
+  if (button?.matches("[data-retie]")) {
+    tie = undefined;
+    saveDraft();
+    showProblems(() => "");
+    boxFields()[0].focus();
   }
-  if (!event.target.closest(".menu")) document.querySelector(".menu")?.removeAttribute("open");
+  if (link?.matches("[data-earlier], [download]")) {
+    event.preventDefault();
+    (link.download ? download : showEarlier)(link);
+  }
+  if (!target.closest(".menu")) document.querySelector(".menu")?.removeAttribute("open");
 });
 
 document.addEventListener("keydown", (event) => {
@@ -322,5 +465,6 @@ if (transcript?.dataset.live) {
   follow(transcript.dataset.live, transcript.dataset.cursor ?? "");
 }
 
-const box = document.querySelector(".box > textarea");
-if (box instanceof HTMLTextAreaElement && box.form) box.value ||= sessionStorage.getItem(draftKey(box.form)) ?? "";
+if (box) restoreDraft();
+// However a sign-in ended, the next person at this browser must not find its drafts.
+if (document.getElementById("sign-in")) sessionStorage.clear();

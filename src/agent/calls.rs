@@ -11,7 +11,7 @@ use super::repeats::{self, STOP_AT, TELL_AT};
 use super::run::{Run, Stop};
 use crate::metrics::METRICS;
 use crate::sandbox::waiting;
-use crate::session::{Event, InputId, Part, Question, Role, Timestamp, ToolCall, ToolResult, WarningCode};
+use crate::session::{Approval, Event, InputId, Part, Question, Role, Timestamp, ToolCall, ToolResult, WarningCode};
 use crate::store::{Begun, Phase, Wait};
 use crate::tools::{self, Command, Effect, Output, Tool, ToolError, ToolOutcome};
 use crate::turn::{CallState, Entry, call_states};
@@ -20,11 +20,25 @@ const SUMMARY_CHARS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 16;
 const DEFAULT_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
-type Planned = (ToolCall, Arc<Tool>);
+pub type Planned = (ToolCall, Arc<Tool>);
 
 impl Run<'_> {
-    /// Runs the last step's calls that have no result yet: together where they cannot conflict, else in order.
+    /// Gives the last step's calls their results, or parks the run on one that needs approval.
     pub async fn answer_calls(&mut self) -> Result<(), Stop> {
+        while let Some(approval) = self.run_open_calls().await?.filter(|_| self.journal.progress.submitted.is_none()) {
+            // Once the work has been stopped, the next round answers the calls that are left.
+            if self.journal.progress.phase == Phase::Work
+                && self.journal.commit(move |change, run| change.park_for_approval(run, &approval)).await?
+            {
+                return Err(Stop::Parked);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the calls that have no result yet, up to the first that is undecided: together where they cannot conflict,
+    /// else in order.
+    async fn run_open_calls(&mut self) -> Result<Option<Approval>, Stop> {
         let mut planned = Vec::new();
         let states = call_states(self.transcript.messages(), &self.journal.progress).into_iter();
         let open = states.filter(|(_, state)| *state != CallState::Done).map(|(call, state)| (call.clone(), state));
@@ -41,6 +55,7 @@ impl Run<'_> {
                 self.refuse(&call, why.into()).await?;
             }
         }
+        let undecided = self.hold_for_approval(&mut planned).await?;
         while !planned.is_empty() && self.journal.progress.submitted.is_none() {
             if self.journal.progress.phase != Phase::Work {
                 self.refuse(&planned.remove(0).0, "Not run, because the work was stopped.".into()).await?;
@@ -57,13 +72,23 @@ impl Run<'_> {
             let rest = planned.split_off(together);
             self.run_together(std::mem::replace(&mut planned, rest)).await?;
         }
-        Ok(())
+        Ok(undecided)
+    }
+
+    /// Whether a call must not be repeated after a restart.
+    fn runs_once(&self, tool: &Tool) -> bool {
+        tool.effect == Effect::Acts || self.tools.needs_approval(tool)
+    }
+
+    /// For a question or an approval that is asked for now.
+    pub fn wait_deadline(&self) -> Timestamp {
+        Timestamp::now() + self.terms.limits.max_wait_seconds.map_or(DEFAULT_WAIT, Duration::from_secs_f64)
     }
 
     /// The tool to run, or what to tell the model instead.
     fn vet(&self, call: &ToolCall, state: CallState) -> Result<Arc<Tool>, String> {
-        let tool = self.tools.tool(&call.name);
-        if state == CallState::Started && tool.is_none_or(|tool| tool.effect == Effect::Acts) {
+        let tool = self.tools.offered(&call.name);
+        if state == CallState::Started && tool.is_none_or(|tool| self.runs_once(tool)) {
             return Err(
                 "Interrupted by a restart of the server, so its outcome is unknown: it may have done all, some or \
                         none of its work. Check before you run it again."
@@ -80,13 +105,14 @@ impl Run<'_> {
         Ok(tool.clone())
     }
 
-    async fn refuse(&mut self, call: &ToolCall, why: String) -> Result<(), Stop> {
+    pub async fn refuse(&mut self, call: &ToolCall, why: String) -> Result<(), Stop> {
         self.begin(call);
         self.record_result(call, call.fail(why)).await
     }
 
     fn begin(&mut self, call: &ToolCall) {
-        if self.journal.progress.calls.insert(call.call_id.clone(), Begun::Started).is_none() {
+        let before = self.journal.progress.calls.insert(call.call_id.clone(), Begun::Started);
+        if matches!(before, None | Some(Begun::Waiting(Wait::Approval(_)))) {
             let (call_id, name, summary) = (call.call_id.clone(), call.name.clone(), call.summary(SUMMARY_CHARS));
             self.journal.notify(Event::ToolStarted { call_id, name, summary });
         }
@@ -94,7 +120,7 @@ impl Run<'_> {
 
     async fn run_together(&mut self, calls: Vec<Planned>) -> Result<(), Stop> {
         calls.iter().for_each(|(call, _)| self.begin(call));
-        if calls.iter().any(|(_, tool)| tool.effect != Effect::Reads) {
+        if calls.iter().any(|(_, tool)| tool.effect != Effect::Reads || self.runs_once(tool)) {
             self.journal.sync().await?;
         }
         let began = Instant::now();
@@ -137,9 +163,7 @@ impl Run<'_> {
                 call.answer("Handed over.")
             }
             Ok(Output::Command(Command::Ask { question, options })) => {
-                let wait = self.terms.limits.max_wait_seconds.map_or(DEFAULT_WAIT, Duration::from_secs_f64);
-                let deadline = Timestamp::now() + wait;
-                let (input_id, call_id) = (InputId::mint(), call.call_id.clone());
+                let (input_id, call_id, deadline) = (InputId::mint(), call.call_id.clone(), self.wait_deadline());
                 let wait = Wait::Answer(Question { input_id, call_id, question, options, deadline });
                 self.journal.commit(move |change, run| change.park(run, &call.call_id, wait.clone())).await?;
                 return Err(Stop::Parked);

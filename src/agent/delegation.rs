@@ -8,7 +8,7 @@ use crate::session::text::excerpt;
 use crate::session::{Caps, Origin, Outcome, Part, Role, SessionId, ToolCall};
 use crate::store::{self, Child, NewSession, Terms, Wait};
 use crate::tools::{AgentOrder, Delegate};
-use crate::turn::{Change, Journal, Lease, NewTurn, TITLE_CHARS};
+use crate::turn::{Change, Intent, Journal, Lease, NewTurn, TITLE_CHARS};
 
 enum Handled {
     Done(Value),
@@ -123,7 +123,7 @@ impl Delegator<'_, '_, '_> {
         {
             return Ok(Handled::Refused(why));
         }
-        Ok(match self.change.send(&self.change.session(child.key)?, self.task(text), None, None)? {
+        Ok(match self.change.send(&self.change.session(child.key)?, self.task(text), None, &Intent::FollowUp)? {
             Ok(_) => Handled::Done(json!({ "id": child.id, "status": "running" })),
             Err(refusal) => Handled::Refused(refusal.to_string()),
         })

@@ -1,5 +1,6 @@
 //! Works on the turns that the queue starts: the turn loop, the deliverable, compaction and delegation.
 
+mod approvals;
 mod caller;
 mod calls;
 mod clock;

@@ -105,15 +105,38 @@ impl<'a> Run<'a> {
         }
         while self.journal.progress.phase == Phase::Work {
             self.answer_calls().await?;
+            self.take_steering().await?;
             let Progress { submitted, phase, .. } = &self.journal.progress;
             if submitted.is_some() || *phase != Phase::Work || self.is_out_of_room().await? {
+                while !self.journal.lease.live.steering.close() {
+                    self.take_steering().await?;
+                }
                 break;
             }
             self.step().await?;
+            // A message that came during the last step earns another one.
+            while self.journal.progress.phase != Phase::Work && !self.journal.lease.live.steering.close() {
+                self.journal.progress.phase = Phase::Work;
+                if !self.take_steering().await? {
+                    self.journal.progress.phase = Phase::Deliver;
+                }
+            }
         }
         let verdict = self.deliver().await?;
         self.conclude_task(verdict.as_ref(), ProducedBy::Model).await?;
         Ok(verdict)
+    }
+
+    /// Adds the steering messages that wait, and their files. Says whether there were any.
+    async fn take_steering(&mut self) -> Result<bool, Stop> {
+        if !self.journal.lease.live.steering.take() {
+            return Ok(false);
+        }
+        let messages = self.journal.commit(|change, run| change.take_steering(run)).await?;
+        let is_steered = !messages.is_empty();
+        messages.into_iter().for_each(|message| self.transcript.push(message));
+        self.journal.progress.has_attachments = true;
+        self.unpack_attachments().await.map(|()| is_steered)
     }
 
     async fn prepare(
@@ -161,19 +184,20 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let (session, turn) = (self.session.key, self.journal.lease.turn);
-        let mut files = self.journal.lease.store().read(move |db| db.attachments(session, turn)).await?;
-        loop {
+        let due = self.journal.lease.store().read(move |db| db.attachments(session, turn)).await?;
+        let (rows, mut files): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+        let written = loop {
             let workspace = self.tools.workspace();
-            let written = self.tools.blocking(move || write_attachments(&workspace, files));
-            files = written.await.map_err(|error| Stop::Errored(format!("files: {}", error.0)))?;
-            if files.is_empty() {
-                break;
+            match self.tools.blocking(move || write_attachments(&workspace, files)).await {
+                Ok(left) if !left.is_empty() => files = left,
+                written => break written,
             }
             tokio::time::sleep(RETRY_PAUSE).await;
-        }
+        };
+        // Also after a failure, or a file that cannot be written would fail every later turn too.
         self.journal.progress.has_attachments = false;
-        self.journal.record(move |change, _| change.drop_attachments(session, turn));
-        Ok(())
+        self.journal.record(move |change, _| rows.iter().try_for_each(|row| change.drop_attachment(*row)));
+        written.map(drop).map_err(|error| Stop::Errored(format!("files: {}", error.0)))
     }
 }
 

@@ -8,6 +8,7 @@ use axum::response::Response;
 use super::ApiState;
 use crate::service::keys::Hash;
 use crate::service::{Error, Result};
+use crate::web::Uploader;
 
 /// Leaves the [`Caller`](crate::service::Caller) and the key's [`Hash`] in the request's extensions.
 pub async fn require_key(State(service): ApiState, mut request: Request, next: Next) -> Result<Response> {
@@ -15,6 +16,7 @@ pub async fn require_key(State(service): ApiState, mut request: Request, next: N
     for key in presented(request.headers()).into_iter().flatten() {
         match service.authenticate(key).await {
             Ok(caller) => {
+                request.extensions_mut().insert(Uploader { key_id: caller.key_id, ..Uploader::default() });
                 request.extensions_mut().insert(caller);
                 request.extensions_mut().insert(key);
                 return Ok(next.run(request).await);

@@ -41,7 +41,7 @@ pub async fn create(
     let request = body.parse().await?;
     drop(body);
     let AcceptedBatch { batch_id, replayed } =
-        service.create_batch(Sender { caller, origin: Origin::External }, request).await?;
+        service.create_batch(Sender::new(caller, Origin::External), request).await?;
     let receipt = JsonReply::small(BatchReceipt { urls: BatchUrls::of(&batch_id), batch_id })?;
     Ok(WithStatus(Created(
         (AppendHeaders(replayed.then_some(("idempotent-replayed", "true"))), receipt).into_response(),

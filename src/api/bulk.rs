@@ -25,7 +25,7 @@ impl<T, S: Send + Sync> FromRequest<S> for BulkBody<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        Ok(Self(read_body(request.into_body(), request::MAX_BULK_BYTES, request::too_bulky).await?, PhantomData))
+        Ok(Self(read_body(request, request::MAX_BULK_BYTES, request::too_bulky).await?, PhantomData))
     }
 }
 

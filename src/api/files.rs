@@ -1,7 +1,6 @@
 //! A session's workspace and evidence.
 
-use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -28,7 +27,7 @@ described_reply!(FileOrFolder, |operation| {
     operation.refusal(400, "The path leads out of the workspace, or is too long.");
 });
 
-impl Describe for Body {
+impl Describe for Request {
     fn describe(operation: &mut Operation) {
         operation.body("application/octet-stream", json!({ "type": "string", "format": "binary" }));
         operation.json["requestBody"]["required"] = false.into();
@@ -49,11 +48,11 @@ pub async fn read(State(service): ApiState, Path((id, path)): Path<(SessionId, S
 pub async fn write(
     State(service): ApiState,
     Path((id, path)): Path<(SessionId, String)>,
-    body: Body,
+    request: Request,
 ) -> Result<JsonReply<Entry>> {
     let session = service.session(id).await?;
     let too_large = || Error::TooLarge(format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20));
-    let bytes = read_body(body, MAX_FILE_BYTES, too_large).await?;
+    let bytes = read_body(request, MAX_FILE_BYTES, too_large).await?;
     let written = Entry { path: path.clone(), bytes: bytes.len() as u64 };
     service.put_file(&session, path, bytes).await?;
     JsonReply::small(written)

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::ApiState;
 use super::reply::{JsonBody, JsonReply, Path, WithStatus, reply};
-use crate::service::{Caller, Error, NewLink, Result};
+use crate::service::{AllowanceInput, Caller, Error, LinkStatus, NewLink, Result};
 use crate::session::SessionId;
 use crate::store::{Holder, Link, LinkRole};
 
@@ -38,11 +38,23 @@ pub async fn create(
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Links")]
 pub struct LinkList {
-    links: Vec<Link>,
+    links: Vec<LinkStatus>,
 }
 
 pub async fn list(State(service): ApiState, Path(id): Path<SessionId>) -> Result<JsonReply<LinkList>> {
     reply(LinkList { links: service.links(id).await? }).await
+}
+
+pub async fn change(
+    State(service): ApiState,
+    Extension(caller): Extension<Caller>,
+    Path((id, link)): Path<(SessionId, String)>,
+    body: JsonBody<AllowanceInput>,
+) -> Result<JsonReply<LinkStatus>> {
+    if caller.grants.api_only {
+        return Err(Error::Forbidden("an api-only key cannot change what a join link allows".into()));
+    }
+    JsonReply::small(service.change_link(&service.session(id).await?, link, body.parse().await?).await?)
 }
 
 #[derive(Serialize, JsonSchema)]

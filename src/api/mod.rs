@@ -1,5 +1,6 @@
 //! The JSON and SSE routes. Each handler parses, calls the service and renders.
 
+mod approvals;
 mod auth;
 mod batches;
 mod bulk;
@@ -43,8 +44,12 @@ fn routes(service: Arc<Service>) -> ApiRouter {
         .delete("/api/sessions/{sessionId}", "deleteSession", "Cancel and erase a session", sessions::delete)
         .get("/api/sessions/{sessionId}/messages", "listMessages", "Read the transcript", sessions::messages)
         .get("/api/sessions/{sessionId}/agent/status", "getStatus", "Read the newest turn's state", turns::status)
-        .post("/api/sessions/{sessionId}/agent/messages", "sendMessage", "Follow up, or answer", turns::send)
+        .post("/api/sessions/{sessionId}/agent/messages", "sendMessage", "Follow up, answer or steer", turns::send)
         .post("/api/sessions/{sessionId}/agent/cancel", "cancel", "End every open turn", turns::cancel)
+        .get("/api/sessions/{sessionId}/agent/approvals",
+            "listApprovals", "List the calls that needed approval, and who decided", approvals::list)
+        .post("/api/sessions/{sessionId}/agent/approvals/{approvalId}",
+            "decideApproval", "Approve or refuse a call", approvals::decide)
         .get("/api/sessions/{sessionId}/requests/{requestId}",
             "getRequest", "Read one request's state", turns::request_status)
         .get("/api/sessions/{sessionId}/requests/{requestId}/stream",
@@ -72,6 +77,7 @@ fn routes(service: Arc<Service>) -> ApiRouter {
         .get("/api/sessions/{sessionId}/links", "listLinks", "List the guest links in force", links::list)
         .post("/api/sessions/{sessionId}/links", "createLink", "Make a guest link", links::create)
         .delete("/api/sessions/{sessionId}/links", "revokeLinks", "End every guest link", links::revoke_all)
+        .patch("/api/sessions/{sessionId}/links/{linkId}", "changeLink", "Change a link's allowance", links::change)
         .delete("/api/sessions/{sessionId}/links/{linkId}", "revokeLink", "End one guest link", links::revoke)
         .get("/api/tasks", "listTasks", "List saved tasks, by name", tasks::list)
         .put("/api/tasks/{name}", "saveTask", "Save a task, as a new version if it has changed", tasks::save)

@@ -128,6 +128,6 @@ impl<T, S: Send + Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        Ok(Self(read_body(request.into_body(), request::MAX_REQUEST_BYTES, request::too_large).await?, PhantomData))
+        Ok(Self(read_body(request, request::MAX_REQUEST_BYTES, request::too_large).await?, PhantomData))
     }
 }

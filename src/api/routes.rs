@@ -31,7 +31,7 @@ macro_rules! methods {
 }
 
 impl ApiRouter {
-    methods!(get GET, post POST, put PUT, delete DELETE);
+    methods!(get GET, post POST, put PUT, patch PATCH, delete DELETE);
 
     /// Another spelling of a GET route that is described already.
     pub fn with_trailing_slash<T: 'static>(self, path: &'static str, handler: impl Handler<T, Arc<Service>>) -> Self {

@@ -33,7 +33,7 @@ pub async fn save(
     Path(name): Path<String>,
     body: BulkBody<SaveTask>,
 ) -> Result<JsonReply<TaskDetails>> {
-    reply(service.save_task(Sender { caller, origin: Origin::External }, name, body.parse().await?).await?).await
+    reply(service.save_task(Sender::new(caller, Origin::External), name, body.parse().await?).await?).await
 }
 
 pub async fn read(State(service): ApiState, Path(name): Path<String>) -> Result<JsonReply<TaskDetails>> {

@@ -73,7 +73,7 @@ pub async fn create(
     TraceParent(traceparent): TraceParent,
     body: JsonBody<StartSession>,
 ) -> Result<WithStatus<201, Accepted>> {
-    let (bytes, sender) = (body.0.clone(), Sender { caller, origin: Origin::External });
+    let (bytes, sender) = (body.0.clone(), Sender::new(caller, Origin::External));
     match blocking(move || StartSession::from_json(&bytes)).await {
         Ok(StartSession::Create(request)) => {
             service.create(sender, CreateSession { traceparent, ..*request }).await.map(WithStatus)
@@ -93,7 +93,7 @@ pub async fn send(
     body: JsonBody<SendMessage>,
 ) -> Result<WithStatus<202, Accepted>> {
     match body.parse().await.map(|request| SendMessage { traceparent, ..request }) {
-        Ok(request) => service.send(Sender { caller, origin: Origin::External }, id, request).await.map(WithStatus),
+        Ok(request) => service.send(Sender::new(caller, Origin::External), id, request).await.map(WithStatus),
         Err(error) => replay_or(error, &service, Some(id), body.0).await.map(WithStatus),
     }
 }

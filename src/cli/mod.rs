@@ -11,6 +11,7 @@ mod keys;
 mod output;
 mod people;
 mod progress;
+mod prompts;
 mod run;
 mod schema;
 mod serve;

@@ -1,5 +1,6 @@
 //! `errand run`: one turn, from prompt to result.
 
+use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +13,10 @@ use tokio::sync::mpsc;
 use super::client::{Api, ServerArgs, session_path};
 use super::output::{print, print_json, printable, read_json, read_text};
 use super::progress::TurnDisplay;
+use super::prompts::{Keyboard, describe_call};
 use crate::net::http::Method;
 use crate::session::random_token;
+use crate::tools::QUESTION_TOOL;
 
 const QUIET: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -37,6 +40,12 @@ pub struct RunArgs {
     /// Follow up in this session instead of starting one
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// With --session: reach the running turn before its next step, instead of queueing
+    #[arg(long, requires = "session")]
+    steer: bool,
+    /// A tool whose calls wait for approval, here or on the page; may end in * and be repeated
+    #[arg(long, value_name = "TOOL", conflicts_with = "session")]
+    approve: Vec<String>,
     /// A model that the server allows, in place of its default
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -95,7 +104,10 @@ fn request(arguments: &RunArgs, can_ask: bool) -> anyhow::Result<Value> {
         "collect": arguments.collect.as_deref().map(str::to_lowercase),
         "source": "cli",
         "idempotencyKey": random_token(),
-        "limits": { "maxWaitSeconds": (!can_ask).then_some(0) },
+        "steer": arguments.steer,
+        // Without a terminal, approvals can wait for the page, but questions wait for nobody.
+        "tools": { "approve": arguments.approve, "externalTurnExclude": (!can_ask && !arguments.approve.is_empty()).then_some([QUESTION_TOOL]) },
+        "limits": { "maxWaitSeconds": (!can_ask && arguments.approve.is_empty()).then_some(0) },
     }))
 }
 
@@ -107,38 +119,45 @@ async fn watch(
     mut events: mpsc::UnboundedReceiver<Value>,
     can_ask: bool,
 ) -> anyhow::Result<(Value, String)> {
-    let (mut progress, mut reply) = (TurnDisplay::start(), String::new());
-    let mut keyboard = None;
-    let mut next = next_event(api, status, &mut events, &mut progress).await;
-    while let Some(event) = next {
-        progress.show(&event);
+    let (mut display, mut reply, mut keyboard) = (TurnDisplay::start(), String::new(), None);
+    // Events that came while a prompt was up.
+    let mut backlog = VecDeque::new();
+    loop {
+        let event = match backlog.pop_front() {
+            Some(event) => event,
+            None => next_event(api, status, &mut events, &mut display)
+                .await
+                .context("the stream ended before the turn did")?,
+        };
+        display.show(&event);
         match (event["kind"].as_str(), event["text"].as_str()) {
             (Some("run.completed"), _) => return Ok((event, reply)),
             (Some("message.completed"), Some(text)) if !text.is_empty() => reply = text.into(),
-            (Some("input.requested"), _) if can_ask => {
-                drop(progress);
-                // Someone on the page, or the deadline, may answer first.
-                let answered_elsewhere = tokio::select! {
-                    event = events.recv() => event,
-                    typed = ask(&event, keyboard.get_or_insert_with(read_lines)) => {
-                        let text = typed.context("the question was left open; answer it on the session's page")?;
-                        let answer = json!({ "text": text, "inputId": event["inputId"], "idempotencyKey": random_token() });
-                        api.call(Method::POST, &format!("{session}/agent/messages"), Some(&answer)).await?;
-                        None
+            (Some("input.requested" | "approval.requested"), _) if can_ask => {
+                drop(display);
+                // Someone on the page, or the deadline, may be first.
+                let settled_elsewhere = async {
+                    let settles = |later: &Value| ["inputId", "approvalId"].iter().all(|id| later[id] == event[id]);
+                    let mut is_settled = backlog.iter().any(settles);
+                    while !is_settled && let Some(later) = events.recv().await {
+                        is_settled = settles(&later);
+                        backlog.push_back(later);
                     }
                 };
-                progress = TurnDisplay::start();
-                answered_elsewhere.iter().for_each(|_| eprintln!("\nAnswered elsewhere."));
-                if let Some(event) = answered_elsewhere {
-                    next = Some(event);
-                    continue;
+                tokio::select! {
+                    biased;
+                    () = settled_elsewhere => eprintln!("\nAnswered elsewhere."),
+                    typed = keyboard.get_or_insert_with(Keyboard::open).reply_to(&event) => {
+                        let (route, body) = typed.context("the turn still waits; go on at the session's page")?;
+                        api.call(Method::POST, &format!("{session}/{route}"), Some(&body)).await?;
+                    }
                 }
+                display = TurnDisplay::start();
             }
+            (Some("approval.requested"), _) => eprintln!("Waiting for approval on the page: {}", describe_call(&event)),
             _ => {}
         }
-        next = next_event(api, status, &mut events, &mut progress).await;
     }
-    bail!("the stream ended before the turn did")
 }
 
 /// No event tells of a wait for a slot, the budget or the provider, so a quiet turn's status is read.
@@ -159,29 +178,6 @@ async fn next_event(
     tokio::select! {
         event = events.recv() => event,
         never = watch_status => never,
-    }
-}
-
-fn read_lines() -> mpsc::UnboundedReceiver<String> {
-    let (sender, lines) = mpsc::unbounded_channel();
-    std::thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-    lines
-}
-
-/// A number picks that option. `None` at the end of input.
-async fn ask(question: &Value, lines: &mut mpsc::UnboundedReceiver<String>) -> Option<String> {
-    let options: Vec<&str> = question["options"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    eprintln!("\n{}", printable(question["question"].as_str().unwrap_or_default()));
-    options.iter().zip(1..).for_each(|(option, number)| eprintln!("  {number}. {}", printable(option)));
-    loop {
-        eprint!("> ");
-        let line = lines.recv().await?;
-        let picked = line.trim().parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
-        match (picked, line.trim()) {
-            (_, "") => {}
-            (Some(option), typed) if !options.contains(&typed) => return Some((*option).into()),
-            (_, typed) => return Some(typed.into()),
-        }
     }
 }
 

@@ -3,10 +3,12 @@
 use std::io::{IsTerminal, stdin};
 
 use clap::{Args, Subcommand};
-use serde_json::Value;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
 
 use super::client::{ServerArgs, session_path};
 use super::output::{print, print_json, print_table, printable};
+use super::prompts::describe_call;
 use crate::net::http::Method;
 use crate::session::Timestamp;
 use crate::session::text::excerpt;
@@ -37,6 +39,16 @@ enum SessionsCommand {
     List(ListArgs),
     /// Show a session's state and newest result
     Show { id: String },
+    /// Let a call run that waits for approval; `show` lists them
+    Approve { id: String, approval: String },
+    /// Refuse such a call
+    Refuse {
+        id: String,
+        approval: String,
+        /// What the model is told
+        #[arg(long)]
+        reason: Option<String>,
+    },
     /// Stop a session's running and queued turns
     Cancel { id: String },
     /// Erase a session and all that belongs to it
@@ -81,16 +93,27 @@ pub async fn run(SessionsArgs { command, common }: SessionsArgs) -> anyhow::Resu
         SessionsCommand::Show { id } => (Method::GET, session_path(id) + "/agent/status"),
         SessionsCommand::Cancel { id } => (Method::POST, session_path(id) + "/agent/cancel"),
         SessionsCommand::Delete { id, .. } => (Method::DELETE, session_path(id)),
+        SessionsCommand::Approve { id, approval } | SessionsCommand::Refuse { id, approval, .. } => (
+            Method::POST,
+            format!("{}/agent/approvals/{}", session_path(id), utf8_percent_encode(approval.trim(), NON_ALPHANUMERIC)),
+        ),
+    };
+    let body = match &command {
+        SessionsCommand::Approve { .. } => Some(json!({ "approve": true })),
+        SessionsCommand::Refuse { reason, .. } => Some(json!({ "approve": false, "reason": reason })),
+        _ => None,
     };
     let api = common.server.connect()?;
     if let SessionsCommand::Delete { id, yes: false } = &command {
         confirm_delete(&api.call(Method::GET, &(session_path(id) + "/variants"), None).await?)?;
     }
-    let reply = api.call(method, &path, None).await?;
+    let reply = api.call(method, &path, body.as_ref()).await?;
     match command {
         _ if common.json => print_json(&reply),
         SessionsCommand::List(_) => list(&reply),
         SessionsCommand::Show { .. } => show(&reply, &api.link(&format!("/edit/{}", cell(&reply["sessionId"])))),
+        SessionsCommand::Approve { .. } => print(format_args!("Approved {}", describe_call(&reply))),
+        SessionsCommand::Refuse { .. } => print(format_args!("Refused {}", describe_call(&reply))),
         SessionsCommand::Cancel { .. } => print(format_args!("Turns cancelled: {}", reply["cancelled"])),
         SessionsCommand::Delete { id, .. } => print(format_args!("Deleted {id}")),
     }
@@ -143,6 +166,9 @@ fn show(status: &Value, link: &str) -> anyhow::Result<()> {
     let warnings = status["warnings"].as_array().into_iter().flatten().map(|warning| ("Warning", &warning["message"]));
     for (label, value) in facts.into_iter().chain(warnings) {
         value.as_str().map_or(Ok(()), |text| print(format_args!("{label:10} {}", printable(text))))?;
+    }
+    for approval in status["pendingApprovals"].as_array().into_iter().flatten() {
+        print(format_args!("{:10} {} {}", "Approval", cell(&approval["approvalId"]), describe_call(approval)))?;
     }
     deliverable.get("value").map_or(Ok(()), print_json)
 }

@@ -9,12 +9,12 @@ use secrecy::ExposeSecret;
 use super::form::{Form, LargeForm};
 use super::list::Filters;
 use super::reply::{PageResult, explain, large_page, page, refusal};
-use super::session::SessionPage;
+use super::session::{RefusedMessage, SessionPage};
 use super::visit::Visit;
 use super::{Editor, EditorState, assets, format};
 use crate::service::request::SendMessage;
-use crate::service::{Error, NewLink};
-use crate::session::{DeliveryId, InputId, SessionId, Source};
+use crate::service::{AllowanceInput, DecisionInput, Error, NewLink};
+use crate::session::{ApprovalId, DeliveryId, InputId, SessionId, Source};
 use crate::store::{Link, LinkRole};
 
 /// Brings open pages up to date, and sends a browser without script back to its own.
@@ -24,23 +24,56 @@ pub fn done(editor: &Editor, visit: &Visit) -> Response {
 }
 
 pub async fn send(State(editor): EditorState, visit: Visit, LargeForm(mut form): LargeForm) -> PageResult {
+    let (sender, files) = (visit.viewer.sender()?, form.take_files());
+    let missing = files.iter().map(|file| file.path.clone()).collect();
+    let files = editor.service.with_free_names(&visit.session, files).await?;
     let request = SendMessage {
         text: Some(form.get("option").unwrap_or(form.raw("text")).into()),
         input_id: form.get("inputId").map(|id| InputId(id.into())),
-        idempotency_key: form.get("idempotencyKey").map(Into::into),
-        files: Some(form.take_files()),
-        user_id: Some(visit.viewer.name().into()),
+        steer: Some(form.get("steer").is_some()),
+        is_follow_up: true,
+        idempotency_key: form.fingerprint.clone(),
+        files: Some(files),
+        user_id: Some(visit.viewer.signature()),
         source: Some(Source::Web),
         ..SendMessage::default()
     };
-    let sent = editor.service.send(visit.viewer.sender()?, visit.session.id.clone(), request).await;
-    let Err(error) = sent else { return Ok(done(&editor, &visit)) };
+    let Err(error) = editor.service.send(sender, visit.session.id.clone(), request).await else {
+        return Ok(done(&editor, &visit));
+    };
     let problem = match &error {
-        Error::Invalid(fields) if fields.iter().any(|field| field.path == "text") => "Write a message first.".into(),
+        Error::Invalid(fields) => Vec::from_iter(fields.iter().map(|field| match field.path.as_str() {
+            "text" => "Write a message first.".into(),
+            path if path.starts_with("files") => format::complaint(&field.problem),
+            _ => field.to_string(),
+        }))
+        .join(" "),
         error => explain(error),
     };
-    let again = SessionPage::load(visit, Filters::default(), None).await?;
-    Ok(refusal(&error, large_page(again.with_draft(form.raw("text"), problem)).await?))
+    let mut again = SessionPage::load(visit, Filters::default(), None).await?;
+    again.refused = RefusedMessage { text: form.raw("text").into(), problem, missing };
+    Ok(refusal(&error, large_page(again).await?))
+}
+
+pub async fn resend(State(editor): EditorState, visit: Visit, Path((_, turn)): Path<(SessionId, u32)>) -> PageResult {
+    editor.service.resend(visit.viewer.sender()?, visit.viewer.signature(), visit.session.id.clone(), turn).await?;
+    Ok(done(&editor, &visit))
+}
+
+pub async fn decide(
+    State(editor): EditorState,
+    visit: Visit,
+    Path((id, approval)): Path<(SessionId, ApprovalId)>,
+    form: Form,
+) -> PageResult {
+    let by = visit.viewer.member()?.name.clone();
+    let given = DecisionInput {
+        approve: form.get("approve") == Some("true"),
+        reason: form.get("reason").map(Into::into),
+        user_id: None,
+    };
+    editor.service.decide(id, approval, by, given).await?;
+    Ok(done(&editor, &visit))
 }
 
 pub async fn stop(State(editor): EditorState, visit: Visit) -> PageResult {
@@ -88,16 +121,31 @@ struct LinkPage {
 }
 
 pub async fn make_link(visit: Visit, headers: HeaderMap, form: Form) -> PageResult {
-    let seconds = form.get("expiresInSeconds").map(str::parse).transpose();
     let new = NewLink {
         role: (form.get("role") == Some("join")).then_some(LinkRole::Join),
         name: form.get("name").map(Into::into),
-        expires_in_seconds: seconds.map_err(|error| Error::invalid("expiresInSeconds", error))?,
+        files: Some(form.get("files").is_some()),
+        token: form.fingerprint.clone().map(Into::into),
+        expires_in_seconds: form.number("expiresInSeconds")?,
+        max_turns: form.number("maxTurns")?,
+        max_cost_usd: form.number("maxCostUsd")?,
     };
     let (link, path) = visit.service.make_link(&visit.session, visit.viewer.member()?.holder, new).await?;
     let public = visit.service.settings.public_url.as_ref().map(|url| url.origin().ascii_serialization());
     let origin = public.as_deref().or_else(|| headers.get(header::ORIGIN)?.to_str().ok()).unwrap_or_default();
     Ok(page(&LinkPage { link, address: format!("{origin}{}", path.expose_secret()), back: visit.path() }))
+}
+
+pub async fn change_link(
+    State(editor): EditorState,
+    visit: Visit,
+    Path((_, link)): Path<(SessionId, String)>,
+    form: Form,
+) -> PageResult {
+    visit.viewer.member()?;
+    let allowance = AllowanceInput { max_turns: form.number("maxTurns")?, max_cost_usd: form.number("maxCostUsd")? };
+    editor.service.change_link(&visit.session, link, allowance).await?;
+    Ok(done(&editor, &visit))
 }
 
 pub async fn revoke_link(

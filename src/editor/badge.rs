@@ -13,11 +13,19 @@ pub struct Badge {
 }
 
 impl Badge {
-    /// `result` is the status of the newest deliverable.
-    pub fn of_session(state: TurnState, result: Option<DeliverableStatus>, is_asking: bool) -> Self {
+    /// `result` and `outcome` are those of the newest turn.
+    pub fn of_session(
+        state: TurnState,
+        result: Option<DeliverableStatus>,
+        outcome: Option<Outcome>,
+        is_asking: bool,
+        needs_approval: bool,
+    ) -> Self {
         let (tone, label) = match (state, result) {
+            _ if needs_approval => ("warn", "Approval"),
             _ if is_asking => ("warn", "Question"),
             (TurnState::Running | TurnState::Compacting, _) => ("busy", "Running"),
+            _ if outcome == Some(Outcome::Cancelled) => ("quiet", "Stopped"),
             (TurnState::Errored, _) => ("bad", "Errored"),
             (TurnState::Idle, Some(DeliverableStatus::Ready)) => ("good", "Ready"),
             (TurnState::Idle, Some(DeliverableStatus::Failed)) => ("bad", "Failed"),

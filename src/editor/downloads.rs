@@ -21,6 +21,9 @@ pub fn save_as(name: &str) -> [(&'static str, String); 1] {
 }
 
 pub async fn file(visit: Visit, Path((_, path)): Path<(SessionId, String)>) -> PageResult {
+    if !visit.viewer.sees_files() {
+        return Err(Error::Forbidden("your link does not include this session's files".into()).into());
+    }
     let WorkspaceItem::File(file) = visit.service.workspace_item(&visit.session, path.clone()).await? else {
         return Err(Error::NotFound("file").into());
     };

@@ -1,10 +1,12 @@
 //! A posted form, URL-encoded or multipart.
 
 use std::convert::Infallible;
+use std::str::FromStr;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
+use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
 use super::reply::{PageError, PageResult};
@@ -15,11 +17,15 @@ use crate::web::{query_pairs, read_body};
 /// For a form that carries neither a message nor files.
 const MAX_SMALL_BYTES: usize = 16 * 1024;
 const MAX_FIELDS: usize = 2_000;
+const MIN_KEY_CHARS: usize = 32;
 
 #[derive(Default)]
 pub struct Form {
     fields: Vec<(String, String)>,
     files: Vec<FileInput>,
+    /// The same for each post of one served form with the same contents, so that a repeat acts once. It cannot be
+    /// guessed, since the form holds a random key.
+    pub fingerprint: Option<String>,
 }
 
 /// A form with a message in it, and perhaps files.
@@ -46,7 +52,7 @@ impl Form {
     async fn read(request: Request, limit: usize, too_large: fn() -> Error) -> Result<Self> {
         let media_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let boundary = media_type.and_then(|value| multer::parse_boundary(value).ok());
-        let bytes = read_body(request.into_body(), limit, too_large).await?;
+        let bytes = read_body(request, limit, too_large).await?;
         blocking(move || Self::parse(bytes, boundary)).await
     }
 
@@ -61,9 +67,19 @@ impl Form {
                 .for_each(|(name, value)| form.add(name.into(), &value)),
         }
         match form.fields.len() + form.files.len() {
-            ..=MAX_FIELDS => Ok(form),
+            ..=MAX_FIELDS => Ok(Self { fingerprint: form.hash(), ..form }),
             _ => Err(Error::TooLarge(format!("the form is over its limit of {MAX_FIELDS} fields"))),
         }
+    }
+
+    fn hash(&self) -> Option<String> {
+        self.get("idempotencyKey").filter(|key| key.len() >= MIN_KEY_CHARS)?;
+        let fields = self.fields.iter().map(|(name, value)| (name, value.as_bytes()));
+        let files = self.files.iter().map(|file| (&file.path, file.bytes.as_deref().unwrap_or_default()));
+        let parts = fields.chain(files).flat_map(|(name, value)| [name.as_bytes(), value]);
+        let hash =
+            parts.fold(Sha256::new(), |hash, part| hash.chain_update(part.len().to_le_bytes()).chain_update(part));
+        Some(hex::encode(&hash.finalize()[..20]))
     }
 
     async fn read_parts(&mut self, bytes: Bytes, boundary: String) -> multer::Result<()> {
@@ -98,6 +114,10 @@ impl Form {
     /// A field without the space around it; `None` when it is blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         Some(self.raw(name).trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        self.get(name).map(str::parse).transpose().map_err(|_| Error::invalid(name, "must be a number"))
     }
 
     /// Takes the attached files out of the form.

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::session::{Source, Timestamp, Usage};
 
@@ -94,4 +95,19 @@ pub fn clip(text: &str, most: usize) -> (&str, bool) {
 /// Whether the page folds it.
 pub fn is_long(text: &str) -> bool {
     text.len() > 1_200 || text.lines().nth(14).is_some()
+}
+
+/// What is wrong with a field, as a sentence to stand beside it.
+pub fn complaint(problem: &str) -> String {
+    let lacks_subject = matches!(problem.split(' ').next(), Some("must" | "is" | "has" | "does"));
+    sentence(&format!("{}{problem}", if lacks_subject { "this " } else { "" }))
+}
+
+/// A call's arguments by name, with strings as the model wrote them.
+pub fn arguments(input: &Value) -> Vec<(&str, String)> {
+    let text = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into);
+    match input {
+        Value::Object(arguments) => arguments.iter().map(|(name, value)| (name.as_str(), text(value))).collect(),
+        other => vec![("arguments", text(other))],
+    }
 }

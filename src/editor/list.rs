@@ -132,7 +132,13 @@ impl ListPage {
     }
 
     fn badge(&self, listed: &Listed) -> Badge {
-        Badge::of_session(listed.turn_state, listed.deliverable_status, listed.pending_input.is_some())
+        Badge::of_session(
+            listed.turn_state,
+            listed.deliverable_status,
+            listed.outcome,
+            listed.pending_input.is_some(),
+            listed.needs_approval,
+        )
     }
 }
 

@@ -13,19 +13,19 @@ use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::response::IntoResponse;
 use futures_util::StreamExt;
-use serde::Deserialize;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::EditorState;
 use super::form::parameter;
 use super::markdown::Markup;
+use super::panel::ToolsPanel;
 use super::regions::Regions;
 use super::reply::PageResult;
 use super::transcript::TranscriptRange;
 use super::visit::Visit;
 use crate::service::{Error, Tick, blocking};
-use crate::session::{EventKind, MessageId};
-use crate::store::{Frame, Place};
+use crate::session::MessageId;
+use crate::store::Place;
 use crate::web::STREAM_HEADERS;
 
 /// How often a working session is polled for changes that have no event, such as a grandchild's state.
@@ -39,69 +39,55 @@ const RELOAD: &str = "event: reload\ndata: now\n\n";
 
 #[derive(Template)]
 #[template(ext = "html", source = r#"<div id="draft" class="reply prose">{{ text }}</div>"#)]
-struct StreamingReply {
+pub struct StreamingReply {
     text: Markup,
+}
+
+impl StreamingReply {
+    /// The reply that a working run is writing after the step `cursor`.
+    pub fn text(visit: &Visit, cursor: MessageId, is_working: bool) -> String {
+        let reply =
+            visit.service.reply_so_far(visit.session.key).filter(|(message, _)| is_working && *message > cursor);
+        reply.map(|(_, text)| text).unwrap_or_default()
+    }
+
+    pub fn new(text: &str) -> Self {
+        Self { text: Markup::markdown(text) }
+    }
 }
 
 /// What one reader has been sent.
 struct LiveView {
     visit: Visit,
+    regained: Arc<[String]>,
     cursor: MessageId,
     /// By element id, the HTML that may still change.
     sent: HashMap<String, String>,
-    /// Text in flight, and the message that it will become.
-    draft: String,
-    drafting: MessageId,
+    is_working: bool,
     needs_polling: bool,
 }
 
 impl LiveView {
-    /// Takes in text in flight, and says whether anything stored came with it.
-    fn absorb(&mut self, frames: &[Arc<Frame>]) -> bool {
-        #[derive(Deserialize)]
-        struct TextDelta {
-            text: String,
-        }
-        for frame in frames {
-            match (frame.place, frame.kind) {
-                (Place::Draft(message), _) => {
-                    if std::mem::replace(&mut self.drafting, message) != message {
-                        self.draft.clear();
-                    }
-                    self.draft.extend(serde_json::from_str(&frame.data).map(|delta: TextDelta| delta.text));
-                }
-                (_, EventKind::RunRetrying | EventKind::RunCompleted | EventKind::CompactionStarted) => {
-                    self.draft.clear()
-                }
-                _ => {}
-            }
-        }
-        frames.iter().any(|frame| matches!(frame.place, Place::Stored(_)))
-    }
-
     /// The elements that may have changed in the database. `None` when the page should be loaded afresh.
     async fn read_changes(&mut self) -> Option<Vec<(String, String)>> {
-        let (visit, cursor) = (self.visit.clone(), self.cursor);
+        let (visit, regained, cursor) = (self.visit.clone(), self.regained.clone(), self.cursor);
         let workspace = visit.workspace().await;
         let read = self.visit.service.read(move |db| {
             let Some(range) = TranscriptRange::since(db, &visit, cursor)? else { return Ok(None) };
             let regions = Regions::load(db, &visit, workspace)?;
-            let mut elements = range.render(db, &visit)?;
+            let mut elements = range.render(db, &visit, &regained)?;
             elements.extend(regions.render(&visit));
-            Ok(Some((elements, range.cursor(), regions.needs_polling())))
+            Ok(Some((elements, range.cursor(), regions.is_working, regions.needs_polling())))
         });
-        let (elements, cursor, needs_polling) = read.await.ok()??;
-        (self.cursor, self.needs_polling) = (cursor.max(self.cursor), needs_polling);
+        let (elements, cursor, is_working, needs_polling) = read.await.ok()??;
+        (self.cursor, self.is_working, self.needs_polling) = (cursor.max(self.cursor), is_working, needs_polling);
         self.sent.retain(|id, _| id == "draft" || elements.iter().any(|(current, _)| current == id));
         Some(elements)
     }
 
-    /// One event with those of `elements`, and the draft, that the reader does not have.
-    fn patch(&mut self, mut elements: Vec<(String, String)>) -> String {
-        if self.drafting <= self.cursor {
-            self.draft.clear();
-        }
-        elements.push(("draft".into(), StreamingReply { text: Markup::markdown(&self.draft) }.to_string()));
+    /// One event with those of `elements`, and the text in flight, that the reader does not have.
+    fn patch(&mut self, mut elements: Vec<(String, String)>, reply: &str) -> String {
+        elements.push(("draft".into(), StreamingReply::new(reply).to_string()));
         let mut data = String::new();
         for (id, html) in elements {
             if self.sent.get(&id) != Some(&html) {
@@ -124,20 +110,24 @@ pub async fn follow(State(editor): EditorState, visit: Visit, RawQuery(query): R
     let newest = editor.service.read(move |db| db.last_event(session)).await?;
     let feed = editor.service.follow_session(session, newest).await?;
     let mut ticks = futures_util::stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed))).boxed();
-    let mut reader =
-        LiveView { visit, cursor, sent: HashMap::new(), draft: String::new(), drafting: cursor, needs_polling: false };
+    let regained = ToolsPanel::of(&visit).await.regained.into();
+    let mut view = LiveView { visit, regained, cursor, sent: HashMap::new(), is_working: false, needs_polling: false };
     let events = async_stream::stream! {
         let (mut is_stale, mut next_poll) = (true, Instant::now());
         loop {
             let mut elements = Vec::new();
-            if is_stale {
-                let Some(changed) = reader.read_changes().await else { break yield Ok(RELOAD.into()) };
+            let mut reply = StreamingReply::text(&view.visit, view.cursor, view.is_working);
+            // Text that has left the run is in the database by now, and must not vanish before its block comes.
+            if is_stale || reply.is_empty() {
+                let Some(changed) = view.read_changes().await else { break yield Ok(RELOAD.into()) };
                 (elements, next_poll) = (changed, Instant::now() + POLL_INTERVAL);
+                reply = StreamingReply::text(&view.visit, view.cursor, view.is_working);
             }
-            let Ok((patch, same)) = blocking(move || Ok((reader.patch(elements), reader))).await else { break };
-            reader = same;
+            let pause = PAUSE + PAUSE_PER_BYTE * reply.len() as u32;
+            let Ok((patch, same)) = blocking(move || Ok((view.patch(elements, &reply), view))).await else { break };
+            view = same;
             yield Ok::<_, Infallible>(patch);
-            sleep(PAUSE + PAUSE_PER_BYTE * reader.draft.len() as u32).await;
+            sleep(pause).await;
             let changed = async { while changes.recv().await.is_ok_and(|changed| changed != session) {} };
             let tick = tokio::select! {
                 tick = ticks.next() => match tick {
@@ -145,11 +135,11 @@ pub async fn follow(State(editor): EditorState, visit: Visit, RawQuery(query): R
                     None => break,
                 },
                 () = changed => Some(Tick::Heartbeat),
-                () = sleep_until(next_poll), if reader.needs_polling => None,
+                () = sleep_until(next_poll), if view.needs_polling => None,
             };
             is_stale = match tick {
-                Some(Tick::Frames(frames)) => reader.absorb(&frames),
-                Some(Tick::Heartbeat) if !reader.visit.is_still_allowed().await => break yield Ok(RELOAD.into()),
+                Some(Tick::Frames(frames)) => frames.iter().any(|frame| matches!(frame.place, Place::Stored(_))),
+                Some(Tick::Heartbeat) if !view.visit.is_still_allowed().await => break yield Ok(RELOAD.into()),
                 Some(Tick::Heartbeat) | None => true,
             };
         }

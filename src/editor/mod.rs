@@ -5,6 +5,7 @@
 mod actions;
 mod assets;
 mod attempts;
+mod author;
 mod badge;
 mod card;
 mod cookies;
@@ -68,9 +69,12 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/edit/{id}/variants/{variant}/script", get(variants::download))
         .route("/edit/{id}/variants/{variant}/publish", post(variants::publish))
         .route("/edit/{id}/published/{token}/{action}", post(variants::change))
+        .route("/edit/{id}/approvals/{approval}", post(actions::decide))
+        .route("/edit/{id}/turns/{turn}/resend", post(actions::resend))
         .route("/edit/{id}/stop", post(actions::stop))
         .route("/edit/{id}/delete", post(actions::delete))
         .route("/edit/{id}/links", post(actions::make_link))
+        .route("/edit/{id}/links/{link}", post(actions::change_link))
         .route("/edit/{id}/links/{link}/revoke", post(actions::revoke_link))
         .route("/edit/{id}/deliveries/{delivery}/retry", post(actions::retry_delivery))
         .merge(tasks::routes())

@@ -7,9 +7,10 @@ use super::badge::Badge;
 use super::format;
 use super::visit::Visit;
 use crate::sandbox::Listing;
+use crate::service::LinkStatus;
 use crate::session::policy::matches;
 use crate::session::{Origin, Plan, Requirements, StepStatus, Timestamp, Usage};
-use crate::store::{self, Child, Db, Delivery, DeliveryState, Evidence, Link, Result, SessionKey};
+use crate::store::{self, Child, Db, Delivery, DeliveryState, Evidence, LinkRole, Result, SessionKey};
 
 const MAX_FILES: usize = 200;
 const MAX_EVIDENCE: usize = 120;
@@ -43,6 +44,13 @@ impl WorkPanel {
             evidence,
             workspace,
         })
+    }
+
+    /// What tells apart pictures of one page, which share their title.
+    fn caption(&self, evidence: &Evidence) -> String {
+        let size = evidence.details.get("width").zip(evidence.details.get("height"));
+        let size = size.map(|(width, height)| format!("{width}×{height} · ")).unwrap_or_default();
+        format!("{size}Turn {} · {}", evidence.turn, evidence.id)
     }
 
     fn steps_done(&self) -> usize {
@@ -96,12 +104,12 @@ impl DeliveriesPanel {
 #[template(path = "session/links.html")]
 pub struct LinksPanel {
     base: String,
-    links: Vec<Link>,
+    links: Vec<LinkStatus>,
 }
 
 impl LinksPanel {
     pub fn load(db: &Db, visit: &Visit) -> Result<Self> {
-        let links = if visit.viewer.is_member() { db.links(visit.session.key)? } else { Vec::new() };
+        let links = if visit.viewer.is_member() { LinkStatus::all(db, visit.session.key)? } else { Vec::new() };
         Ok(Self { base: visit.path(), links })
     }
 }

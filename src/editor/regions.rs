@@ -2,20 +2,23 @@
 
 use askama::Template;
 
+use super::author::Author;
 use super::badge::Badge;
+use super::format;
 use super::panel::{DeliveriesPanel, LinksPanel, SpendingPanel, WorkPanel};
-use super::transcript::{Author, split_attachments};
+use super::transcript::split_attachments;
 use super::variants_panel::VariantsPanel;
 use super::visit::Visit;
 use crate::sandbox::Listing;
-use crate::session::text::excerpt;
-use crate::session::{AgentStatus, Timestamp, TurnState};
+use crate::session::text::{excerpt, unhidden};
+use crate::session::{AgentStatus, Approval, Timestamp, TurnState};
 use crate::store::{Db, Phase, Result, State, Turn, Wait};
 
 const QUEUED_CHARS: usize = 200;
 
 pub struct Regions {
     pub status: StatusRegion,
+    pub approvals: ApprovalsRegion,
     pub activity: Activity,
     pub controls: Controls,
     pub variants: VariantsPanel,
@@ -23,6 +26,8 @@ pub struct Regions {
     pub deliveries: DeliveriesPanel,
     pub links: LinksPanel,
     pub spending: SpendingPanel,
+    /// Whether a run is at work, so that there may be text in flight.
+    pub is_working: bool,
 }
 
 #[derive(Template)]
@@ -36,7 +41,22 @@ pub struct StatusRegion {
 #[template(path = "session/activity.html")]
 pub struct Activity {
     doing: Option<String>,
-    queued: Vec<(Author, String)>,
+    waiting: Vec<WaitingMessage>,
+}
+
+struct WaitingMessage {
+    author: Author,
+    text: String,
+    files: Vec<(String, u64)>,
+    is_steering: bool,
+}
+
+#[derive(Template)]
+#[template(path = "session/approvals.html")]
+pub struct ApprovalsRegion {
+    base: String,
+    pending: Vec<Approval>,
+    can_decide: bool,
 }
 
 /// The composer's buttons, which say what sending would do now.
@@ -44,31 +64,47 @@ pub struct Activity {
 #[template(path = "session/controls.html")]
 pub struct Controls {
     status: AgentStatus,
+    can_steer: bool,
 }
 
 impl Regions {
     pub fn load(db: &Db, visit: &Visit, workspace: Listing) -> Result<Self> {
         let session = &visit.session;
-        let status = visit.service.status_in(db, session)?;
+        let mut status = visit.service.status_in(db, session)?;
         let open = db.open_turns(session.key)?;
-        let mut queued = Vec::new();
-        for turn in open.iter().filter(|turn| turn.attempt == 0 && turn.number > 1) {
-            let drafts = db.unsent_messages(session.key, turn.number)?;
-            let text = excerpt(
-                &drafts.last().map(|draft| split_attachments(&draft.parts).0).unwrap_or_default(),
-                QUEUED_CHARS,
-            );
-            queued.push((Author::new(turn.origin, turn.terms.user_id.as_deref(), turn.terms.source), text));
+        let mut waiting = Vec::new();
+        for turn in &open {
+            for (index, sent) in db.unsent_messages(turn)?.iter().enumerate() {
+                let (text, files) = sent.messages.last().map(|last| split_attachments(&last.parts)).unwrap_or_default();
+                waiting.push(WaitingMessage {
+                    author: Author::new(sent.origin, sent.user_id.as_deref(), sent.source),
+                    text: excerpt(&text, QUEUED_CHARS),
+                    files: files.into_iter().map(|(path, bytes)| (path.into(), bytes)).collect(),
+                    is_steering: turn.attempt > 0 || turn.number == 1 || index > 0,
+                });
+            }
         }
         let doing =
             status.waiting_for.as_ref().map(|what| format!("Waiting for {what}")).or_else(|| doing(open.first()?));
-        let result = status.deliverable_status;
+        let (pending, is_asking) = (std::mem::take(&mut status.pending_approvals), status.pending_input.is_some());
+        let badge = Badge::of_session(
+            status.turn_state,
+            status.deliverable_status,
+            status.outcome,
+            is_asking,
+            !pending.is_empty(),
+        );
+        let link = visit.viewer.sender().ok().and_then(|sender| sender.link);
+        let can_steer = !is_asking
+            && open
+                .first()
+                .is_some_and(|turn| turn.progress.phase == Phase::Work && (link.is_none() || link == turn.terms.link));
         Ok(Self {
-            status: StatusRegion {
-                badge: Badge::of_session(status.turn_state, result, status.pending_input.is_some()),
-            },
-            activity: Activity { doing, queued },
-            controls: Controls { status },
+            status: StatusRegion { badge },
+            approvals: ApprovalsRegion { base: visit.path(), pending, can_decide: visit.viewer.is_member() },
+            activity: Activity { doing, waiting },
+            controls: Controls { status, can_steer },
+            is_working: open.first().is_some_and(|turn| turn.state == State::Running),
             variants: VariantsPanel::load(db, visit)?,
             work: WorkPanel::load(db, visit, workspace)?,
             deliveries: DeliveriesPanel::load(db, visit)?,
@@ -79,13 +115,16 @@ impl Regions {
 
     /// Whether something may change soon that no event will announce.
     pub fn needs_polling(&self) -> bool {
-        self.activity.doing.is_some() || self.deliveries.is_due_by(Timestamp::now() + super::live::POLL_HORIZON)
+        self.activity.doing.is_some()
+            || !self.approvals.pending.is_empty()
+            || self.deliveries.is_due_by(Timestamp::now() + super::live::POLL_HORIZON)
     }
 
     /// Each region's id and HTML.
     pub fn render(&self, visit: &Visit) -> Vec<(String, String)> {
         let regions = [
             Some(("status", self.status.to_string())),
+            Some(("approvals", self.approvals.to_string())),
             Some(("activity", self.activity.to_string())),
             visit.can_join().then(|| ("controls", self.controls.to_string())),
             Some(("variants", self.variants.to_string())),
@@ -100,7 +139,7 @@ impl Regions {
 
 fn doing(turn: &Turn) -> Option<String> {
     let doing = match (turn.state, turn.waits().next(), &turn.progress.phase) {
-        (_, Some(Wait::Answer(_)), _) => return None,
+        (_, Some(Wait::Answer(_) | Wait::Approval(_)), _) => return None,
         (_, Some(Wait::Children(_)), _) => "Waiting for sub-agents",
         (State::Parked, ..) => "Waiting to try again",
         (State::Ready | State::Queued, ..) => "Waiting to start",

@@ -5,13 +5,14 @@ use axum::extract::RawQuery;
 
 use super::form::parameter;
 use super::list::Filters;
+use super::live::StreamingReply;
 use super::panel::{self, ToolsPanel};
 use super::regions::Regions;
 use super::reply::{PageResult, large_page};
 use super::transcript::TranscriptRange;
 use super::visit::Visit;
 use super::{assets, format};
-use crate::service::{Error, Result};
+use crate::service::{DEFAULT_ALLOWANCE, Error, Result};
 use crate::session::MessageId;
 
 #[derive(Template)]
@@ -28,9 +29,16 @@ pub struct SessionPage {
     /// The list that the reader came from, and the sessions above and below this one in it.
     list: String,
     neighbours: [Option<String>; 2],
-    /// A message that was refused, and why.
-    draft: String,
-    problem: String,
+    reply: StreamingReply,
+    pub refused: RefusedMessage,
+}
+
+#[derive(Default)]
+pub struct RefusedMessage {
+    pub text: String,
+    pub problem: String,
+    /// The names of its files, which a page cannot attach again.
+    pub missing: Vec<String>,
 }
 
 impl SessionPage {
@@ -45,25 +53,22 @@ impl SessionPage {
         let (service, workspace) = (visit.service.clone(), visit.workspace().await);
         let page = service.read(move |db| {
             let range = TranscriptRange::page(db, &visit, before)?;
+            let regions = Regions::load(db, &visit, workspace)?;
             Ok(Self {
                 base: visit.path(),
-                blocks: range.render(db, &visit)?,
+                blocks: range.render(db, &visit, &tools.regained)?,
                 earlier: range.earlier(),
                 cursor: before.is_none().then(|| range.cursor()),
-                regions: Regions::load(db, &visit, workspace)?,
+                reply: StreamingReply::new(&StreamingReply::text(&visit, range.cursor(), regions.is_working)),
+                regions,
                 tools,
                 list: format!("/{}", filters.suffix()),
                 neighbours,
-                draft: String::new(),
-                problem: String::new(),
+                refused: RefusedMessage::default(),
                 visit,
             })
         });
         page.await
-    }
-
-    pub fn with_draft(self, draft: &str, problem: String) -> Self {
-        Self { draft: draft.into(), problem, ..self }
     }
 }
 

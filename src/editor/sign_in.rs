@@ -18,11 +18,15 @@ use crate::service::keys::Hash;
 use crate::service::{Error, Service};
 
 const NEXT_LIFETIME: Duration = Duration::from_secs(3600);
+/// A guest's cookie outlives its link, so that the sign-in page can say what happened.
+const GUEST_COOKIE_GRACE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct SignInPage<'a> {
     next: &'a str,
+    /// Why the reader is here, if they were let in before.
+    notice: &'a str,
     problem: &'a str,
 }
 
@@ -44,12 +48,28 @@ fn enter(service: &Service, token: &SecretString, next: &str) -> Response {
         .into_response()
 }
 
-pub async fn form(State(editor): EditorState, RawQuery(query): RawQuery) -> Response {
+async fn why_here(service: &Service, headers: &HeaderMap, next: &str) -> &'static str {
+    let credentials = cookies::credentials(headers);
+    if credentials.sign_in.as_ref().is_some_and(|token| !token.expose_secret().is_empty())
+        && matches!(service.member(&credentials).await, Err(Error::Unauthorized))
+    {
+        return "Your sign-in has ended: it expired, or was revoked.";
+    }
+    for token in credentials.links.iter().filter(|_| next.starts_with("/edit/")) {
+        if matches!(service.open_link(token).await, Ok(None)) {
+            return "Your guest link has expired or was revoked. Ask whoever sent it for a new one.";
+        }
+    }
+    ""
+}
+
+pub async fn form(State(editor): EditorState, RawQuery(query): RawQuery, headers: HeaderMap) -> Response {
     let asked = parameter(query.as_deref(), "next");
     let next = destination(asked.as_deref());
+    let notice = why_here(&editor.service, &headers, next).await;
     let remember =
         (next != "/").then(|| cookies::set(&editor.service, cookies::NEXT, &format::url_path(next), NEXT_LIFETIME));
-    (remember, page(&SignInPage { next, problem: "" })).into_response()
+    (remember, page(&SignInPage { next, notice, problem: "" })).into_response()
 }
 
 pub async fn by_key(
@@ -71,9 +91,9 @@ pub async fn by_key(
     match signed_in {
         Ok(token) => enter(&editor.service, &token, next),
         Err(error @ Error::Unauthorized) => {
-            refusal(&error, page(&SignInPage { next, problem: "That is not a valid key." }))
+            refusal(&error, page(&SignInPage { next, notice: "", problem: "That is not a valid key." }))
         }
-        Err(error) => refusal(&error, page(&SignInPage { next, problem: &explain(&error) })),
+        Err(error) => refusal(&error, page(&SignInPage { next, notice: "", problem: &explain(&error) })),
     }
 }
 
@@ -91,9 +111,14 @@ pub async fn invitation(State(editor): EditorState, Path(token): Path<String>) -
     Ok(person.map_or_else(dead_invitation, |person| page(&InvitationPage { name: &person.name, token: token.trim() })))
 }
 
-pub async fn by_invitation(State(editor): EditorState, Path(token): Path<String>, headers: HeaderMap) -> PageResult {
+pub async fn by_invitation(
+    State(editor): EditorState,
+    Path(token): Path<String>,
+    headers: HeaderMap,
+    form: Form,
+) -> PageResult {
     let asked = cookies::get(&headers, cookies::NEXT).map(|next| percent_decode_str(next).decode_utf8_lossy());
-    let token = editor.service.accept_invitation(Hash::of(&token)).await?;
+    let token = editor.service.accept_invitation(Hash::of(&token), form.fingerprint).await?;
     Ok(token.map_or_else(dead_invitation, |token| enter(&editor.service, &token, destination(asked.as_deref()))))
 }
 
@@ -103,8 +128,7 @@ pub async fn as_guest(State(editor): EditorState, Path(token): Path<String>) -> 
         return Ok(dead_link("It has expired or was revoked. Ask whoever sent it for a new one."));
     };
     let name = format!("{}{session}", cookies::GUEST);
-    let cookie =
-        cookies::set(&editor.service, &name, token.trim(), link.expires_at.from_now() + Duration::from_secs(1));
+    let cookie = cookies::set(&editor.service, &name, token.trim(), link.expires_at.from_now() + GUEST_COOKIE_GRACE);
     Ok((cookie, Redirect::to(&format!("/edit/{session}"))).into_response())
 }
 

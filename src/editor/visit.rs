@@ -12,6 +12,7 @@ use crate::service::access::{Credentials, Member, Viewer};
 use crate::service::{Error, Service};
 use crate::session::SessionId;
 use crate::store::Session;
+use crate::web::Uploader;
 
 /// A signed-in member of the team.
 pub struct SignedIn(pub Member);
@@ -25,9 +26,27 @@ pub struct Visit {
     credentials: Credentials,
 }
 
+/// Where to go after signing in. A download would leave the browser on the sign-in form, so its page stands in.
+fn page_of(path: &str) -> String {
+    match (path.strip_prefix("/deliverables.jsonl"), path.split_once("/files/")) {
+        (Some(filters), _) => format!("/{filters}"),
+        (_, Some((session, _))) if session.starts_with("/edit/") => session.into(),
+        _ => path.into(),
+    }
+}
+
+fn uploader(viewer: &Viewer) -> Uploader {
+    match viewer {
+        Viewer::Member(Member { holder, .. }) => {
+            Uploader { person_id: holder.person_id, key_id: holder.key_id, link: None }
+        }
+        Viewer::Guest(link) => Uploader { link: Some(link.id.clone()), ..Uploader::default() },
+    }
+}
+
 fn refuse(error: Error, request: &Parts) -> PageError {
     match (error, request.uri.path_and_query()) {
-        (Error::Unauthorized, Some(path)) if request.method.is_safe() => PageError::SignIn(path.to_string()),
+        (Error::Unauthorized, Some(path)) if request.method.is_safe() => PageError::SignIn(page_of(path.as_str())),
         (error, _) => error.into(),
     }
 }
@@ -37,7 +56,9 @@ impl FromRequestParts<Arc<Editor>> for SignedIn {
 
     async fn from_request_parts(request: &mut Parts, editor: &Arc<Editor>) -> PageResult<Self> {
         let member = editor.service.member(&cookies::credentials(&request.headers)).await;
-        member.map(Self).map_err(|error| refuse(error, request))
+        let member = member.map_err(|error| refuse(error, request))?;
+        request.extensions.insert(uploader(&Viewer::Member(member.clone())));
+        Ok(Self(member))
     }
 }
 
@@ -50,6 +71,7 @@ impl FromRequestParts<Arc<Editor>> for Visit {
         let credentials = cookies::credentials(&request.headers);
         let viewed = editor.service.view(&credentials, SessionId(id.into())).await;
         let (viewer, mut session) = viewed.map_err(|error| refuse(error, request))?;
+        request.extensions.insert(uploader(&viewer));
         session.profile.hide_url_secrets();
         Ok(Self { service: editor.service.clone(), viewer, session: Arc::new(session), credentials })
     }
@@ -68,6 +90,9 @@ impl Visit {
 
     /// Read before a snapshot is taken, so that no connection is held during the walk.
     pub async fn workspace(&self) -> Listing {
+        if !self.viewer.sees_files() {
+            return Listing::default();
+        }
         self.service.list_workspace(&self.session).await.unwrap_or_default()
     }
 

@@ -13,7 +13,9 @@ use crate::store::{self, Db, Holder, Link, LinkRole, Person, Session, Store, Tok
 pub const SIGN_IN_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 pub(super) const MAX_NAME_CHARS: usize = 80;
 /// What someone who signed in with the key in the environment is called.
-const OPERATOR: &str = "operator";
+pub(super) const OPERATOR: &str = "operator";
+const GUEST: &str = "guest";
+const GUEST_MARK: &str = " (guest)";
 
 /// A signed-in member of the team. They see every session.
 #[derive(Clone, Debug)]
@@ -37,11 +39,16 @@ pub struct Credentials {
 }
 
 impl Viewer {
-    pub fn name(&self) -> &str {
+    /// The `userId` of the viewer's messages. A link can have any name, so a guest's always says that it is one.
+    pub fn signature(&self) -> String {
         match self {
-            Self::Member(member) => &member.name,
-            Self::Guest(link) => link.name.as_deref().unwrap_or("guest"),
+            Self::Member(member) => member.name.clone(),
+            Self::Guest(link) => link.name.as_ref().map_or(GUEST.into(), |name| format!("{name}{GUEST_MARK}")),
         }
+    }
+
+    pub fn sees_files(&self) -> bool {
+        !matches!(self, Self::Guest(Link { files: false, .. }))
     }
 
     pub fn is_member(&self) -> bool {
@@ -57,15 +64,19 @@ impl Viewer {
 
     /// What the viewer's messages are sent as, if they may send any.
     pub fn sender(&self) -> Result<Sender> {
-        let caller = match self {
-            Self::Member(member) => member.caller.clone(),
-            Self::Guest(Link { role: LinkRole::Join, .. }) => Caller::default(),
-            Self::Guest(_) => {
-                return Err(Error::Forbidden("your link lets you watch this session, not join it".into()));
+        match self {
+            Self::Member(member) => Ok(Sender::new(member.caller.clone(), Origin::Person)),
+            Self::Guest(Link { role: LinkRole::Join, id, .. }) => {
+                Ok(Sender { link: Some(id.clone()), ..Sender::new(Caller::default(), Origin::Person) })
             }
-        };
-        Ok(Sender { caller, origin: Origin::Person })
+            Self::Guest(_) => Err(Error::Forbidden("your link lets you watch this session, not join it".into())),
+        }
     }
+}
+
+/// The name in a [`Viewer::signature`], if that is a guest's.
+pub fn guest_name(signature: &str) -> Option<&str> {
+    signature.strip_suffix(GUEST_MARK).or((signature == GUEST).then_some(GUEST))
 }
 
 pub(super) fn check_name(name: &str) -> Result<String> {
@@ -119,11 +130,16 @@ impl Service {
         self.read(move |db| db.invited(&invitation.0)).await
     }
 
-    /// Uses up a one-time link, and returns the token for the browser to keep.
-    pub async fn accept_invitation(&self, invitation: Hash) -> Result<Option<SecretString>> {
-        let token = SecretString::from(random_token());
+    /// Uses up a one-time link, and returns the token for the browser to keep. A repeat with the same secret `attempt`
+    /// gets the same token, since the browser may have dropped the first answer.
+    pub async fn accept_invitation(&self, invitation: Hash, attempt: Option<String>) -> Result<Option<SecretString>> {
+        let attempt = attempt.unwrap_or_else(random_token);
+        let token = SecretString::from(hex::encode(Sha256::digest([&invitation.0, attempt.as_bytes()].concat())));
         let hashes = self.token_hashes(&token);
         let accepted = self.store.write(move |tx| {
+            if tx.sign_in_holder(&hashes)?.is_some() {
+                return Ok(Some(()));
+            }
             let holder = tx.spend_invitation(&invitation.0)?;
             holder.map(|holder| tx.add_sign_in(&hashes, holder, Timestamp::now() + SIGN_IN_LIFETIME)).transpose()
         });

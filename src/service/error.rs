@@ -93,6 +93,8 @@ impl From<turn::Refusal> for Error {
     fn from(refusal: turn::Refusal) -> Self {
         match refusal {
             turn::Refusal::StaleQuestion => Self::StaleQuestion,
+            turn::Refusal::Decided => Self::Conflict(refusal.to_string()),
+            turn::Refusal::AllowanceSpent => Self::Forbidden(refusal.to_string()),
             turn::Refusal::QueueFull => Self::RateLimited(refusal.to_string()),
         }
     }

@@ -78,6 +78,11 @@ impl Cursor {
 }
 
 impl Service {
+    /// The text in flight from its start, and the message that it will be. It may be stored already.
+    pub fn reply_so_far(&self, session: SessionKey) -> Option<(MessageId, String)> {
+        self.turns.reply_so_far(session)
+    }
+
     /// One request's events after event `after`, up to its `run.completed`. `None` when none are left.
     pub async fn follow_request(&self, id: SessionId, request: RequestId, after: u32) -> Result<Option<Feed>> {
         let feed = self.open_feed(move |db| {

@@ -1,9 +1,12 @@
 //! A session's workspace and evidence, as callers reach them.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 
+use super::request::FileInput;
 use super::{Error, Result, Service, blocking};
-use crate::sandbox::{FileError, Listing};
+use crate::sandbox::{FileError, Listing, check_path};
 use crate::session::SessionId;
 use crate::store::{Evidence, Session};
 
@@ -40,6 +43,32 @@ impl Service {
     pub async fn list_workspace(&self, session: &Session) -> Result<Listing> {
         let workspace = self.workspaces.of(&session.id);
         blocking(move || Ok(workspace.list("")?)).await
+    }
+
+    /// Numbers each file whose name is taken, in the workspace or by a file on its way there, as a desktop does.
+    pub async fn with_free_names(&self, session: &Session, mut files: Vec<FileInput>) -> Result<Vec<FileInput>> {
+        if files.is_empty() {
+            return Ok(files);
+        }
+        let (key, workspace) = (session.key, self.workspaces.of(&session.id));
+        let mut taken = HashSet::<String>::from_iter(self.read(move |db| db.attachment_paths(key)).await?);
+        blocking(move || {
+            for file in &mut files {
+                // Intake refuses a bad path by the name that it was given.
+                let Ok(path) = check_path(&file.path) else { continue };
+                let is_free = |path: &String| {
+                    !taken.contains(path)
+                        && workspace.open_file(path).is_err()
+                        && !workspace.list(path).is_ok_and(|folder| !folder.files.is_empty())
+                };
+                let (stem, extension) = path.split_at(path.rfind('.').filter(|dot| *dot > 0).unwrap_or(path.len()));
+                let numbered = (2..).map(|number| format!("{stem} ({number}){extension}"));
+                file.path = std::iter::once(path.clone()).chain(numbered).find(is_free).unwrap_or_default();
+                taken.insert(file.path.clone());
+            }
+            Ok(files)
+        })
+        .await
     }
 
     pub async fn put_file(&self, session: &Session, path: String, bytes: Bytes) -> Result<()> {

@@ -34,6 +34,12 @@ pub async fn create(store: &Store, name: String, grants: KeyGrants) -> Result<(i
 }
 
 impl Service {
+    /// What the caller's decisions are signed with.
+    pub async fn key_name(&self, caller: &Caller) -> Result<String> {
+        let Some(id) = caller.key_id else { return Ok(super::access::OPERATOR.into()) };
+        self.read(move |db| db.live_key(id)).await?.map(|key| key.name).ok_or(Error::Unauthorized)
+    }
+
     /// Asks the database each time, so a revoked key stops working at once.
     pub async fn authenticate(&self, key: Hash) -> Result<Caller> {
         if self.settings.environment_key == Some(key) {

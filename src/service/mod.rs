@@ -1,6 +1,7 @@
 //! What a caller can do, written once for the API and the page.
 
 pub mod access;
+mod approvals;
 mod batches;
 mod error;
 mod export;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, watch};
 use url::Url;
 
+pub use approvals::DecisionInput;
 pub use batches::{BatchDetails, BatchQuery};
 pub use error::{Error, FieldError, Result};
 pub use export::export;
@@ -31,7 +33,7 @@ pub use files::{MAX_FILE_BYTES, OpenFile, WorkspaceItem};
 pub use input_file::InputFile;
 pub use intake::{AcceptedBatch, Sender};
 pub use keys::Caller;
-pub use links::NewLink;
+pub use links::{AllowanceInput, DEFAULT_ALLOWANCE, LinkStatus, NewLink};
 pub use listing::{ListParameters, ListQuery, Paged, Paging};
 pub use results::{Export, HistoryQuery, ResultFormat, ResultQuery, RunResult};
 pub use sessions::SessionDetails;

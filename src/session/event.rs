@@ -6,11 +6,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{
-    Deliverable, DeliveryId, InputId, MessageId, Origin, Outcome, Question, RequestId, RunId, SessionId, Source,
-    Timestamp, Usage, Verdict, Warning,
+    Approval, ApprovalId, Decision, Deliverable, DeliveryId, InputId, MessageId, Origin, Outcome, Question, RequestId,
+    RunId, SessionId, Source, Timestamp, Usage, Verdict, Warning,
 };
 
-/// A webhook body above this size goes out without the deliverable's value.
+/// A webhook body above this size goes out without the deliverable's value, or the arguments of a call to approve.
 const MAX_HOOK_BYTES: usize = 64 * 1024;
 
 /// The events that a callback can ask for.
@@ -22,6 +22,10 @@ pub enum Hook {
     RunCompleted,
     #[serde(rename = "input.requested")]
     InputRequested,
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested,
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided,
 }
 
 impl From<Hook> for EventKind {
@@ -30,6 +34,8 @@ impl From<Hook> for EventKind {
             Hook::RunStarted => Self::RunStarted,
             Hook::RunCompleted => Self::RunCompleted,
             Hook::InputRequested => Self::InputRequested,
+            Hook::ApprovalRequested => Self::ApprovalRequested,
+            Hook::ApprovalDecided => Self::ApprovalDecided,
         }
     }
 }
@@ -110,6 +116,17 @@ events! {
     InputRequested = "input.requested" { #[serde(flatten)] lifecycle: Lifecycle, #[serde(flatten)] question: Question }
     /// `text` is null when the deadline passed.
     InputAnswered = "input.answered" { input_id: InputId, text: Option<String>, origin: Origin, user_id: Option<String> }
+    /// A steering message has entered the transcript.
+    InputSteered = "input.steered" {
+        message_id: MessageId, text: String, origin: Origin, user_id: Option<String>, source: Source
+    }
+    ApprovalRequested = "approval.requested" {
+        #[serde(flatten)] lifecycle: Lifecycle, #[serde(flatten)] approval: Approval
+    }
+    ApprovalDecided = "approval.decided" {
+        approval_id: ApprovalId, name: String, call_id: String, agent_id: Option<SessionId>,
+        #[serde(flatten)] decision: Decision
+    }
     McpSkipped = "mcp.skipped" { server: String, reason: String }
     CompactionStarted = "compaction.started" { tokens: u64 }
     CompactionCompleted = "compaction.completed" {
@@ -157,6 +174,9 @@ impl Event {
         if let Some(deliverable) = data.get_mut("deliverable").and_then(|value| value.as_object_mut()) {
             deliverable.retain(|key, _| key != "value" && key != "rawText");
             deliverable.insert("truncated".into(), true.into());
+        }
+        if let Some(input) = data.get_mut("input") {
+            *input = Value::Null;
         }
         data["truncated"] = true.into();
         (DeliveryId::mint(), json(&HookBody { event: self.kind(), envelope, timestamp, data, truncated: true }))

@@ -34,6 +34,7 @@ public_id!(RequestId, format!("req-{}", Uuid::new_v4()));
 public_id!(RunId, format!("run_{}_{}", base36(Timestamp::now().0.unsigned_abs()), base36(rand::random())));
 public_id!(DeliveryId, format!("whd-{}", Uuid::new_v4()));
 public_id!(BatchId, format!("batch-{}", hex::encode(rand::random::<[u8; 8]>())));
+public_id!(ApprovalId, format!("approval-{}", hex::encode(rand::random::<[u8; 6]>())));
 public_id!(InputId, format!("input-{}", hex::encode(rand::random::<[u8; 6]>())));
 
 /// The lowest eight digits of `number` in base 36.

@@ -1,5 +1,6 @@
 //! The vocabulary that every layer shares. No I/O.
 
+mod approval;
 mod batch;
 pub mod bundle;
 pub mod changes;
@@ -22,6 +23,7 @@ pub mod text;
 mod time;
 pub mod variant;
 
+pub use approval::{Approval, ApprovalRecord, Decision};
 pub use batch::{
     BATCH_COMPLETED, BatchCompleted, BatchCompletedWebhook, BatchState, BatchStatus, BatchUrls, Counts, InputState,
     Ledger, Pace, Share,
@@ -29,7 +31,7 @@ pub use batch::{
 pub use changes::ValueChange;
 pub use credentials::{hide_secrets, without_credentials};
 pub use event::{Ending, Envelope, Event, EventKind, Hook, Lifecycle, StoredEvent};
-pub use ids::{BatchId, DeliveryId, InputId, MessageId, RequestId, RunId, SessionId, random_token};
+pub use ids::{ApprovalId, BatchId, DeliveryId, InputId, MessageId, RequestId, RunId, SessionId, random_token};
 pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
 pub use notes::{Compaction, Note, Plan, PlanStep, Requirements, StepStatus};
 pub use policy::ToolPolicy;

@@ -12,6 +12,15 @@ pub struct ToolPolicy {
     pub include: Vec<String>,
     pub exclude: Vec<String>,
     pub external_turn_exclude: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approve: Vec<String>,
+}
+
+impl ToolPolicy {
+    /// A prefix passes over the tools that the other lists cannot touch, but a tool named in full is always held.
+    pub fn needs_approval(&self, tool: Traits) -> bool {
+        self.approve.iter().any(|name| name == tool.name || (tool.class != Class::Outside && matches(name, tool.name)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

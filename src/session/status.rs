@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Caps, InputId, RequestId, RunId, SessionId, Timestamp};
+use super::{Approval, Caps, InputId, RequestId, RunId, SessionId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -176,6 +176,8 @@ pub struct AgentStatus {
     pub deliverable: Option<Box<RawValue>>,
     #[serde(skip)]
     pub deliverable_status: Option<DeliverableStatus>,
+    #[serde(skip)]
+    pub outcome: Option<Outcome>,
     pub error: Option<String>,
     /// The model that served the turn last. Null before its first run.
     pub model: Option<String>,
@@ -186,6 +188,8 @@ pub struct AgentStatus {
     /// What the deployment lacks for the turn or a sub-agent to go on: a slot, budget or the provider.
     pub waiting_for: Option<String>,
     pub pending_input: Option<Question>,
+    /// Calls that wait for a decision, those of sub-agents included.
+    pub pending_approvals: Vec<Approval>,
     pub startup_status: StartupStatus,
     pub delegation: Caps,
 }

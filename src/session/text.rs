@@ -1,6 +1,17 @@
 //! Text helpers that several layers need.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// Spells out the characters that are invisible or reorder their neighbours, so that what is read is what will run.
+pub fn unhidden(text: &str) -> String {
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--[\n\t]]").expect("a valid pattern")
+    });
+    HIDDEN.replace_all(text, |found: &Captures| found[0].escape_unicode().to_string()).into_owned()
+}
 
 /// The start of `text` on one line, at most `most` characters and an ellipsis.
 pub fn excerpt(text: &str, most: usize) -> String {

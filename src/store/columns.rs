@@ -7,8 +7,8 @@ use serde::de::value::StrDeserializer;
 
 use super::{DeliveryState, Lane, LinkRole, SessionKey, State};
 use crate::session::{
-    BatchId, DeliverableStatus, DeliveryId, EventKind, InputState, MessageId, Origin, Outcome, ProducedBy, RequestId,
-    Role, RunId, SessionId, Source, Timestamp, TurnState,
+    ApprovalId, BatchId, DeliverableStatus, DeliveryId, EventKind, InputState, MessageId, Origin, Outcome, ProducedBy,
+    RequestId, Role, RunId, SessionId, Source, Timestamp, TurnState,
 };
 
 /// A value kept as JSON text.
@@ -76,7 +76,7 @@ macro_rules! words {
     )*};
 }
 
-wrapped!(BatchId, DeliveryId, Lane, MessageId, RequestId, RunId, SessionId, SessionKey, Timestamp);
+wrapped!(ApprovalId, BatchId, DeliveryId, Lane, MessageId, RequestId, RunId, SessionId, SessionKey, Timestamp);
 words!(
     DeliverableStatus,
     DeliveryState,

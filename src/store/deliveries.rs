@@ -33,6 +33,8 @@ pub struct Delivery {
     pub event: String,
     /// For a batch's webhook, the batch's id.
     pub run_id: RunId,
+    #[serde(skip)]
+    pub turn: Option<u32>,
     pub status: DeliveryState,
     pub created_at: Timestamp,
     pub next_attempt_at: Option<Timestamp>,
@@ -67,8 +69,8 @@ impl Db<'_> {
     fn deliveries_of(&self, owner: &str, key: i64) -> Result<Vec<Delivery>> {
         self.all(
             &format!(
-                "SELECT public_id, event, run_id, state, created_at, due_at, attempts FROM deliveries
-                 WHERE {owner} = ? ORDER BY id"
+                "SELECT public_id, event, run_id, state, created_at, due_at, attempts, body ->> '$.data.turn'
+                 FROM deliveries WHERE {owner} = ? ORDER BY id"
             ),
             [key],
             |row| {
@@ -80,6 +82,7 @@ impl Db<'_> {
                     created_at: row.get(4)?,
                     next_attempt_at: row.get(5)?,
                     attempts: json(row, 6)?,
+                    turn: row.get(7)?,
                 })
             },
         )

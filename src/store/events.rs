@@ -32,7 +32,8 @@ impl Db<'_> {
     pub fn milestones(&self, session: SessionKey, turn: u32) -> Result<Vec<StoredEvent>> {
         self.all(
             "SELECT data FROM events WHERE session_id = ? AND turn = ?
-             AND kind IN ('run.started', 'run.retrying', 'input.answered', 'mcp.skipped', 'compaction.completed')
+             AND kind IN ('run.started', 'run.retrying', 'input.answered', 'mcp.skipped', 'compaction.completed',
+                          'input.steered', 'approval.decided')
              ORDER BY seq",
             params![session, turn],
             |row| json(row, 0),

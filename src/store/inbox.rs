@@ -4,13 +4,15 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Json, json};
-use super::{Db, Result, SessionKey, Tx};
-use crate::session::{Part, Role};
+use super::{Db, Result, SessionKey, Turn, Tx};
+use crate::session::{Origin, Part, Role, Source};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Input {
     Messages(Vec<NewMessage>),
+    /// Joins the turn while it works.
+    Steer(SentMessages),
     /// The result of a call that was waiting.
     Answer {
         call_id: String,
@@ -21,6 +23,16 @@ pub enum Input {
         child: SessionKey,
         turn: u32,
     },
+}
+
+/// The messages of one request, and who sent them.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SentMessages {
+    pub messages: Vec<NewMessage>,
+    pub origin: Origin,
+    pub user_id: Option<String>,
+    pub source: Source,
 }
 
 /// A message that has no place in the transcript yet.
@@ -35,6 +47,17 @@ pub struct Attachment {
     pub bytes: Vec<u8>,
 }
 
+/// The files of turn `?2`, and those of an earlier turn that was stopped after its message had named them to the model.
+macro_rules! due_attachments {
+    ($columns:literal) => {
+        concat!(
+            "SELECT ", $columns, " FROM attachments AS file WHERE session_id = ?1
+             AND (turn = ?2 OR turn < ?2 AND NOT EXISTS (SELECT 1 FROM inbox WHERE session_id = ?1 AND turn = file.turn))
+             ORDER BY turn DESC"
+        )
+    };
+}
+
 impl Db<'_> {
     /// Oldest first, each with its row id. With no turn, what was sent to the session as a whole.
     pub fn inbox(&self, session: SessionKey, turn: Option<u32>) -> Result<Vec<(i64, Input)>> {
@@ -42,20 +65,35 @@ impl Db<'_> {
         self.all(sql, params![session, turn], |row| Ok((row.get(0)?, json(row, 1)?)))
     }
 
-    /// The messages of a turn that have not reached the transcript.
-    pub fn unsent_messages(&self, session: SessionKey, turn: u32) -> Result<Vec<NewMessage>> {
-        let messages = |(_, input)| if let Input::Messages(messages) = input { messages } else { Vec::new() };
-        Ok(self.inbox(session, Some(turn))?.into_iter().flat_map(messages).collect())
+    /// The messages of a turn that have not reached the transcript, each batch with its sender.
+    pub fn unsent_messages(&self, turn: &Turn) -> Result<Vec<SentMessages>> {
+        let batch = |(_, input)| match input {
+            Input::Messages(messages) => Some(SentMessages {
+                messages,
+                origin: turn.origin,
+                user_id: turn.terms.user_id.clone(),
+                source: turn.terms.source,
+            }),
+            Input::Steer(steer) => Some(steer),
+            _ => None,
+        };
+        Ok(self.inbox(turn.session, Some(turn.number))?.into_iter().filter_map(batch).collect())
     }
 
     pub fn has_attachments(&self, session: SessionKey, turn: u32) -> Result<bool> {
-        let sql = "SELECT turn FROM attachments WHERE session_id = ? AND turn = ?";
-        Ok(self.value::<u32>(sql, params![session, turn])?.is_some())
+        Ok(self.value::<u32>(due_attachments!("turn"), params![session, turn])?.is_some())
     }
 
-    pub fn attachments(&self, session: SessionKey, turn: u32) -> Result<Vec<Attachment>> {
-        let sql = "SELECT path, bytes FROM attachments WHERE session_id = ? AND turn = ?";
-        self.all(sql, params![session, turn], |row| Ok(Attachment { path: row.get(0)?, bytes: row.get(1)? }))
+    /// The files to put in the workspace as `turn` runs, newest first, each with its row id.
+    pub fn attachments(&self, session: SessionKey, turn: u32) -> Result<Vec<(i64, Attachment)>> {
+        self.all(due_attachments!("rowid, path, bytes"), params![session, turn], |row| {
+            Ok((row.get(0)?, Attachment { path: row.get(1)?, bytes: row.get(2)? }))
+        })
+    }
+
+    /// Of all the files that are still on their way to the workspace.
+    pub fn attachment_paths(&self, session: SessionKey) -> Result<Vec<String>> {
+        self.all("SELECT path FROM attachments WHERE session_id = ?", [session], |row| row.get(0))
     }
 }
 
@@ -74,7 +112,12 @@ impl Tx<'_> {
         files.iter().try_for_each(|file| self.execute(sql, params![session, turn, file.path, file.bytes]).map(drop))
     }
 
-    pub fn drop_attachments(&mut self, session: SessionKey, turn: u32) -> Result<()> {
-        self.execute("DELETE FROM attachments WHERE session_id = ? AND turn = ?", params![session, turn]).map(drop)
+    pub fn move_attachments(&mut self, session: SessionKey, from: u32, to: u32) -> Result<()> {
+        let sql = "UPDATE attachments SET turn = ? WHERE session_id = ? AND turn = ?";
+        self.execute(sql, params![to, session, from]).map(drop)
+    }
+
+    pub fn drop_attachment(&mut self, row: i64) -> Result<()> {
+        self.execute("DELETE FROM attachments WHERE rowid = ?", [row]).map(drop)
     }
 }

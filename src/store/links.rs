@@ -1,5 +1,7 @@
 //! Guest links: each lets whoever has it watch or join one session.
 
+use std::collections::HashMap;
+
 use rusqlite::{Row, params};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,10 @@ pub struct Link {
     pub role: LinkRole,
     /// What the guest's turns are signed with.
     pub name: Option<String>,
+    /// Whether the guest can list and download the workspace.
+    pub files: bool,
+    #[serde(flatten)]
+    pub allowance: LinkAllowance,
     pub created_at: Timestamp,
     pub expires_at: Timestamp,
     #[serde(skip)]
@@ -31,11 +37,27 @@ pub struct Link {
     pub maker: Holder,
 }
 
+/// What the guests of a join link may spend in all.
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LinkAllowance {
+    pub max_turns: u32,
+    pub max_cost_usd: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct LinkUsage {
+    pub turns: u32,
+    #[serde(rename = "costUsd")]
+    pub cost_usd: f64,
+}
+
 /// A link ends when whoever made it is revoked.
 macro_rules! select_links {
     ($($condition:tt)*) => {
         concat!(
-            "SELECT public_id, role, name, created_at, expires_at, session_id, person_id, key_id FROM links
+            "SELECT public_id, role, name, files, created_at, expires_at, session_id, person_id, key_id, max_turns, max_cost_usd
+             FROM links
              WHERE NOT EXISTS (SELECT 1 FROM keys WHERE id = key_id AND revoked_at IS NOT NULL)
                AND NOT EXISTS (SELECT 1 FROM people WHERE id = person_id AND revoked_at IS NOT NULL) AND ",
             $($condition)*
@@ -44,8 +66,10 @@ macro_rules! select_links {
 }
 
 fn link(row: &Row) -> rusqlite::Result<Link> {
-    let (id, role, name, created_at, expires_at, session, person_id, key_id) = row.try_into()?;
-    Ok(Link { id, role, name, created_at, expires_at, session, maker: Holder { person_id, key_id } })
+    let (id, role, name, files, created_at, expires_at, session, person_id, key_id, max_turns, max_cost_usd) =
+        row.try_into()?;
+    let allowance = LinkAllowance { max_turns, max_cost_usd };
+    Ok(Link { id, role, name, files, allowance, created_at, expires_at, session, maker: Holder { person_id, key_id } })
 }
 
 impl Db<'_> {
@@ -55,6 +79,26 @@ impl Db<'_> {
         self.all(sql, params![session, Timestamp::now()], link)
     }
 
+    /// Also of a link that has ended, since its turns may still be queued.
+    pub fn link_allowance(&self, session: SessionKey, id: &str) -> Result<LinkAllowance> {
+        let sql = "SELECT max_turns, max_cost_usd FROM links WHERE session_id = ? AND public_id = ?";
+        let read = |row: &Row| Ok(LinkAllowance { max_turns: row.get(0)?, max_cost_usd: row.get(1)? });
+        self.one(sql, params![session, id], read)?.ok_or(Error::NotFound("link"))
+    }
+
+    /// By link, what guests have spent in the turns before `before`.
+    pub fn link_usage(&self, session: SessionKey, before: u32) -> Result<HashMap<String, LinkUsage>> {
+        let sql = "SELECT terms ->> 'link' AS link, count(*), total(progress ->> '$.usage.costUsd') FROM turns
+                   WHERE session_id = ? AND turn < ? AND link IS NOT NULL GROUP BY link";
+        let read = |row: &Row| Ok((row.get(0)?, LinkUsage { turns: row.get(1)?, cost_usd: row.get(2)? }));
+        Ok(self.all(sql, params![session, before], read)?.into_iter().collect())
+    }
+
+    /// The row of a link that has ended stays, so that its token can never be given out again.
+    pub fn has_link(&self, token: &TokenHashes) -> Result<bool> {
+        Ok(self.value::<i64>("SELECT 1 FROM links WHERE hash IN (?, ?)", params![token.plain, token.sealed])?.is_some())
+    }
+
     pub fn live_link(&self, token: &TokenHashes) -> Result<Option<Link>> {
         self.one(select_links!(is_presented!()), params![token.plain, token.sealed, Timestamp::now()], link)
     }
@@ -62,19 +106,24 @@ impl Db<'_> {
 
 impl Tx<'_> {
     pub fn add_link(&mut self, link: &Link, token: &TokenHashes) -> Result<()> {
-        let Link { id, role, name, created_at, expires_at, session, maker } = link;
-        self.execute("DELETE FROM links WHERE session_id = ? AND expires_at <= ?", params![session, self.now])?;
+        let Link { id, role, name, files, allowance, created_at, expires_at, session, maker } = link;
         let added = self.execute(
-            "INSERT INTO links (session_id, public_id, hash, role, name, person_id, key_id, created_at, expires_at)
-             SELECT id, ?, ?, ?, ?, ?, ?, ?, ? FROM sessions WHERE id = ?",
-            params![id, token.of(*maker), role, name, maker.person_id, maker.key_id, created_at, expires_at, session],
+            "INSERT INTO links (session_id, public_id, hash, role, name, files, person_id, key_id, created_at, expires_at)
+             SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM sessions WHERE id = ?",
+            params![id, token.of(*maker), role, name, files, maker.person_id, maker.key_id, created_at, expires_at, session],
         )?;
-        if added == 1 { Ok(()) } else { Err(Error::NotFound("session")) }
+        if added == 1 { self.set_link_allowance(*session, id, *allowance) } else { Err(Error::NotFound("session")) }
+    }
+
+    pub fn set_link_allowance(&mut self, session: SessionKey, id: &str, allowance: LinkAllowance) -> Result<()> {
+        let sql = "UPDATE links SET max_turns = ?, max_cost_usd = ? WHERE session_id = ? AND public_id = ?";
+        self.execute(sql, params![allowance.max_turns, allowance.max_cost_usd, session, id]).map(drop)
     }
 
     /// Ends one link, or with no `id` all of the session's, and says how many there were.
     pub fn revoke_links(&mut self, session: SessionKey, id: Option<&str>) -> Result<usize> {
-        let sql = "DELETE FROM links WHERE session_id = ? AND public_id = coalesce(?, public_id)";
-        self.execute(sql, params![session, id])
+        let sql = "UPDATE links SET expires_at = 0
+                   WHERE session_id = ? AND public_id = coalesce(?, public_id) AND expires_at > ?";
+        self.execute(sql, params![session, id, self.now])
     }
 }

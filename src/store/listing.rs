@@ -9,7 +9,7 @@ use super::columns::json;
 use super::search::TURN_BITS;
 use super::{Db, Result, Session, SessionKey, Tx};
 use crate::session::{
-    DeliverableStatus, Question, SessionId, Source, Timestamp, TurnState, Usage, Warning, without_credentials,
+    DeliverableStatus, Outcome, Question, SessionId, Source, Timestamp, TurnState, Usage, Warning, without_credentials,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -51,6 +51,27 @@ pub struct Listed {
     pub usage: Usage,
     pub warnings: Vec<Warning>,
     pub pending_input: Option<Question>,
+    /// Whether a call of it or of a sub-agent waits for a decision.
+    pub needs_approval: bool,
+    #[serde(skip)]
+    pub outcome: Option<Outcome>,
+}
+
+/// SQLite ignores the case of ASCII letters only, so a name with others is looked for in each usual case.
+fn spellings(name: &str) -> Vec<String> {
+    let capitalised = |word: &str| {
+        let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+        first.to_uppercase() + &rest.to_lowercase()
+    };
+    match name.is_ascii() {
+        true => vec![name.into()],
+        false => vec![
+            name.into(),
+            name.to_lowercase(),
+            name.to_uppercase(),
+            name.split_inclusive([' ', '-']).map(capitalised).collect(),
+        ],
+    }
 }
 
 impl Db<'_> {
@@ -65,7 +86,15 @@ impl Db<'_> {
         let low = since?.unwrap_or(0).max(filter.after.map_or(0, |key| key.0.saturating_add(1))).min(highest);
         let high = until?.unwrap_or(highest).min(filter.before.map_or(highest, |key| key.0)).clamp(0, highest);
 
-        let query = filter.text.as_deref().map(|text| self.search_query(text)).transpose()?.flatten();
+        let named = filter.text.as_deref().map(|text| self.session_named(text)).transpose()?.flatten();
+        let (low, high) = named.map_or((low, high), |key| (low.max(key.0), high.min(key.0 + 1)));
+        let query =
+            match filter.text.as_deref().filter(|_| named.is_none()).map(|text| self.search_query(text)).transpose()? {
+                // It has no word, so nothing can match.
+                Some(None) => return Ok(Vec::new()),
+                query => query.flatten(),
+            };
+        let users = filter.user_id.as_deref().map(spellings);
         let (source, order, shift) = match (&query, filter.metadata.first()) {
             (Some(_), _) => {
                 (format!("search CROSS JOIN sessions ON id = search.rowid >> {TURN_BITS}"), "search.rowid", TURN_BITS)
@@ -81,7 +110,13 @@ impl Db<'_> {
         conditions.extend(query.iter().map(|query| ("search MATCH ?".into(), vec![query as &dyn ToSql])));
         conditions.extend(filter.state.iter().map(|state| ("state = ?".into(), vec![state as &dyn ToSql])));
         conditions.extend(filter.result.iter().map(|result| ("result = ?".into(), vec![result as &dyn ToSql])));
-        conditions.extend(filter.user_id.iter().map(|user| ("user_id = ?".into(), vec![user as &dyn ToSql])));
+        conditions.extend(users.iter().map(|users| {
+            let places = vec!["?"; users.len()].join(", ");
+            (
+                format!("user_id IS NOT NULL AND user_id COLLATE NOCASE IN ({places})"),
+                users.iter().map(|user| user as &dyn ToSql).collect(),
+            )
+        }));
         conditions.extend(filter.source.iter().map(|source| match source {
             Source::Api => ("source = 'api'".into(), vec![]),
             _ => ("source = ? AND source <> 'api'".into(), vec![source as &dyn ToSql]),
@@ -106,7 +141,8 @@ impl Db<'_> {
     fn listed(&self, key: SessionKey) -> Result<Option<Listed>> {
         let (turn, usage) = (self.current_turn(key)?, self.total_usage(key)?);
         self.one(
-            "SELECT public_id, title, target_url, user_id, source, metadata, state, result, created_at, updated_at
+            "SELECT public_id, title, target_url, user_id, source, metadata, state, result, created_at, updated_at,
+                    EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND (decision IS NULL) = 1)
              FROM sessions JOIN profiles ON session_id = id WHERE id = ?",
             [key],
             |row| {
@@ -122,6 +158,8 @@ impl Db<'_> {
                     deliverable_status: row.get(7)?,
                     created_at: row.get(8)?,
                     updated_at: row.get(9)?,
+                    needs_approval: row.get(10)?,
+                    outcome: turn.as_ref().and_then(|turn| turn.outcome),
                     usage,
                     warnings: turn.as_ref().map(|turn| turn.progress.all_warnings()).unwrap_or_default(),
                     pending_input: turn.as_ref().and_then(|turn| turn.question().cloned()),

@@ -1,5 +1,6 @@
 //! Reads and writes rows; all SQL is here. The database is the queue and the journal: what is not committed here has not happened.
 
+mod approvals;
 mod backup;
 mod batches;
 mod children;
@@ -52,9 +53,9 @@ pub use children::Child;
 pub use deliveries::{Attempt, Delivery, DeliveryState, DueDelivery, Parcel};
 pub use evidence::Evidence;
 pub use hub::{Frame, Hub, Place, Subscription};
-pub use inbox::{Attachment, Input, NewMessage};
+pub use inbox::{Attachment, Input, NewMessage, SentMessages};
 pub use keys::{Key, KeyGrants};
-pub use links::{Link, LinkRole};
+pub use links::{Link, LinkAllowance, LinkRole, LinkUsage};
 pub use listing::{Filter, Listed};
 pub use people::{Holder, Person, TokenHashes};
 pub use progress::{Begun, Hold, Phase, Progress, Repeat, Retries, TargetLoad, Wait};
@@ -78,6 +79,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/006_lanes.sql")),
     M::up(include_str!("migrations/007_tasks.sql")),
     M::up(include_str!("migrations/008_lasting_addresses.sql")),
+    M::up(include_str!("migrations/009_control.sql")),
 ];
 const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

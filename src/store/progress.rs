@@ -131,4 +131,6 @@ pub enum Begun {
 pub enum Wait {
     Answer(Question),
     Children(Vec<SessionId>),
+    /// With its deadline.
+    Approval(Timestamp),
 }

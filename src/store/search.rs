@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rusqlite::params;
 
-use super::{Db, Result, Session, Tx};
+use super::{Db, Result, Session, SessionKey, Tx};
 
 /// A search row's id is its session's key in the high bits and its turn in these.
 pub(super) const TURN_BITS: u32 = 20;
@@ -19,11 +19,38 @@ const ACCENTS: RangeInclusive<char> = '\u{300}'..='\u{36f}';
 /// older, and count the letters excluded here as combining marks.
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\p{L}\p{N}--[\u19b0-\u19c9\u1cf2\u1cf3]]+").expect("a valid pattern"));
+/// A run of letters of a script that has no spaces between words.
+static UNSPACED: LazyLock<Regex> = LazyLock::new(|| {
+    let scripts = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"];
+    let class = scripts.map(|script| format!(r"\p{{scx={script}}}")).concat();
+    Regex::new(&format!(r"[[{class}]&&[\p{{L}}\p{{N}}]]+")).expect("a valid pattern")
+});
+static SESSION_ID: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"session-([0-9a-f]{4,12})\b|^([0-9a-f]{8,12})$").expect("a valid pattern"));
+
+/// Writes each unspaced run as the overlapping pairs of its letters, so that any part of it can be found as words.
+/// The index also needs the last letter alone, for a search by that letter.
+fn paired(text: &str, with_last: bool) -> String {
+    let pairs = |run: &regex::Captures| {
+        let letters: Vec<char> = run[0].chars().collect();
+        let last = (with_last || letters.len() == 1).then(|| &letters[letters.len() - 1..]);
+        letters.windows(2).chain(last).map(|pair| format!(" {} ", String::from_iter(pair))).collect::<String>()
+    };
+    UNSPACED.replace_all(text, pairs).into_owned()
+}
 
 impl Db<'_> {
+    /// The root session whose id, or the start of it, is in `text`. A sub-agent's id leads to its root.
+    pub(super) fn session_named(&self, text: &str) -> Result<Option<SessionKey>> {
+        let text = text.trim().to_lowercase();
+        let Some(digits) = SESSION_ID.captures(&text).and_then(|id| id.get(1).or(id.get(2))) else { return Ok(None) };
+        let sql = "SELECT coalesce(root_id, id) FROM sessions WHERE public_id >= ?1 AND public_id < ?1 || 'g' LIMIT 1";
+        self.value(sql, [format!("session-{}", digits.as_str())])
+    }
+
     /// Matches text in which each word of `text` begins a word. All is quoted, so nothing typed is read as syntax.
     pub(super) fn search_query(&self, text: &str) -> Result<Option<String>> {
-        let text = text.replace(|c| ACCENTS.contains(&c), "");
+        let text = paired(&text.replace(|c| ACCENTS.contains(&c), ""), false);
         let words = WORD.find_iter(&text).map(|word| word.as_str()).take(MAX_WORDS);
         let clause = |word| {
             // SQLite gathers every match of a prefix before it gives the first, but reads whole words as it goes.
@@ -62,9 +89,28 @@ impl Tx<'_> {
     }
 
     pub fn catch_up_search(&mut self) -> Result<()> {
-        if self.execute("INSERT INTO search (rowid, text) SELECT id, text FROM unindexed", [])? > 0 {
-            self.execute("DELETE FROM unindexed", [])?;
+        loop {
+            let sql =
+                "DELETE FROM unindexed WHERE id IN (SELECT id FROM unindexed ORDER BY id LIMIT ?) RETURNING id, text";
+            let batch: Vec<(i64, String)> = self.all(sql, [INDEX_BATCH], |row| row.try_into())?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            for (id, text) in batch {
+                self.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", params![id, paired(&text, true)])?;
+            }
         }
-        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_unspaced_scripts_are_paired() {
+        let words = |text, with_last| paired(text, with_last).split_whitespace().collect::<Vec<_>>().join(" ");
+        assert_eq!(words("Café的价格。v2", true), "Café 的价 价格 格 。v2");
+        assert_eq!(words("サーバー 京", false), "サー ーバ バー 京");
     }
 }

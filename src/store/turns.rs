@@ -43,6 +43,9 @@ pub struct Terms {
     /// The span that the turn's own goes beneath: a caller's, or a parent agent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    /// For a guest's turn: the link whose allowance it counts toward.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -101,6 +104,10 @@ impl Turn {
             Begun::Waiting(wait) if is_waiting => Some(wait),
             _ => None,
         })
+    }
+
+    pub fn waits_for_approval(&self) -> bool {
+        self.waits().any(|wait| matches!(wait, Wait::Approval(_)))
     }
 
     pub fn question(&self) -> Option<&Question> {

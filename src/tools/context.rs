@@ -47,13 +47,22 @@ impl Context {
     }
 
     /// The offered tool that the model knows by `name`.
-    pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
+    pub fn offered(&self, name: &str) -> Option<&Arc<Tool>> {
         self.tools.iter().find(|tool| tool.spec().name() == name)
     }
 
     /// For text that is about to be converted, cut or saved, after which a secret in it may no longer be found.
     pub fn redactor(&self) -> Redactor {
         self.session.profile.redactor()
+    }
+
+    /// An offered tool whose work another tool may do. One that needs approval runs only as the model's own call.
+    pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.offered(name).filter(|tool| !self.needs_approval(tool))
+    }
+
+    pub fn needs_approval(&self, tool: &Tool) -> bool {
+        self.session.profile.tools.needs_approval(tool.traits())
     }
 
     pub fn workspace(&self) -> Folder {

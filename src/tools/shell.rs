@@ -50,7 +50,7 @@ pub(super) fn installed_programs() -> String {
 impl Context {
     /// `None` if this run has no shell.
     pub fn shell_programs(&self) -> Option<&str> {
-        self.tool(RunShell::NAME).map(|_| self.toolbox.shell_programs.as_str())
+        self.offered(RunShell::NAME).map(|_| self.toolbox.shell_programs.as_str())
     }
 }
 

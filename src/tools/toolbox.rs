@@ -11,7 +11,7 @@ use crate::browser::{self, Browsers};
 use crate::net::{Client, Guard, Purpose};
 use crate::sandbox::{Folders, Sandbox};
 use crate::session::policy;
-use crate::session::{JARVIS, Origin, Profile, Warning, WarningCode};
+use crate::session::{JARVIS, Origin, Profile, ToolPolicy, Warning, WarningCode};
 use crate::store::Store;
 
 pub struct Settings {
@@ -100,7 +100,7 @@ impl Toolbox {
         (tools, warnings)
     }
 
-    /// A warning for each exclusion that can never remove a tool, since it is probably a slip.
+    /// A warning for each name to exclude or approve that can never match a tool, since it is probably a slip.
     pub fn idle_exclusions(&self, profile: &Profile, has_jarvis: bool) -> Vec<Warning> {
         let servers = profile.mcp_servers.keys().map(String::as_str).chain(has_jarvis.then_some(JARVIS));
         let prefixes: Vec<String> = servers.map(|id| format!("mcp_{id}__")).collect();
@@ -112,15 +112,16 @@ impl Toolbox {
                 .any(|name| policy::matches(pattern, name))
                 || prefixes.iter().any(|prefix| pattern.starts_with(prefix))
         };
-        let lists =
-            [("exclude", &profile.tools.exclude), ("externalTurnExclude", &profile.tools.external_turn_exclude)];
+        let ToolPolicy { exclude, external_turn_exclude, approve, .. } = &profile.tools;
+        let lists = [("exclude", exclude), ("externalTurnExclude", external_turn_exclude), ("approve", approve)];
+        let is_held = |list, name: &str| list == "approve" && self.builtins.iter().any(|tool| tool.name == name);
         let patterns =
             lists.into_iter().flat_map(|(list, patterns)| patterns.iter().map(move |pattern| (list, pattern)));
         patterns
-            .filter(|(_, pattern)| !can_match(pattern))
+            .filter(|(list, pattern)| !can_match(pattern) && !is_held(*list, pattern))
             .map(|(list, pattern)| Warning {
                 code: WarningCode::UnmatchedExclusion,
-                message: format!("tools.{list}: \"{pattern}\" matches no tool that can be excluded"),
+                message: format!("tools.{list}: \"{pattern}\" matches no tool that this list applies to"),
             })
             .collect()
     }

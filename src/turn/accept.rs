@@ -1,4 +1,4 @@
-//! Accepting messages: a new session, a follow-up, or the answer to a question.
+//! Accepting messages: a new session, a follow-up, the answer to a question, or steering.
 
 use sha2::{Digest, Sha256};
 
@@ -6,7 +6,10 @@ use super::{Change, Lease, state};
 use crate::session::{
     Event, InputId, Origin, Part, Profile, Question, RequestId, Role, RunId, SessionId, Warning, WarningCode,
 };
-use crate::store::{Attachment, Db, Input, Lane, NewMessage, NewSession, Receipt, Result, Session, Terms, Turn};
+use crate::store::{
+    Attachment, Db, Error, Input, Lane, NewMessage, NewSession, Receipt, Result, SentMessages, Session, State, Terms,
+    Turn,
+};
 
 pub const ATTACHED: &str = "Attached, in the workspace:";
 pub const TITLE_CHARS: usize = 120;
@@ -37,6 +40,21 @@ pub enum Refusal {
     StaleQuestion,
     #[error("the session already has {MAX_OPEN_TURNS} queued turns, which is the limit; wait for one to finish")]
     QueueFull,
+    #[error("that call has been decided already, or its deadline has passed")]
+    Decided,
+    #[error("this guest link has used up its allowance; whoever made it can raise that")]
+    AllowanceSpent,
+}
+
+/// What a message to an existing session is meant as.
+pub enum Intent {
+    /// The answer if a question is open, and else a follow-up.
+    Next,
+    Answer(InputId),
+    /// A turn of its own, even while a question is open.
+    FollowUp,
+    /// Part of the turn that is working, or a follow-up if that is past its work.
+    Steer,
 }
 
 impl NewTurn {
@@ -90,6 +108,11 @@ impl Accepted {
         }
     }
 
+    /// Whether [`Change::resend`] has been used on that turn.
+    pub fn was_resent(db: &Db, turn: &Turn) -> Result<bool> {
+        Ok(db.receipt(turn.session, &resend_key(turn.number))?.is_some())
+    }
+
     /// The answer that an earlier create with this idempotency key got.
     pub fn earlier_create(db: &Db, key: &str, digest: Option<&str>) -> Result<Option<Self>> {
         let Some(session) = db.session_by_idempotency_key(key)? else { return Ok(None) };
@@ -101,6 +124,10 @@ impl Accepted {
     pub fn earlier_send(db: &Db, session: &Session, key: &str, digest: Option<&str>) -> Result<Option<Self>> {
         Ok(db.receipt(session.key, key)?.map(|first| Self::replay(session, first, Vec::new(), digest)))
     }
+}
+
+fn resend_key(turn: u32) -> String {
+    format!("errand:resend:{turn}")
 }
 
 impl Change<'_, '_> {
@@ -124,13 +151,12 @@ impl Change<'_, '_> {
         Ok(child.id)
     }
 
-    /// Answers the session's open question if it has one, and queues a turn if not.
     pub fn send(
         &mut self,
         session: &Session,
         mut message: NewTurn,
         idempotency_key: Option<&str>,
-        answers: Option<&InputId>,
+        intent: &Intent,
     ) -> Result<std::result::Result<Accepted, Refusal>> {
         message.terms.digest = idempotency_key.map(|_| message.digest(&session.profile));
         if let Some(key) = idempotency_key
@@ -139,27 +165,78 @@ impl Change<'_, '_> {
             return Ok(Ok(earlier));
         }
         let mut open = self.open_turns(session.key)?;
-        let question = open.first().and_then(Turn::question);
-        if answers.is_some_and(|id| question.is_none_or(|question| question.input_id != *id)) {
-            return Ok(Err(Refusal::StaleQuestion));
-        }
-        if question.is_some() {
-            let (question, digest, turn) = (question.cloned(), message.terms.digest.take(), open.swap_remove(0));
-            let receipt = Receipt { request_id: RequestId::mint(), run_id: turn.run_id.clone(), digest, question };
-            self.insert_receipt(&turn, &receipt, idempotency_key)?;
-            self.attach(session.key, turn.number, &message.attachments)?;
-            let answer = Some((message.text(), answers.is_some()));
+        let is_answer = match (intent, open.first().and_then(Turn::question)) {
+            (Intent::Next, question) => question.is_some(),
+            (Intent::Answer(id), Some(question)) if question.input_id == *id => true,
+            (Intent::Answer(_), _) => return Ok(Err(Refusal::StaleQuestion)),
+            (Intent::FollowUp | Intent::Steer, _) => false,
+        };
+        if is_answer {
+            let turn = open.swap_remove(0);
+            let accepted = self.join(session, &turn, &message, turn.question().cloned(), idempotency_key)?;
+            let answer = Some((message.text(), matches!(intent, Intent::Answer(_))));
             self.answer(session, turn, answer, message.origin, message.terms.user_id)?;
-            let accepted = Accepted::new(session, receipt.request_id, receipt.run_id);
-            return Ok(Ok(Accepted { answered: receipt.question, ..accepted }));
+            return Ok(Ok(accepted));
+        }
+        // Steering spends the running turn's limits, so a guest can steer only a turn of the same link.
+        if let (Intent::Steer, Some(turn)) = (intent, open.first())
+            && (message.terms.link.is_none() || message.terms.link == turn.terms.link)
+            && self.inbox(session.key, Some(turn.number))?.len() < MAX_OPEN_TURNS
+            && self.open_to_steering(turn)
+        {
+            let accepted = self.join(session, turn, &message, None, idempotency_key)?;
+            let NewTurn { messages, origin, terms: Terms { user_id, source, .. }, .. } = message;
+            let steer = Input::Steer(SentMessages { messages, origin, user_id, source });
+            self.put_in_inbox(session.key, Some(turn.number), &steer)?;
+            return Ok(Ok(accepted));
         }
         if open.len() > MAX_OPEN_TURNS {
             return Ok(Err(Refusal::QueueFull));
         }
         let number = self.turn_count(session.key)? + 1;
+        if !self.fit_to_link(session.key, number, &mut message.terms)? {
+            return Ok(Err(Refusal::AllowanceSpent));
+        }
         let accepted = self.enqueue(session, number, open.is_empty(), message, idempotency_key)?;
         self.update_listing(session)?;
         Ok(Ok(accepted))
+    }
+
+    /// Follows an ended turn up, once: with its messages that no model saw and their files, or else with `new`'s own.
+    pub fn resend(
+        &mut self,
+        session: &Session,
+        number: u32,
+        mut new: NewTurn,
+    ) -> Result<std::result::Result<Accepted, Refusal>> {
+        let ended = Some(self.turn(session.key, number)?).filter(|turn| turn.state == State::Done);
+        let unsent = self.unsent_messages(&ended.ok_or(Error::NotFound("ended turn"))?)?;
+        let unsent = Vec::from_iter(unsent.into_iter().flat_map(|sent| sent.messages));
+        if !unsent.is_empty() {
+            new.messages = unsent;
+        }
+        let sent = self.send(session, new, Some(&resend_key(number)), &Intent::FollowUp)?;
+        if sent.as_ref().is_ok_and(|accepted| !accepted.replayed) {
+            let newest = self.turn_count(session.key)?;
+            self.move_attachments(session.key, number, newest)?;
+        }
+        Ok(sent)
+    }
+
+    /// Accepts a request that starts no turn of its own.
+    fn join(
+        &mut self,
+        session: &Session,
+        turn: &Turn,
+        message: &NewTurn,
+        question: Option<Question>,
+        idempotency_key: Option<&str>,
+    ) -> Result<Accepted> {
+        let digest = message.terms.digest.clone();
+        let receipt = Receipt { request_id: RequestId::mint(), run_id: turn.run_id.clone(), digest, question };
+        self.insert_receipt(turn, &receipt, idempotency_key)?;
+        self.attach(session.key, turn.number, &message.attachments)?;
+        Ok(Accepted { answered: receipt.question, ..Accepted::new(session, receipt.request_id, receipt.run_id) })
     }
 
     fn enqueue(

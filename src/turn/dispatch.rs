@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::queue::Slot;
 use super::state::{self, MAX_RESTARTS, RESUME, Start};
-use super::{Change, Claim, End, Lease, RETRY_PAUSE, Turns};
+use super::{Change, Claim, End, Lease, RETRY_PAUSE, Refusal, Turns};
 use crate::session::{Event, Origin, Timestamp};
 use crate::store::{Error, Head, Lane, Result, Tx};
 
@@ -126,6 +126,9 @@ impl Change<'_, '_> {
         if turn.question().is_some() {
             return self.answer(&self.session(head.session)?, turn, None, Origin::External, None);
         }
+        if turn.waits_for_approval() {
+            return self.expire_approvals(&self.session(head.session)?);
+        }
         state::promote(&mut turn, head.due_at);
         self.save_turn(&turn)
     }
@@ -133,12 +136,16 @@ impl Change<'_, '_> {
     /// Starts or resumes a ready turn. False means that it ended instead.
     fn claim(&mut self, head: Head, claims: mpsc::UnboundedSender<Claim>) -> Result<bool> {
         let (session, mut turn) = (self.session(head.session)?, self.turn(head.session, head.turn)?);
+        if !self.fit_to_link(session.key, turn.number, &mut turn.terms)? {
+            let end = End::errored(Refusal::AllowanceSpent.to_string());
+            return self.finish(&session, turn.number, end).map(|()| false);
+        }
         let start = state::start(&mut turn);
         if start == Start::GiveUp {
             let error = format!("the run made no progress across {MAX_RESTARTS} unclean restarts of the server");
             return self.finish(&session, turn.number, End::errored(error)).map(|()| false);
         }
-        self.take_inbox(&session, &turn)?;
+        let is_steered = self.take_inbox(&session, &turn)?;
         turn.progress.has_attachments = self.has_attachments(session.key, turn.number)?;
         if start == Start::NewRun {
             self.announce(&session, &turn, &Event::RunStarted { lifecycle: turn.lifecycle(&session) })?;
@@ -150,6 +157,9 @@ impl Change<'_, '_> {
         let slot = Slot(self.turns.clone());
         self.after_commit(move || {
             let (lease, halted) = Lease::grant(slot.0.clone(), session, &turn);
+            if is_steered {
+                lease.live.steering.raise();
+            }
             let _ = claims.send(Claim { lease, turn, start, transcript, halted, _slot: slot });
         });
         Ok(true)

@@ -5,6 +5,8 @@ use crate::metrics::METRICS;
 use crate::session::{Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict, Warning};
 use crate::store::{Input, Result, Session, SessionKey, State, Turn};
 
+pub const INTERRUPTED: &str = "Interrupted: the turn ended before this call finished.";
+
 #[derive(Clone, Debug)]
 pub struct End {
     pub outcome: Outcome,
@@ -101,12 +103,11 @@ impl Change<'_, '_> {
                 }
             }
         }
-        self.drop_attachments(session.key, turn.number)?;
-        // The message of a turn that never started stays in the inbox, since no model saw it.
+        self.withdraw_approvals(session)?;
+        // A message that no model saw stays in the inbox with its files, so that it can be sent again.
         if verdict.is_none() && turn.attempt > 0 {
             self.take_inbox(session, &turn)?;
-            let why = "Interrupted: the turn ended before this call finished.";
-            self.resolve_calls(session, &turn, |call| Some(call.fail(why)))?;
+            self.resolve_calls(session, &turn, |call| Some(call.fail(INTERRUPTED)))?;
         }
         let deliverable = session.profile.output_schema.as_ref().map(|_| Deliverable {
             run_id: turn.run_id.clone(),

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use super::charges::Charges;
+use super::steering::SteeringFlag;
 use super::{Change, Turns, trace_of};
 use crate::session::{Envelope, Event, EventKind, MessageId, Timestamp};
 use crate::store::{Committed, Error, Frame, Place, Result, Session, SessionKey, Store, Turn, Tx};
@@ -19,8 +20,17 @@ pub struct Lease {
     pub envelope: Envelope,
     pub charges: Arc<Charges>,
     pub trace: Option<TurnTrace>,
+    pub live: Arc<LiveRun>,
     pub(super) turns: Arc<Turns>,
     presence: watch::Receiver<()>,
+}
+
+/// What a run shares with the world outside it in memory alone.
+#[derive(Default)]
+pub struct LiveRun {
+    pub steering: SteeringFlag,
+    /// The newest reply as far as it has come, and the message that it will be.
+    reply: Mutex<(MessageId, String)>,
 }
 
 #[derive(Default)]
@@ -31,6 +41,7 @@ struct Holder {
     /// Dropping it stops the run.
     halt: Option<oneshot::Sender<()>>,
     charges: Arc<Charges>,
+    live: Arc<LiveRun>,
     /// Closed once no lease of the session is left, of this run or an earlier one.
     presence: watch::Sender<()>,
 }
@@ -41,14 +52,23 @@ impl Lease {
         let ((halt, halted), charges) = (oneshot::channel(), Arc::new(Charges::new(turn, session.key_id)));
         let mut runs = turns.runs.0.lock();
         let presence = runs.remove(&session.key).map(|earlier| earlier.presence).unwrap_or_default();
-        let holder = Holder { halt: Some(halt), charges: charges.clone(), presence };
-        let presence = holder.presence.subscribe();
+        let holder = Holder { halt: Some(halt), charges: charges.clone(), live: Arc::default(), presence };
+        let (presence, live) = (holder.presence.subscribe(), holder.live.clone());
         runs.insert(session.key, holder);
         drop(runs);
         let envelope = turn.envelope(&session);
         let trace = trace_of(&session, turn);
         (
-            Arc::new(Self { session: session.into(), turn: turn.number, envelope, charges, trace, turns, presence }),
+            Arc::new(Self {
+                session: session.into(),
+                turn: turn.number,
+                envelope,
+                charges,
+                trace,
+                live,
+                turns,
+                presence,
+            }),
             halted,
         )
     }
@@ -59,6 +79,10 @@ impl Lease {
 
     /// Shows readers a piece of the message that is being written. It is never stored.
     pub fn publish_text(&self, message_id: MessageId, text: String) {
+        match &mut *self.live.reply.lock() {
+            (id, reply) if *id == message_id => reply.push_str(&text),
+            earlier => *earlier = (message_id, text.clone()),
+        }
         self.store().hub().publish(self.session.key, || {
             let data = Event::TextDelta { message_id, text }.to_json(&self.envelope, Timestamp::now());
             Frame { place: Place::Draft(message_id), turn: self.turn, kind: EventKind::TextDelta, data }
@@ -110,12 +134,21 @@ impl Runs {
         self.0.lock().get(&session).map(|holder| holder.charges.clone())
     }
 
+    pub fn live(&self, session: SessionKey) -> Option<Arc<LiveRun>> {
+        self.0.lock().get(&session).map(|holder| holder.live.clone())
+    }
+
     pub fn sessions(&self) -> Vec<SessionKey> {
         self.0.lock().keys().copied().collect()
     }
 }
 
 impl Turns {
+    /// The reply that the session's run is writing, for a reader who came in the middle of it.
+    pub fn reply_so_far(&self, session: SessionKey) -> Option<(MessageId, String)> {
+        self.runs.live(session).map(|run| run.reply.lock().clone())
+    }
+
     /// Waits until a halted session's run can no longer touch its files.
     pub async fn until_halted(&self, session: SessionKey) {
         let presence = self.runs.0.lock().get(&session).map(|holder| holder.presence.clone());

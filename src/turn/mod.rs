@@ -4,28 +4,31 @@
 //! and webhooks that go with them, and [`Turns`] starts whatever that made due.
 
 mod accept;
+mod approvals;
 mod batches;
 mod budget;
 mod charges;
 mod dispatch;
 mod ending;
 mod entry;
+mod guests;
 mod inbox;
 mod journal;
 mod lease;
 mod queue;
 mod state;
 mod status;
+mod steering;
 mod tasks;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use accept::{ATTACHED, Accepted, NewTurn, Refusal, TITLE_CHARS, list_attachments};
+pub use accept::{ATTACHED, Accepted, Intent, NewTurn, Refusal, TITLE_CHARS, list_attachments};
 pub use batches::{BatchInputs, NewBatch};
 pub use budget::{Budget, Reservation};
-pub use ending::End;
+pub use ending::{End, INTERRUPTED};
 pub use entry::Entry;
 pub use journal::Journal;
 pub use lease::Lease;

@@ -79,6 +79,7 @@ pub fn suspend(turn: &mut Turn, until: Timestamp) {
 pub fn park(turn: &mut Turn, call_id: &str, wait: Wait) {
     let deadline = match &wait {
         Wait::Answer(question) => question.deadline,
+        Wait::Approval(deadline) => *deadline,
         Wait::Children(_) => Timestamp::NEVER,
     };
     suspend(turn, deadline);

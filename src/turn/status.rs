@@ -48,6 +48,8 @@ pub fn agent_status(db: &Db, session: &Session, ceiling: Caps) -> Result<AgentSt
         queued,
         waiting_for: None,
         pending_input: turn.and_then(Turn::question).cloned(),
+        pending_approvals: db.pending_approvals(session)?.into_iter().map(|(_, approval)| approval).collect(),
+        outcome: turn.and_then(|turn| turn.outcome),
         startup_status: match session.profile.capabilities.sandbox {
             true => StartupStatus::Ready,
             false => StartupStatus::Uninitialized,

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use tokio::io::AsyncReadExt;
 
-pub use body::read_body;
+pub use body::{Uploader, read_body};
 
 use crate::service::{Error, Export, OpenFile};
 

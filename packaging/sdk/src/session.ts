@@ -23,10 +23,21 @@ export class Session<Value = unknown> {
     this.#path = `/api/sessions/${encodeURIComponent(id)}`;
   }
 
-  /** Queues a follow-up, or answers the open question. */
+  /** Queues a follow-up, or answers the open question. With `steer`, it joins the running turn. */
   async send(message: string | Wire["MessageInput"][], { signal, ...fields }: SendOptions = {}): Promise<Turn<Value>> {
     const body = { ...fields, [typeof message === "string" ? "text" : "messages"]: message };
     return this.turn((await this.#http.message(`${this.#path}/agent/messages`, body, { signal })).requestId);
+  }
+
+  /** Approves or refuses a call that `tools.approve` holds. Never retried: a second decision is a conflict. */
+  decide(approvalId: string, { signal, ...decision }: Wire["DecisionInput"] & Cancellable): Promise<Wire["ApprovalRecordReply"]> {
+    const call = { signal, body: JSON.stringify(decision), once: true };
+    return this.#http.json("POST", `${this.#path}/agent/approvals/${encodeURIComponent(approvalId)}`, call);
+  }
+
+  /** Every call that needed approval, with its decision once it has one. */
+  async approvals(options: Cancellable = {}): Promise<Wire["ApprovalRecord"][]> {
+    return (await this.#http.json<Wire["ApprovalsReply"]>("GET", `${this.#path}/agent/approvals`, options)).approvals;
   }
 
   /** A turn that was accepted earlier, such as one that a webhook names. */

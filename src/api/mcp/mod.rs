@@ -71,7 +71,7 @@ impl ServerHandler for McpHandler {
         let caller = caller.ok_or_else(|| ErrorData::internal_error(Error::Unauthorized.to_string(), None))?;
         let header = || http?.headers.get("traceparent")?.to_str().ok();
         let traceparent = context.meta.get("traceparent").and_then(|it| it.as_str()).or_else(header).map(Into::into);
-        let sender = Sender { caller, origin: Origin::External };
+        let sender = Sender::new(caller, Origin::External);
         let invocation = Invocation { service: &self.0, sender, traceparent, context: &context };
         match invocation.run(&request.name, request.arguments.unwrap_or_default()).await {
             Ok(result) => Ok(result.into()),

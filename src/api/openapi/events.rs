@@ -7,7 +7,8 @@ use super::reference;
 use crate::session::{BATCH_COMPLETED, BatchCompletedWebhook, Envelope, Event, Hook, Timestamp};
 
 pub const UNION: &str = "Event";
-const HOOKS: [Hook; 3] = [Hook::RunStarted, Hook::RunCompleted, Hook::InputRequested];
+const HOOKS: [Hook; 5] =
+    [Hook::RunStarted, Hook::RunCompleted, Hook::InputRequested, Hook::ApprovalRequested, Hook::ApprovalDecided];
 
 /// `RunStartedEvent` and its like, `RunStartedWebhook` and its like, and a union of each family.
 pub fn schemas(generator: &mut SchemaGenerator) -> Map<String, Value> {

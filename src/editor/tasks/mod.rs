@@ -39,7 +39,7 @@ pub fn routes() -> Router<Arc<Editor>> {
 }
 
 fn sender(member: &Member) -> Sender {
-    Sender { caller: member.caller.clone(), origin: Origin::Person }
+    Sender::new(member.caller.clone(), Origin::Person)
 }
 
 fn history_path(task: &str, key: &str) -> String {

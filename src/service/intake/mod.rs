@@ -9,22 +9,32 @@ mod task;
 
 use std::sync::Arc;
 
-use self::check::Checker;
+pub(super) use self::check::Checker;
 pub use self::task::AcceptedBatch;
-use super::request::{CreateSession, MAX_NAME_CHARS, SendMessage};
+use super::request::{CreateSession, LimitsInput, MAX_NAME_CHARS, SendMessage};
 use super::sessions::refuse_child;
 use super::{Caller, Error, Result, Service, blocking};
 use crate::provider::Unavailable;
 use crate::session::text::excerpt;
-use crate::session::{Origin, Part, Profile, Role, SessionId};
+use crate::session::{Origin, Part, Profile, Role, SessionId, Source};
 use crate::store::{NewMessage, NewSession, Session, Terms};
-use crate::turn::{Accepted, NewTurn, TITLE_CHARS, list_attachments};
+use crate::turn::{Accepted, Change, Intent, NewTurn, TITLE_CHARS, list_attachments};
+
+const TRY_AGAIN: &str = "That turn did not succeed. Try again, keeping whatever was already done.";
 
 /// Who a message comes from. Only the signed-in page may say [`Origin::Person`].
 #[derive(Clone)]
 pub struct Sender {
     pub caller: Caller,
     pub origin: Origin,
+    /// A guest's link.
+    pub link: Option<String>,
+}
+
+impl Sender {
+    pub fn new(caller: Caller, origin: Origin) -> Self {
+        Self { caller, origin, link: None }
+    }
 }
 
 impl Service {
@@ -38,20 +48,43 @@ impl Service {
         Ok(self.turns.write(move |change| change.create_session(session, first)).await?)
     }
 
-    /// Queues a follow-up, or answers the open question.
+    /// Queues a follow-up, answers the open question, or steers the running turn.
     pub async fn send(self: &Arc<Self>, sender: Sender, id: SessionId, request: SendMessage) -> Result<Accepted> {
         let session = self.session(id.clone()).await?;
         refuse_child(&session)?;
-        let (key, answers) = (non_blank(request.idempotency_key.clone()), request.input_id.clone());
-        let (service, session_key) = (self.clone(), session.key);
-        let turn = match blocking(move || service.check_send(&sender, &session, request)).await {
+        let key = non_blank(request.idempotency_key.clone());
+        let intent = match request.input_id.clone() {
+            Some(question) => Intent::Answer(question),
+            None if request.steer == Some(true) => Intent::Steer,
+            None if request.is_follow_up => Intent::FollowUp,
+            None => Intent::Next,
+        };
+        let session_key = session.key;
+        let turn = match self.check_send(sender, session, request).await {
             Ok(turn) => turn,
             Err(error) => return self.replay(Some(id), key).await?.ok_or(error),
         };
-        let accept = self
-            .turns
-            .write(move |change| change.send(&change.session(session_key)?, turn, key.as_deref(), answers.as_ref()));
-        Ok(accept.await??)
+        let accept =
+            move |change: &mut Change| change.send(&change.session(session_key)?, turn, key.as_deref(), &intent);
+        Ok(self.turns.write(accept).await??)
+    }
+
+    /// Sends again what an ended turn never showed the model, or else asks it to try that turn again.
+    pub async fn resend(self: &Arc<Self>, sender: Sender, user: String, id: SessionId, turn: u32) -> Result<Accepted> {
+        let (model, session) =
+            self.read_session(id, move |db, session| Ok((db.turn(session.key, turn)?.terms.model, session))).await?;
+        refuse_child(&session)?;
+        let (text, user_id, source, key) = (Some(TRY_AGAIN.into()), Some(user), Some(Source::Web), session.key);
+        let new = self
+            .check_send(sender, session, SendMessage { text, user_id, source, model, ..SendMessage::default() })
+            .await?;
+        Ok(self.turns.write(move |change| change.resend(&change.session(key)?, turn, new)).await??)
+    }
+
+    /// All that [`Self::create`] would refuse, for a form that has found mistakes of its own. Nothing is stored.
+    pub async fn check(self: &Arc<Self>, sender: Sender, request: CreateSession) -> Result<()> {
+        let service = self.clone();
+        blocking(move || service.check_create(&sender, request).map(drop)).await
     }
 
     /// The answer to the create, or to the follow-up in `session`, that used this idempotency key. A repeat gets it
@@ -96,12 +129,32 @@ impl Service {
         Ok((session, turn))
     }
 
-    fn check_send(&self, sender: &Sender, session: &Session, mut request: SendMessage) -> Result<NewTurn> {
-        let mut check = Checker::default();
-        let messages = message::follow_up(&mut check, request.text.take(), request.messages.take());
-        request.user_id = request.user_id.or(session.user_id.clone());
+    async fn check_send(
+        self: &Arc<Self>,
+        sender: Sender,
+        session: Session,
+        mut request: SendMessage,
+    ) -> Result<NewTurn> {
+        let (service, key) = (self.clone(), session.key);
+        if sender.origin == Origin::Person {
+            // The page has no limits of its own to give. One on waiting was for a turn that nobody attends.
+            let first = self.read(move |db| db.turn(key, 1)).await?.terms.limits;
+            request.limits = Some(LimitsInput {
+                max_steps: first.max_steps.map(Into::into),
+                max_tokens: first.max_tokens.map(u64::cast_signed),
+                max_seconds: first.max_seconds,
+                max_cost_usd: first.max_cost_usd,
+                max_wait_seconds: None,
+            });
+        }
+        request.user_id = request.user_id.or(session.user_id);
         request.source.get_or_insert(session.source);
-        self.check_turn(check, sender, &session.profile, messages, request)
+        blocking(move || {
+            let mut check = Checker::default();
+            let messages = message::follow_up(&mut check, request.text.take(), request.messages.take());
+            service.check_turn(check, &sender, &session.profile, messages, request)
+        })
+        .await
     }
 
     /// The fields that a create and a follow-up share.
@@ -119,7 +172,7 @@ impl Service {
         }
         let attachments = message::files(&mut check, files, profile)?;
         list_attachments(&mut messages, &attachments);
-        let limits = message::limits(&mut check, limits.unwrap_or_default());
+        let mut limits = message::limits(&mut check, limits.unwrap_or_default());
         match self.agent.providers.model(model.as_deref()) {
             Ok(model) if !model.has_price() => {
                 let why = format!("{} has no known price; the operator can give it one in ERRAND_PRICES", model.name());
@@ -127,16 +180,19 @@ impl Service {
                 let has_budget = self.turns.budget.is_some();
                 check.require(!has_budget, "model", format_args!("a daily budget is set, but {why}"));
             }
+            // It is lowered to what the link has left.
+            Ok(_) if sender.link.is_some() => _ = limits.max_cost_usd.get_or_insert(f64::MAX),
             Err(error @ Unavailable::NoModel) if check.is_clean() => return Err(Error::Unavailable(error.to_string())),
             Err(error @ Unavailable::NotAllowed(_)) => check.refuse("model", error),
             _ => {}
         }
-        let terms = Terms { user_id, source: source.unwrap_or_default(), model, effort, limits, ..Terms::default() };
+        let (source, link) = (source.unwrap_or_default(), sender.link.clone());
+        let terms = Terms { user_id, source, model, effort, limits, link, ..Terms::default() };
         let terms = Terms { traceparent: crate::traces::accept(request.traceparent.as_deref()), ..terms };
         check.finish(NewTurn { messages, attachments, origin: sender.origin, terms })
     }
 }
 
-fn non_blank(text: Option<String>) -> Option<String> {
+pub(super) fn non_blank(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.trim().is_empty())
 }

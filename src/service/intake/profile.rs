@@ -92,6 +92,7 @@ fn tools(check: &mut Checker, given: ToolsInput) -> ToolPolicy {
         include: names("tools.include", given.include),
         exclude: names("tools.exclude", given.exclude),
         external_turn_exclude: names("tools.externalTurnExclude", given.external_turn_exclude),
+        approve: names("tools.approve", given.approve),
     }
 }
 

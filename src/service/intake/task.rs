@@ -239,7 +239,7 @@ impl Service {
         model: Option<&str>,
         limits: Option<LimitsInput>,
     ) -> Result<Limits> {
-        let sender = Sender { caller: Default::default(), origin: Origin::External };
+        let sender = Sender::new(Default::default(), Origin::External);
         let asked = SendMessage { model: model.map(Into::into), limits, ..SendMessage::default() };
         Ok(self.check_turn(Checker::default(), &sender, &Default::default(), Vec::new(), asked)?.terms.limits)
     }

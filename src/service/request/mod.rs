@@ -114,6 +114,11 @@ pub struct SendMessage {
     pub source: Option<Source>,
     /// The question that this answers. If it has closed, the reply is 409.
     pub input_id: Option<InputId>,
+    /// Reaches the running turn before its next step. If that turn is past its work, the message queues.
+    pub steer: Option<bool>,
+    /// Never an answer, for a caller who wrote it without having seen a question.
+    #[serde(skip)]
+    pub is_follow_up: bool,
     #[schemars(length(max = MAX_NAME_CHARS))]
     pub model: Option<String>,
     pub effort: Option<Effort>,
@@ -187,7 +192,7 @@ pub struct LimitsInput {
     pub max_seconds: Option<f64>,
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub max_cost_usd: Option<f64>,
-    /// How long a question stays open.
+    /// How long a question or an approval stays open.
     #[schemars(range(min = 0, max = MAX_SECONDS))]
     pub max_wait_seconds: Option<f64>,
 }
@@ -204,6 +209,9 @@ pub struct ToolsInput {
     /// Removed from every turn but those typed on the page.
     #[schemars(length(max = MAX_TOOL_NAMES), inner(length(min = 1, max = MAX_NAME_CHARS)))]
     pub external_turn_exclude: Option<Vec<String>>,
+    /// A call of these waits until someone approves it.
+    #[schemars(length(max = MAX_TOOL_NAMES), inner(length(min = 1, max = MAX_NAME_CHARS)))]
+    pub approve: Option<Vec<String>>,
 }
 
 /// Both are on by default. The browser needs the sandbox.

@@ -47,7 +47,7 @@ struct PageSummary {
 impl Context {
     /// Notes whether an earlier run had a page, which this one does not inherit.
     pub fn recall_browsing(&self, transcript: &[Message]) {
-        let browses = |name: &str| self.tool(name).is_some_and(|tool| tool.facility == Some(Facility::Browser));
+        let browses = |name: &str| self.offered(name).is_some_and(|tool| tool.facility == Some(Facility::Browser));
         if transcript.iter().flat_map(Message::calls).any(|call| browses(&call.name)) {
             *self.browsing.loss.lock() =
                 Some("the browser is released when a turn ends, waits or is interrupted, and its cookies go with it");

@@ -55,7 +55,7 @@ async fn service() -> Arc<Service> {
 }
 
 async fn submit(service: &Arc<Service>, body: &[u8]) -> service::Result<()> {
-    let sender = Sender { caller: Caller::default(), origin: Origin::External };
+    let sender = Sender::new(Caller::default(), Origin::External);
     let id = service.create(sender.clone(), from_json(body)?).await?.session_id;
     let follow_up = async { service.send(sender, id.clone(), from_json(body)?).await }.await;
     service.cancel(id.clone()).await.unwrap();

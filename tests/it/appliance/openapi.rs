@@ -39,7 +39,7 @@ pub fn named(name: &str) -> Value {
 #[tokio::test]
 async fn replies_events_and_webhooks_match_the_description() {
     let failed_once = std::sync::Once::new();
-    let model = StandIn::scripted(Dialect::Chat, move |seen| match (seen.kind, seen.results_this_turn) {
+    let model = StandIn::scripted(Dialect::Chat, move |seen| match (seen.kind, seen.results.len()) {
         _ if !failed_once.is_completed() => {
             failed_once.call_once(|| ());
             Reply::fault(Fault::Overloaded)
@@ -61,6 +61,7 @@ async fn replies_events_and_webhooks_match_the_description() {
         .create(json!({
             "outputSchema": {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
             "subAgents": true,
+            "tools": {"approve": ["spawn_agents"]},
             "files": [{"path": "a.txt", "text": "a"}],
             "mcpServers": {"down": {"url": broken.url}},
             "siteAuth": [{"origin": broken.url, "cookies": {"a": "b"}}],
@@ -70,7 +71,12 @@ async fn replies_events_and_webhooks_match_the_description() {
     description.check(&named("ReceiptReply"), &turn.receipt);
     turn.stream(&app).await.until("input.requested").await;
     description.check(&named("AgentStatusReply"), &turn.status(&app).await);
+    turn.try_send(&app, json!({"text": "Soon.", "steer": true})).await.expect(202);
     let answer = turn.send(&app, "A").await;
+    let asked = answer.stream(&app).await.until("approval.requested").await.data;
+    description.check(&named("AgentStatusReply"), &turn.status(&app).await);
+    let route = format!("{}/agent/approvals/{}", turn.path, asked["approvalId"].as_str().unwrap());
+    description.check(&named("ApprovalRecordReply"), &app.post(&route, json!({"approve": true})).await.expect(200));
     answer.end(&app).await;
     let second = turn.send(&app, "Miss.").await;
 

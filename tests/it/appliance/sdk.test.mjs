@@ -60,6 +60,17 @@ test("a question is answered from the stream", async () => {
   assert.deepEqual(answers, ["That one."]);
 });
 
+test("a call is decided from the stream, and steering joins its turn", async () => {
+  const turn = await errand.create("Ask.", { schema, tools: { approve: ["elicit_user_input"] } });
+  for await (const event of turn.events()) {
+    if (event.kind !== "approval.requested") continue;
+    await turn.session.send("Again.", { steer: true });
+    await turn.session.decide(event.approvalId, { approve: false, reason: "No." });
+  }
+  assert.deepEqual(await turn.value(), { word: "again" });
+  assert.equal((await turn.session.approvals())[0].decision.reason, "No.");
+});
+
 test("no value is an error that says why", async () => {
   await assert.rejects(errand.run("Refuse.", { schema }), (error) => error instanceof DeliverableError && /refused/.test(error.message));
   const picky = z.object({ word: z.string().refine(() => false, "not good enough") });

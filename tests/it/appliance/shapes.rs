@@ -96,8 +96,13 @@ async fn the_validator_accepts_exactly_what_is_described() {
         own
     };
     let session = app.create(json!({})).await;
-    agree(&app, &format!("{}/agent/messages", session.path), "SendMessage", with_shared(json!({"text": "More."})))
-        .await;
+    agree(
+        &app,
+        &format!("{}/agent/messages", session.path),
+        "SendMessage",
+        with_shared(json!({"text": "More.", "steer": false})),
+    )
+    .await;
     let create = json!({
         "messages": App::messages("Go."),
         "targetUrl": format!("{}/", site.url),
@@ -106,7 +111,7 @@ async fn the_validator_accepts_exactly_what_is_described() {
         "callback": {"url": format!("{}/", site.url), "secret": "s", "events": ["run.completed"]},
         "outputSchema": {"type": "object"},
         "collect": "native",
-        "tools": {"include": ["screenshot"], "exclude": ["run_shell"], "externalTurnExclude": ["fetch_url"]},
+        "tools": {"include": ["screenshot"], "exclude": ["run_shell"], "externalTurnExclude": ["fetch_url"], "approve": ["write_file"]},
         "systemPrompt": "Be brief.",
         "mcpServers": {"a": {"url": format!("{}/", site.url), "type": "http", "headers": {"x-a": "b"}}},
         "capabilities": {"browser": false, "sandbox": true},

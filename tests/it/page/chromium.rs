@@ -31,7 +31,7 @@ async fn a_turn_streams_in_and_ends_in_a_card() {
         tab.run("return page.locator('.records > li > h3').allInnerTexts()").await,
         json!(["Lead with the annual discount", "Give the Team plan the only filled button"])
     );
-    let copied = "await page.context().grantPermissions(['clipboard-read', 'clipboard-write']);
+    let copied = "await allowClipboard();
                   await page.getByRole('button', {name: 'Copy'}).click(); await see('Copied');
                   return JSON.parse(await page.evaluate(() => navigator.clipboard.readText()))";
     assert_eq!(tab.run(copied).await, ideas::value());

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::visitor::find_all;
 use super::{Visitor, finished, plain_app, settled, text_of};
-use crate::standin::{Dialect, Reply, StandIn};
+use crate::standin::{Dialect, Gate, Reply, StandIn};
 use crate::support::{App, Site, Turn, assert_has, assert_lacks, eventually};
 
 async fn guest(app: &App, turn: &Turn, asked: Value) -> (Visitor, Value) {
@@ -102,4 +102,61 @@ async fn children_are_listed_and_their_pages_are_read_only() {
     assert_has(&html, "Parent agent");
     assert_lacks(&html, "<textarea");
     assert_eq!(joiner.post(&format!("{child}/messages"), &[("text", "Hi")]).await.status, 409);
+}
+
+#[tokio::test]
+async fn a_guest_is_marked_and_gets_files_only_by_choice() {
+    let (_model, app) = plain_app().await;
+    let turn = finished(&app, json!({})).await;
+    app.call("PUT", &format!("{}/files/cookies.txt", turn.path), "id=1").await.expect(200);
+    let page = turn.field("shareUrl");
+    for (asked, status) in [(json!({"role": "join", "name": "operator"}), 403), (json!({"files": true}), 200)] {
+        let (visitor, _) = guest(&app, &turn, asked).await;
+        assert_eq!(visitor.get(&format!("{page}/files/cookies.txt")).await.status, status);
+        assert_eq!(visitor.open(page).await.contains("cookies.txt"), status == 200);
+        visitor.post(&format!("{page}/messages"), &[("text", "Hi")]).await;
+    }
+    settled(&app, &turn).await;
+    assert_has(text_of(&Visitor::member(&app).await.open(page).await), "operator Person Guest");
+}
+
+#[tokio::test]
+async fn page_turns_keep_the_first_limits_and_a_link_its_allowance() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    // Each call costs a dollar.
+    let model = StandIn::scripted(Dialect::Chat, move |seen| {
+        match seen.last_user_text() {
+            "Loop" => Reply::call("list_files", json!({"path": seen.number.to_string()})),
+            "Hold" => Reply::text("Done.").held(&held),
+            _ => Reply::text("Done."),
+        }
+        .using(100, 0, 1_000)
+    })
+    .await;
+    let app = App::with(&model, &[("ERRAND_PRICES", "openai-compatible/scripted=0:0:1000")]).await;
+    let turn = finished(&app, json!({"limits": {"maxSteps": 3}})).await;
+    let composer = format!("{}/messages", turn.field("shareUrl"));
+    Visitor::member(&app).await.post(&composer, &[("text", "Loop")]).await;
+    assert_eq!(settled(&app, &turn).await["warnings"][0]["code"], "step_limit");
+
+    let (joiner, link) = guest(&app, &turn, json!({"role": "join", "maxTurns": 4, "maxCostUsd": 20})).await;
+    let route = format!("{}/links/{}", turn.path, link["id"].as_str().unwrap());
+    let say = async |text| joiner.post(&composer, &[("text", text)]).await.status;
+    assert_eq!(
+        [say("Hold").await, say("Two").await, say("Three").await, say("Four").await, say("Five").await],
+        [303, 303, 303, 303, 403]
+    );
+    gate.reached().await;
+    app.call("PATCH", &route, r#"{"maxCostUsd": 1, "maxTurns": 9}"#).await.expect(200);
+    gate.open();
+    // The turns that were queued already find the money gone.
+    assert_has(&settled(&app, &turn).await["error"], "allowance");
+    assert_eq!(
+        (say("Five").await, &turn.get(&app, "/links").await["links"][0]["used"]),
+        (403, &json!({"turns": 4, "costUsd": 1.0}))
+    );
+    app.call("PATCH", &route, r#"{"maxCostUsd": 20}"#).await.expect(200);
+    assert_eq!(say("Five").await, 303);
+    assert_eq!(settled(&app, &turn).await["turnState"], "idle");
 }

@@ -1,8 +1,10 @@
-//! The page, over plain HTTP with a [`Visitor`] and in Chromium with a [`Tab`].
+//! The page, over plain HTTP with a [`Visitor`] and in a browser with a [`Tab`].
 
 mod access;
 mod cards;
 mod chromium;
+mod control;
+mod drafts;
 mod forms;
 mod guests;
 mod ideas;

@@ -1,4 +1,4 @@
-//! Chromium, driven by `tests/peers/page/driver.cjs`. It needs Node.js with npm.
+//! Chromium or, with `PAGE_BROWSER=firefox`, Firefox, driven by `tests/peers/page/driver.cjs`. It needs Node.js with npm.
 
 use std::process::Stdio;
 
@@ -19,12 +19,14 @@ impl Tab {
         let files = ["package.json", "package-lock.json"];
         let install = move || installed("page-node", "page", &files, &["npm ci --ignore-scripts --no-audit"]);
         let home = tokio::task::spawn_blocking(install).await.unwrap();
-        let chromium = ["chromium-headless-shell", "chromium"].into_iter().find_map(|name| which::which(name).ok());
+        let names: &[_] = match std::env::var("PAGE_BROWSER").as_deref() {
+            Ok("firefox") => &["firefox-esr"],
+            _ => &["chromium-headless-shell", "chromium"],
+        };
+        let browser = names.iter().find_map(|name| which::which(name).ok());
         let mut command = Command::new(which::which("node").expect("the page's tests need Node.js"));
-        command
-            .arg(declared("page", "driver.cjs"))
-            .arg(&app.url)
-            .arg(chromium.expect("the page's tests need Chromium"));
+        command.arg(declared("page", "driver.cjs")).arg(&app.url);
+        command.arg(browser.unwrap_or_else(|| panic!("the page's tests need one of {names:?}")));
         command.env("NODE_PATH", home.join("node_modules")).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut driver = command.spawn().unwrap();
         Self { answers: BufReader::new(driver.stdout.take().unwrap()).lines(), driver }
@@ -43,7 +45,8 @@ impl Tab {
         tab
     }
 
-    /// Runs the body of an async function that has Playwright's `page`, and `see(text, within?)` to wait for text.
+    /// Runs the body of an async function that has Playwright's `page`, and the driver's `see`, `audit`, `picture` and
+    /// `allowClipboard`.
     pub async fn run(&mut self, code: &str) -> Value {
         self.driver.stdin.as_mut().unwrap().write_all(format!("{}\n", json!(code)).as_bytes()).await.unwrap();
         let line = self.answers.next_line().await.unwrap().expect("the driver has ended");

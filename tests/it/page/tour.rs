@@ -26,8 +26,9 @@ fn plan(done: usize) -> Value {
 /// The first word of a session's prompt picks its story.
 fn script(seen: &Seen, site: &str, never: &Gate) -> Reply {
     let (prompt, whole) = (seen.user_texts.concat(), seen.body.to_string());
-    let story =
-        ["Suggest", "Compare", "Make", "Extract", "Check", "Triage"].into_iter().find(|word| prompt.contains(word));
+    let story = ["Suggest", "Compare", "Make", "Extract", "Check", "Triage", "Tidy"]
+        .into_iter()
+        .find(|word| prompt.contains(word));
     match (story, seen.kind, seen.results.len()) {
         (None, ..) if prompt.contains("Northwind") => Reply::call("submit_result", json!({"result": "Three plans."})),
         (None, ..) => Reply::text("Still reading.").held(never),
@@ -41,6 +42,8 @@ fn script(seen: &Seen, site: &str, never: &Gate) -> Reply {
             let invoices = [invoice("INV-2041", true, 480.0), invoice("INV-2077", false, total - 480.0)];
             Reply::json(json!({"priority": "high", "total": total, "summary": summary, "tags": ["billing", "overdue"], "invoices": invoices}))
         }
+        (Some("Tidy"), ..) => Reply::text("Two drafts are older than a year, so I will remove them.")
+            .and_call("run_shell", json!({"command": "rm drafts/2024-spring.html drafts/2025-launch.html"})),
         (Some("Check"), _, 0) => Reply::call("fetch_url", json!({"url": format!("{site}/down")})),
         (Some("Check"), ..) => Reply::fault(Fault::Quota),
         (Some("Extract"), ..) => Reply::text("I found two invoices, but their totals are hard to read."),
@@ -75,7 +78,7 @@ fn invoices_schema() -> Value {
     json!({"title": "Billing review", "type": "object", "properties": properties, "required": ["summary", "total", "invoices"]})
 }
 
-/// Fails if the page scrolls sideways, or has a control that a screen reader could not name.
+/// Fails if the page scrolls sideways, has a control that a screen reader could not name, or breaks a rule of axe-core.
 async fn look(tab: &mut Tab, name: &str, path: &str, text: &str) {
     let folder = format!("{}/page", env!("CARGO_TARGET_TMPDIR"));
     let code = format!(
@@ -83,13 +86,11 @@ async fn look(tab: &mut Tab, name: &str, path: &str, text: &str) {
          for (const [size, width, height] of [['desktop', 1280, 860], ['phone', 390, 844]]) {{
            await page.setViewportSize({{width, height}});
            await page.goto('{path}'); await see('{text}');
-           for (const colorScheme of ['light', 'dark']) {{
-             await page.emulateMedia({{colorScheme}});
-             await page.screenshot({{path: `{folder}/{name}-${{size}}-${{colorScheme}}.png`, animations: 'disabled'}});
-           }}
+           faults.push(...await picture(`{folder}/{name}-${{size}}`));
            if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) faults.push(size);
            await page.evaluate(() => document.querySelectorAll('details').forEach((details) => (details.open = true)));
            if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) faults.push(`${{size}}, opened`);
+           faults.push(...await audit());
            faults.push(...(await page.locator('body').ariaSnapshot()).match(/- (button|link|textbox|searchbox|combobox|img):?$/gm) ?? []);
          }}
          return faults"
@@ -140,9 +141,25 @@ async fn every_state_fits_the_screen_and_names_its_controls() {
     running.stream(&app).await.until("agent.completed").await;
     running.send(&app, "Include their free tiers too.").await;
 
+    let approval = app.create(job("Tidy the drafts folder", json!({"tools": {"approve": ["run_shell"]}}))).await;
+    approval.stream(&app).await.until("approval.requested").await;
+    let stopped = app.create(job("Tidy the rest", json!({"tools": {"approve": ["run_shell"]}}))).await;
+    stopped.stream(&app).await.until("approval.requested").await;
+    stopped
+        .try_send(&app, json!({"text": "Keep these.", "files": [{"path": "keep.txt", "text": "a"}]}))
+        .await
+        .expect(202);
+    stopped.cancel(&app).await;
+    app.post(&format!("{}/links", ready.path), json!({"role": "join", "name": "Kim"})).await.expect(201);
+
+    look(&mut tab, "invitation", &app.cli(&["invite", "Ana"]).await, "Welcome").await;
+    look(&mut tab, "dead-link", "/guest/x", "no longer works").await;
+    look(&mut tab, "variants", &format!("{}/variants", ready.field("shareUrl")), "ariant").await;
     look(&mut tab, "list", "/", "Question").await;
     for (name, turn, text) in [
         ("running", running, "Waiting for sub-agents"),
+        ("approval", approval, "Needs approval"),
+        ("stopped", stopped, "Not sent"),
         ("question", asking, "two greens"),
         ("ready", ready, "Lead with the annual discount"),
         ("changed", changed, "changes since turn 1"),
@@ -151,4 +168,7 @@ async fn every_state_fits_the_screen_and_names_its_controls() {
     ] {
         look(&mut tab, name, turn.field("shareUrl"), text).await;
     }
+    let share = "await page.getByRole('button', {name: 'Details'}).click();
+                 await page.getByText('Make a link').click(); await see('Your guest link'); return audit()";
+    assert_eq!(tab.run(share).await, json!([]));
 }

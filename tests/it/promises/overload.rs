@@ -31,7 +31,11 @@ async fn past_the_cap_turns_wait_in_order_and_a_persons_goes_first() {
     assert_has(&waiting["waitingFor"], "ERRAND_MAX_RUNS=1");
     let (id, typed) = (SessionId(watched.session_id), NewTurn::of_text("typed", Origin::Person, Terms::default()));
     let turns_of_app = Turns::new(Store::open(&app.data().join("errand.db")).unwrap(), Default::default());
-    turns_of_app.write(move |tx| tx.send(&tx.find_session(&id)?.unwrap(), typed, None, None)).await.unwrap().unwrap();
+    turns_of_app
+        .write(move |tx| tx.send(&tx.find_session(&id)?.unwrap(), typed, None, &errand::turn::Intent::Next))
+        .await
+        .unwrap()
+        .unwrap();
 
     gate.open();
     turns[2].value(&app).await;

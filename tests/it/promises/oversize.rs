@@ -132,11 +132,13 @@ async fn many_large_bodies_at_once_are_held_back_while_small_ones_get_in() {
             (app.clone(), megabyte.clone(), head("POST", "/api/session", "content-length: 40000000"));
         senders.spawn(async move { status_of(&app, head, &megabyte, 30).await });
     }
-    // Eight of them fit, and stall.
-    for _ in 0..22 {
+    // Four of them fit in one key's share, and stall.
+    for _ in 0..26 {
         assert!(matches!(senders.join_next().await.unwrap().unwrap(), None | Some(429)));
     }
     turn.send(&app, "Small.").await.value(&app).await;
+    let other = app.cli(&["keys", "create", "other"]).await;
+    app.call_as(&other, "PUT", &format!("{}/files/other", turn.path), vec![0; 30 << 20]).await.expect(200);
     senders.shutdown().await;
     let path = format!("{}/files/large", turn.path);
     let upload = async || status_of(&app, head("PUT", &path, "content-length: 31457280"), &megabyte, 30).await;

@@ -103,10 +103,10 @@ async fn read_until(screen: &mut tokio::process::ChildStdout, shown: &mut Vec<u8
 }
 
 /// `script` gives the command a terminal.
-fn run_in_terminal(app: &App, kind: &str) -> tokio::process::Child {
+fn run_in_terminal(app: &App, kind: &str, options: &str) -> tokio::process::Child {
     let mut command = tokio::process::Command::new("script");
     command
-        .args(["-qec", "\"$ERRAND\" run Go.", "/dev/null"])
+        .args(["-qec", &format!("\"$ERRAND\" run Go. {options}"), "/dev/null"])
         .env("ERRAND", env!("CARGO_BIN_EXE_errand"))
         .env("TERM", kind);
     command.envs(app.env.iter().cloned()).env("ERRAND_SERVER", &app.url).kill_on_drop(true);
@@ -120,7 +120,7 @@ async fn a_terminal_shows_the_whole_reply_when_it_saw_only_part_live() {
     let (_model, mut app) =
         serving([first, second, Reply::text("Lost\nwords here.").held_midway(&midway), Reply::text("The reply.")])
             .await;
-    let mut child = run_in_terminal(&app, "dumb");
+    let mut child = run_in_terminal(&app, "dumb", "");
     let (mut screen, mut shown) = (child.stdout.take().unwrap(), Vec::new());
     read_until(&mut screen, &mut shown, "list_files").await;
     start.open();
@@ -130,11 +130,27 @@ async fn a_terminal_shows_the_whole_reply_when_it_saw_only_part_live() {
     assert_has(String::from_utf8_lossy(&shown), "\nThe reply.");
 }
 
+#[tokio::test]
+async fn a_terminal_decides_each_call_in_turn() {
+    let write = |path| json!({"path": path, "content": "x"});
+    let (model, app) =
+        serving([Reply::call("write_file", write("a")).and_call("write_file", write("b")), Reply::text("Done.")]).await;
+    let mut child = run_in_terminal(&app, "dumb", "--approve write_file");
+    let (mut screen, mut keys) = (child.stdout.take().unwrap(), child.stdin.take().unwrap());
+    for (shown, typed) in [(r#""path": "a""#, "Y\n"), (r#""path": "b""#, "Too many.\n")] {
+        read_until(&mut screen, &mut Vec::new(), shown).await;
+        keys.write_all(typed.as_bytes()).await.unwrap();
+    }
+    assert!(soon(child.wait()).await.unwrap().success());
+    let results = &model.requests()[1].results;
+    assert!(!results[0].text.contains("Not run") && results[1].text.ends_with("Too many."));
+}
+
 async fn on_a_terminal(kind: &str) {
     let question = Reply::text("Let me ask.")
         .and_call("elicit_user_input", json!({"question": "Which \u{1b}[31mplan?", "options": ["Monthly", "Annual"]}));
     let (model, app) = serving([question, Reply::text("The reply.")]).await;
-    let mut child = run_in_terminal(&app, kind);
+    let mut child = run_in_terminal(&app, kind, "");
     let (mut keyboard, mut screen, mut shown) = (child.stdin.take().unwrap(), child.stdout.take().unwrap(), Vec::new());
     read_until(&mut screen, &mut shown, "2. Annual").await;
     keyboard.write_all(b"2\n").await.unwrap();

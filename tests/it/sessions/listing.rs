@@ -111,3 +111,37 @@ async fn a_typed_word_finds_every_word_that_it_begins() {
         assert_eq!(found, expected.iter().map(|at| json!(ids[*at])).collect::<Vec<_>>(), "{typed}");
     }
 }
+
+#[tokio::test]
+async fn search_finds_unspaced_text_ids_and_users_in_any_case() {
+    let (_model, app) = super::agreeable(&[]).await;
+    let mut ids = Vec::new();
+    for (prompt, user) in [("比较东京的价格方案v2", "Carla"), ("京东 サーバーの料金 ราคาแพ็กเกจ", "Émile Zola")]
+    {
+        ids.push(app.create(json!({"messages": App::messages(prompt), "userId": user})).await.session_id);
+    }
+    let (link, digits) = (format!("{}/edit/{}", app.url, ids[1]), ids[0]["session-".len()..].to_uppercase());
+    let cases: [(&str, &str, &[usize]); 13] = [
+        ("q", "东京", &[0]),
+        ("q", "价格方案 v2", &[0]),
+        ("q", "案", &[0]),
+        ("q", "东", &[1, 0]),
+        ("q", "バー", &[1]),
+        ("q", "แพ็กเกจ", &[1]),
+        ("q", &ids[0], &[0]),
+        ("q", &link, &[1]),
+        ("q", &digits, &[0]),
+        ("q", "session", &[]),
+        ("q", "???", &[]),
+        ("userId", "carla", &[0]),
+        ("userId", "émile zola", &[1]),
+    ];
+    for (name, value, expected) in cases {
+        let list = app.get(&format!("/api/sessions?{}", serde_urlencoded::to_string([(name, value)]).unwrap())).await;
+        assert_eq!(
+            each(&list["sessions"], "sessionId"),
+            Vec::from_iter(expected.iter().map(|at| json!(ids[*at]))),
+            "{value}"
+        );
+    }
+}

@@ -1,5 +1,6 @@
 //! Whole sessions, through the real binary.
 
+mod approvals;
 mod commands;
 mod compaction;
 mod company;
@@ -18,6 +19,7 @@ mod remote_tools;
 mod server;
 mod services;
 mod spending;
+mod steering;
 mod streams;
 mod tools;
 mod turns;

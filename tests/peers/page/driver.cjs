@@ -1,14 +1,30 @@
-// Opens Chromium on the server at argv[2], then runs each line of standard input, a JSON string of Playwright code,
-// and answers with a line of JSON. It ends with its input.
+// Opens the browser at argv[3] on the server at argv[2], then runs each line of standard input, a JSON string of
+// Playwright code, and answers with a line of JSON. It ends with its input.
 
 const { createInterface } = require("node:readline");
-const { chromium } = require("playwright-core");
+const axe = require("axe-core");
+const { chromium, firefox } = require("playwright-core");
 
+const [baseURL, executablePath] = process.argv.slice(2);
+const isFirefox = executablePath.includes("firefox");
 const AsyncFunction = (async () => {}).constructor;
 
+function launch() {
+  if (!isFirefox) return chromium.launch({ executablePath, args: ["--disable-background-networking"] });
+  const firefoxUserPrefs = {
+    // It can look up no name, and so calls no service of its own.
+    "network.dns.disabled": true,
+    // A headless Firefox otherwise says that it has no mouse.
+    "ui.primaryPointerCapabilities": 6,
+    "ui.allPointerCapabilities": 6,
+    "dom.events.testing.asyncClipboard": true,
+  };
+  // This channel drives an unpatched Firefox, over WebDriver BiDi. Playwright 1.66 sends it a command that Debian's lacks.
+  return firefox.launch({ executablePath, channel: "moz-firefox", firefoxUserPrefs });
+}
+
 async function main() {
-  const [baseURL, executablePath] = process.argv.slice(2);
-  const browser = await chromium.launch({ executablePath, args: ["--disable-background-networking"] });
+  const browser = await launch();
   const context = await browser.newContext({ baseURL, viewport: { width: 1280, height: 800 }, locale: "en-US" });
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
@@ -17,13 +33,31 @@ async function main() {
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
-  page.on("console", (message) => message.text().includes("Content Security Policy") && faults.push(message.text()));
+  page.on("console", (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()));
   page.on("request", (request) => new URL(request.url()).hostname !== "127.0.0.1" && faults.push(request.url()));
 
   const see = (text, within = "body") => page.locator(within).getByText(text).filter({ visible: true }).first().waitFor();
+  /** What axe-core finds on the page as it is now. */
+  const audit = async () => {
+    await page.evaluate(`window.axe || (() => { ${axe.source} })(); 0`);
+    const { violations } = await page.evaluate("axe.run({ preload: false })");
+    return violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.target}`));
+  };
+  /** Saves and audits the page in each theme. Firefox cannot be told to change its theme. */
+  const picture = async (stem) => {
+    const found = [];
+    for (const theme of isFirefox ? ["firefox"] : ["dark", "light"]) {
+      if (!isFirefox) await page.emulateMedia({ colorScheme: theme });
+      await page.screenshot({ path: `${stem}-${theme}.png`, animations: "disabled", caret: "initial" });
+      found.push(...(await audit()));
+    }
+    return found;
+  };
+  const allowClipboard = () => isFirefox || context.grantPermissions(["clipboard-read", "clipboard-write"]);
+  const helpers = { page, see, audit, picture, allowClipboard };
   for await (const line of createInterface({ input: process.stdin })) {
     try {
-      const value = await new AsyncFunction("page", "see", JSON.parse(line))(page, see);
+      const value = await new AsyncFunction(...Object.keys(helpers), JSON.parse(line))(...Object.values(helpers));
       console.log(JSON.stringify({ value, faults }));
     } catch (error) {
       console.log(JSON.stringify({ faults: [...faults, error.message, await page.innerText("body")] }));

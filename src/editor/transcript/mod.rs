@@ -2,108 +2,24 @@
 //!
 //! Each block has an id that never changes, so rendering a range again only brings its blocks up to date.
 
-use askama::Template;
-use serde_json::Value;
+mod block;
 
+pub use block::split_attachments;
+
+use self::block::{BlockContent, MAX_TEXT_BYTES, Text, TranscriptBlock, Unsent};
+use super::author::Author;
 use super::card::Card;
 use super::format;
 use super::markdown::Markup;
 use super::visit::Visit;
 use crate::session::{
-    Event, Message, MessageId, Origin, Outcome, Part, Question, Role, Source, StoredEvent, Timestamp, ToolCall,
-    ToolResult,
+    DeliverableStatus, Event, Message, MessageId, Origin, Outcome, Part, Role, Source, StoredEvent, ToolCall,
 };
-use crate::store::{Db, Result, State, Turn};
+use crate::store::{Begun, Db, Result, State, Turn, Wait};
 use crate::tools::QUESTION_TOOL;
+use crate::turn::Accepted;
 
 const PAGE_MESSAGES: u32 = 150;
-/// Past these sizes the page shows the start, and links to the whole.
-const MAX_TEXT_BYTES: usize = 64 * 1024;
-const MAX_OUTPUT_BYTES: usize = 4 * 1024;
-const SUMMARY_CHARS: usize = 140;
-
-#[derive(Template)]
-#[template(path = "session/block.html")]
-pub struct TranscriptBlock<'a> {
-    pub id: String,
-    /// The session's page.
-    base: &'a str,
-    content: BlockContent<'a>,
-}
-
-enum BlockContent<'a> {
-    Prompt { author: Author, at: Timestamp, text: Text, files: Vec<(&'a str, u64)> },
-    Reply(Text),
-    Call { call: &'a ToolCall, result: Option<(MessageId, &'a ToolResult)>, is_waiting: bool },
-    Question { text: Markup, open: Option<&'a Question>, can_answer: bool, answer: Option<(Author, Markup)> },
-    Card(Box<Card>),
-    Remark { tone: &'static str, icon: &'static str, title: String, detail: &'a str },
-    Ending(&'a Turn),
-}
-
-struct Text {
-    html: Markup,
-    is_long: bool,
-    /// The message to link to, when this is only its start.
-    whole: Option<MessageId>,
-}
-
-impl Text {
-    fn new(text: &str, message: Option<MessageId>, markup: fn(&str) -> Markup) -> Self {
-        let (shown, is_clipped) = format::clip(text, MAX_TEXT_BYTES);
-        Self { html: markup(shown), is_long: format::is_long(text), whole: message.filter(|_| is_clipped) }
-    }
-}
-
-/// What a message says, and apart from that the names and sizes of the files that intake listed at its end.
-pub fn split_attachments(parts: &[Part]) -> (String, Vec<(&str, u64)>) {
-    fn file(line: &str) -> Option<(&str, u64)> {
-        let (path, bytes) = line.strip_prefix("- ")?.strip_suffix(" bytes)")?.rsplit_once(" (")?;
-        Some((path, bytes.parse().ok()?))
-    }
-    if let [said @ .., Part::Text { text }] = parts
-        && let Some(list) = text.strip_prefix("Attached, in the workspace:\n")
-        && let Some(files) = list.lines().map(file).collect()
-    {
-        return (Part::join_text(said), files);
-    }
-    (Part::join_text(parts), Vec::new())
-}
-
-pub struct Author {
-    pub name: String,
-    /// How the message arrived, unless the name says so.
-    pub channel: &'static str,
-    pub is_person: bool,
-}
-
-impl Author {
-    pub fn new(origin: Origin, user: Option<&str>, source: Source) -> Self {
-        let channel = match (origin, source) {
-            (Origin::Person, _) => "Person",
-            (_, Source::Slack) => "API · Slack",
-            (_, Source::Cli) => "API · command line",
-            (_, Source::Api | Source::Web) => "API",
-        };
-        let (name, channel) = user.map_or((channel, ""), |user| (user, channel));
-        Self { name: name.into(), channel, is_person: origin == Origin::Person }
-    }
-}
-
-impl TranscriptBlock<'_> {
-    /// A call's arguments by name, with strings as the model wrote them.
-    fn arguments<'c>(&self, call: &'c ToolCall) -> Vec<(&'c str, String)> {
-        let text = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into);
-        match &call.input {
-            Value::Object(arguments) => arguments.iter().map(|(name, value)| (name.as_str(), text(value))).collect(),
-            other => vec![("arguments", text(other))],
-        }
-    }
-
-    fn took(&self, turn: &Turn) -> u64 {
-        turn.finished_at.map_or(0, |end| end.0 - turn.accepted_at.0).try_into().unwrap_or(0)
-    }
-}
 
 /// Whole steps: it never starts with a tool's result, and never ends before one.
 pub struct TranscriptRange {
@@ -144,10 +60,10 @@ impl TranscriptRange {
         self.messages.iter().rfind(|message| message.role != Role::Tool).map(|step| step.id).unwrap_or_default()
     }
 
-    /// Each block's id and HTML, in order.
-    pub fn render(&self, db: &Db, visit: &Visit) -> Result<Vec<(String, String)>> {
+    /// Each block's id and HTML, in order. `regained` are the tools that only a person's turn has.
+    pub fn render(&self, db: &Db, visit: &Visit, regained: &[String]) -> Result<Vec<(String, String)>> {
         let (key, mut renderer) =
-            (visit.session.key, BlockRenderer { db, visit, base: visit.path(), blocks: Vec::new() });
+            (visit.session.key, BlockRenderer { db, visit, regained, base: visit.path(), blocks: Vec::new() });
         let Some(first) = self.messages.first() else { return Ok(Vec::new()) };
         let last_turn = match &self.next {
             Some(next) => next.turn,
@@ -166,13 +82,14 @@ impl TranscriptRange {
 struct BlockRenderer<'a> {
     db: &'a Db<'a>,
     visit: &'a Visit,
+    regained: &'a [String],
     base: String,
     blocks: Vec<(String, String)>,
 }
 
 impl BlockRenderer<'_> {
     fn push(&mut self, id: String, content: BlockContent) {
-        let block = TranscriptBlock { id, base: &self.base, content };
+        let block = TranscriptBlock { id, base: &self.base, can_join: self.visit.can_join(), content };
         let html = block.to_string();
         self.blocks.push((block.id, html));
     }
@@ -190,19 +107,8 @@ impl BlockRenderer<'_> {
             Some(StoredEvent { event: Event::RunStarted { lifecycle }, .. }) => lifecycle.origin,
             _ => turn.origin,
         };
-        if turn.attempt == 0 && next.is_none() {
-            // Stopped while it was queued, so its message never entered the transcript.
-            for (index, draft) in self.db.unsent_messages(turn.session, turn.number)?.iter().enumerate() {
-                let text = Text::new(&split_attachments(&draft.parts).0, None, Markup::plain);
-                let prompt = BlockContent::Prompt {
-                    author: self.author(turn, origin),
-                    at: turn.accepted_at,
-                    text,
-                    files: Vec::new(),
-                };
-                self.push(format!("turn-{}-unsent-{index}", turn.number), prompt);
-            }
-        }
+        let has_ended = turn.state == State::Done && next.is_none();
+        let mut has_unsent = has_ended && turn.attempt == 0 && self.unsent(turn)?;
         let mut steps = messages.chunk_by(|_, message| message.role == Role::Tool).peekable();
         while let Some(step) = steps.next() {
             let following = steps.peek().map(|step| &step[0]).or(next);
@@ -214,32 +120,67 @@ impl BlockRenderer<'_> {
             };
             let (from, to) = (start(&step[0]), following.map_or(milestones.len(), start));
             let during = milestones.get(from..to).unwrap_or_default();
-            self.step(turn, origin, step, during)?;
+            self.step(turn, self.author(turn, origin, step[0].id, milestones), step, during)?;
             for (index, milestone) in (from..).zip(during) {
-                if let Some(remark) = remark(&milestone.event) {
+                if let Some(remark) = BlockContent::remark(&milestone.event) {
                     self.push(format!("turn-{}-remark-{index}", turn.number), remark);
+                }
+                let before = milestones[..index].iter().rev().find_map(origin_after);
+                if (before, origin_after(milestone)) == (Some(Origin::Person), Some(Origin::External))
+                    && !self.regained.is_empty()
+                {
+                    self.push(format!("turn-{}-tools-{index}", turn.number), BlockContent::tools_lost(self.regained));
                 }
             }
         }
-        if turn.state == State::Done && next.is_none() {
-            self.push(format!("turn-{}-end", turn.number), BlockContent::Ending(turn));
+        if has_ended {
+            has_unsent |= turn.attempt > 0 && self.unsent(turn)?;
+            // The time spent in the queue is not the turn's.
+            let took = milestones.first().zip(turn.finished_at).map(|(start, end)| end.0.abs_diff(start.timestamp.0));
+            let advice = advice(turn).filter(|_| !has_unsent);
+            self.push(format!("turn-{}-end", turn.number), BlockContent::Ending { turn, took_ms: took, advice });
         }
         Ok(())
     }
 
-    fn author(&self, turn: &Turn, origin: Origin) -> Author {
+    /// Shows the messages that an ended turn never gave the model, and says whether it has any.
+    fn unsent(&mut self, turn: &Turn) -> Result<bool> {
+        let batches = self.db.unsent_messages(turn)?;
+        let was_resent = !batches.is_empty() && Accepted::was_resent(self.db, turn)?;
+        let messages = batches.iter().flat_map(|batch| batch.messages.iter().map(move |message| (batch, message)));
+        for (index, (batch, message)) in messages.enumerate() {
+            let (text, files) = split_attachments(&message.parts);
+            let prompt = BlockContent::Prompt {
+                author: Author::new(batch.origin, batch.user_id.as_deref(), batch.source),
+                at: turn.accepted_at,
+                text: Text::new(&text, None, Markup::plain),
+                files,
+                unsent: Some(Unsent { turn: turn.number, was_resent }),
+            };
+            self.push(format!("turn-{}-unsent-{index}", turn.number), prompt);
+        }
+        Ok(!batches.is_empty())
+    }
+
+    /// Whoever sent the turn, unless `message` was someone's steering.
+    fn author(&self, turn: &Turn, origin: Origin, message: MessageId, milestones: &[StoredEvent]) -> Author {
+        let steered = milestones.iter().find_map(|milestone| match &milestone.event {
+            Event::InputSteered { message_id, origin, user_id, source, .. } if *message_id == message => {
+                Some(Author::new(*origin, user_id.as_deref(), *source))
+            }
+            _ => None,
+        });
         match self.visit.session.parent {
-            Some(_) => Author { name: "Parent agent".into(), channel: "", is_person: false },
-            None => Author::new(origin, turn.terms.user_id.as_deref(), turn.terms.source),
+            Some(_) => Author::parent_agent(),
+            None => steered.unwrap_or_else(|| Author::new(origin, turn.terms.user_id.as_deref(), turn.terms.source)),
         }
     }
 
-    fn step(&mut self, turn: &Turn, origin: Origin, step: &[Message], during: &[StoredEvent]) -> Result<()> {
+    fn step(&mut self, turn: &Turn, author: Author, step: &[Message], during: &[StoredEvent]) -> Result<()> {
         let (message, (text, files)) = (&step[0], split_attachments(&step[0].parts));
         if message.role == Role::User {
             let text = Text::new(&text, Some(message.id), Markup::plain);
-            let prompt =
-                BlockContent::Prompt { author: self.author(turn, origin), at: message.created_at, text, files };
+            let prompt = BlockContent::Prompt { author, at: message.created_at, text, files, unsent: None };
             self.push(message.id.to_string(), prompt);
         } else if !text.trim().is_empty() {
             self.push(
@@ -280,34 +221,43 @@ impl BlockRenderer<'_> {
                 BlockContent::Question {
                     text: Markup::markdown(question),
                     open,
-                    can_answer: self.visit.can_join(),
                     answer: answered.and_then(|(text, origin, user)| {
                         let text = Markup::plain(format::clip(text.as_ref()?, MAX_TEXT_BYTES).0);
                         Some((Author::new(origin, user.as_deref(), Source::Api), text))
                     }),
                 }
             }
-            _ => BlockContent::Call { call, result, is_waiting: !turn.progress.calls.contains_key(&call.call_id) },
+            _ => {
+                let begun = turn.progress.calls.get(&call.call_id);
+                BlockContent::Call {
+                    call,
+                    result,
+                    is_waiting: matches!(begun, None | Some(Begun::Waiting(Wait::Approval(_)))),
+                }
+            }
         }
     }
 }
 
-fn remark(event: &Event) -> Option<BlockContent<'_>> {
-    let (tone, icon, title, detail) = match event {
-        Event::RunRetrying { error, lifecycle, .. } => {
-            ("warn", "retry", format!("Attempt {} failed; retrying", lifecycle.attempt), &**error)
-        }
-        Event::McpSkipped { server, reason } => ("warn", "warn", format!("Skipped the MCP server {server}"), &**reason),
-        Event::CompactionCompleted { tokens, summarised_through } => (
-            "quiet",
-            "fold",
-            format!("Context compacted to {} tokens", format::count(tokens)),
-            match summarised_through {
-                Some(_) => "The model now sees earlier steps as a summary.",
-                None => "The model now sees earlier tool results cut short.",
-            },
+/// Whose turn it is from this event on, if the event bears on that.
+fn origin_after(milestone: &StoredEvent) -> Option<Origin> {
+    match &milestone.event {
+        Event::RunStarted { lifecycle } => Some(lifecycle.origin),
+        Event::InputAnswered { origin, .. } => Some(*origin),
+        Event::RunRetrying { .. } => Some(Origin::External),
+        _ => None,
+    }
+}
+
+/// What to do next, after a turn that went wrong.
+fn advice(turn: &Turn) -> Option<&'static str> {
+    match (turn.outcome?, turn.result) {
+        (Outcome::Errored, _) => Some(
+            "The work so far is kept. Try again once the cause has passed or is fixed, or write what to do instead.",
         ),
-        _ => return None,
-    };
-    Some(BlockContent::Remark { tone, icon, title, detail })
+        (Outcome::Succeeded, Some(DeliverableStatus::Failed)) => {
+            Some("The work is kept. Try again, or write below what to fix or leave out.")
+        }
+        _ => None,
+    }
 }
