@@ -27,6 +27,8 @@ pub mod traces;
 pub mod metrics;
 pub mod net;
 
+pub mod sources;
+
 pub mod schema;
 pub mod session;
 pub mod view;

@@ -154,7 +154,7 @@ impl Run<'_> {
 
     async fn settle(&mut self, call: ToolCall, outcome: ToolOutcome, took: Duration) -> Result<(), Stop> {
         METRICS.tool_ran(&call.name, outcome.is_err(), took);
-        let result = match outcome {
+        let mut result = match outcome {
             Ok(Output::Content { text, images }) => ToolResult { images, ..call.answer(text) },
             Err(ToolError(why)) => call.fail(why),
             Ok(Output::Command(Command::Delegate(order))) => return self.delegate(call, order).await,
@@ -169,6 +169,10 @@ impl Run<'_> {
                 return Err(Stop::Parked);
             }
         };
+        if let Some(review) = self.review_value_file(&call).await? {
+            result.output.push_str(&format!("\n\n[{review}]"));
+        }
+        self.journal.progress.has_named_target |= !result.is_error && self.tools.names_target(&call);
         self.record_result(&call, ToolResult { duration_ms: took.as_millis() as u64, ..result }).await
     }
 

@@ -36,7 +36,7 @@ impl Run<'_> {
                 shape + closing.iter().map(|(_, text)| text_tokens(text)).sum::<u64>()
             }
         };
-        own + text_tokens(&self.system)
+        own + text_tokens(&self.system.text)
     }
 
     /// Brings the history down to about half of the room that `window` leaves it. False if it cannot shrink.

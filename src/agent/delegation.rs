@@ -142,12 +142,11 @@ impl Delegator<'_, '_, '_> {
             for turn in self.change.take_results(self.run.session.key, child.key)? {
                 warnings.extend(turn.progress.all_warnings().into_iter().map(|warning| warning.message));
                 warnings.retain(|warning| Some(warning) != turn.error.as_ref());
-                results.push(
-                    match (turn.progress.submitted, turn.error, self.change.last_reply(child.key, turn.number)?) {
-                        (None, Some(error), Some(said)) => format!("{error}\nIts last words: {said}"),
-                        (submitted, error, said) => submitted.or(error).or(said).unwrap_or_default(),
-                    },
-                );
+                let said = self.change.last_reply(&turn)?;
+                results.push(match (turn.progress.submitted, turn.error, said) {
+                    (None, Some(error), Some(said)) => format!("{error}\nIts last words: {said}"),
+                    (submitted, error, said) => submitted.or(error).or(said).unwrap_or_default(),
+                });
             }
             match results.is_empty() {
                 true if !are_named => continue,

@@ -5,20 +5,25 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::caller::{Completion, Request};
 use super::prompt;
 use super::run::{Run, Stop};
 use super::step::Ask;
+use super::value_file::{self, ValueFile};
 use crate::metrics::METRICS;
 use crate::provider::{FailureKind, Model};
-use crate::schema::{Plan, Schema, closing_json};
+use crate::schema::{Plan, Rules, Schema, Violation, closing_json};
 use crate::session::{Collect, Profile, Role, Verdict, WarningCode};
 use crate::store::Phase;
 
 /// A batch that ends together would otherwise start a thread for each of its values.
-static VALIDATIONS: Semaphore = Semaphore::const_new(8);
+static VALIDATIONS: Semaphore = Semaphore::const_new(MAX_VALIDATIONS as usize);
+const MAX_VALIDATIONS: u32 = 8;
+/// A value takes some tens of times its size while it is checked, so it needs one more permit for each this many bytes.
+const BYTES_PER_PERMIT: usize = 4 << 20;
 
 const NO_VALUE: &str = "no value was given that keeps to the schema. Where a required part is not known, say so in it if \
                         the schema allows; never make it up";
@@ -38,10 +43,13 @@ impl Format {
         if let Some((schema, plan)) = rules.and_then(|rules| Schema::cached(source.get(), rules)) {
             return Ok(Some(Self { schema, plan: Some(plan) }));
         }
-        let source = source.get().to_owned();
+        Self::compile(source.get().into(), rules).await.map(Some)
+    }
+
+    async fn compile(source: String, rules: Option<&'static Rules>) -> Result<Self, Stop> {
         let project =
             move || Schema::compile(&source).map(|schema| Self { plan: rules.map(|it| schema.plan(it)), schema });
-        tokio::task::spawn_blocking(project).await.map_err(Stop::errored)?.map(Some).map_err(Stop::errored)
+        tokio::task::spawn_blocking(project).await.map_err(Stop::errored)?.map_err(Stop::errored)
     }
 
     pub fn is_prompted(&self) -> bool {
@@ -49,24 +57,35 @@ impl Format {
     }
 }
 
-async fn validate(schema: Arc<Schema>, plan: Option<Arc<Plan>>, text: String) -> Result<Verdict, Stop> {
-    let validate = move || {
-        // A server that enforces nothing lets a model put words before its value.
-        let json = closing_json(&text).unwrap_or(&text);
-        let violations = match plan.map_or_else(|| schema.read_plain(json), |plan| schema.read(&plan, json)) {
-            Ok(value) => return Verdict::Ready { value: value.into() },
-            Err(_) if text.is_empty() => vec![NO_VALUE.into()],
-            Err(violations) => violations.iter().map(ToString::to_string).collect(),
-        };
-        failed(format!("the value did not match the schema: {}", violations.join("; ")), text, violations)
-    };
-    let _permit = VALIDATIONS.acquire().await.map_err(Stop::errored)?;
-    tokio::task::spawn_blocking(validate)
-        .await
-        .map_err(|error| Stop::Errored(format!("the value could not be checked: {error}")))
+/// The whole value's schema, and the part of the value that is there already.
+struct Goal {
+    schema: Arc<Schema>,
+    file: Option<ValueFile>,
 }
 
-fn failed(error: String, text: String, violations: Vec<String>) -> Verdict {
+impl Goal {
+    /// The whole value, from the model's answer in the format that it was `asked` for.
+    fn read(&self, asked: &Format, text: &str) -> Result<Value, Vec<Violation>> {
+        // A server that enforces nothing lets a model put words before its value.
+        let json = closing_json(text).unwrap_or(text);
+        let own =
+            asked.plan.as_ref().map_or_else(|| asked.schema.read_plain(json), |plan| asked.schema.read(plan, json))?;
+        let Some(file) = &self.file else { return Ok(own) };
+        let whole = file.joined(&own);
+        let violations = self.schema.violations(&whole);
+        if violations.is_empty() { Ok(whole) } else { Err(violations) }
+    }
+}
+
+/// Does work on a value of about that many bytes, off the async threads.
+pub async fn checking<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Stop> {
+    let permits = MAX_VALIDATIONS.min(1 + (bytes / BYTES_PER_PERMIT) as u32);
+    let permit = VALIDATIONS.acquire_many(permits).await.map_err(Stop::errored)?;
+    let done = tokio::task::spawn_blocking(move || (work(), permit).0).await;
+    done.map_err(|error| Stop::Errored(format!("the value could not be checked: {error}")))
+}
+
+pub fn failed(error: String, text: String, violations: Vec<String>) -> Verdict {
     Verdict::Failed { error, raw_text: Some(text).filter(|text| !text.is_empty()), violations }
 }
 
@@ -89,7 +108,7 @@ impl Run<'_> {
         match (&stop, &mut self.format) {
             (Stop::Provider(failure), Some(format)) if failure.kind == FailureKind::NoFormat => {
                 format.plan = None;
-                self.system = prompt::system(&self.session, true, self.tools.shell_programs());
+                self.system = prompt::System::new(&self.tools, Some(format));
                 Ok(())
             }
             _ => Err(stop),
@@ -106,13 +125,28 @@ impl Run<'_> {
             // The work that the model meant to do was never done, so any value would be invented.
             return Ok(Some(failed(warning.message.clone(), String::new(), Vec::new())));
         }
-        let written = if plan.is_none() { self.value_in_reply() } else { None };
+        let goal = match self.value_file(&schema).await?.transpose() {
+            Ok(file) => Goal { schema, file },
+            Err(faults) => {
+                let error = format!("{} is not valid: {}", value_file::PATH, faults.join("; "));
+                return Ok(Some(failed(error, String::new(), faults)));
+            }
+        };
+        if let Some(file) = &goal.file {
+            if goal.schema.missing(&file.part).is_empty() {
+                return self.judge(&goal.schema, file.part.clone(), Some(file)).await.map(Some);
+            }
+            // Where the rest makes no schema of its own, the whole is asked for, and the file's part still wins.
+            let rules = plan.as_ref().map(|_| self.caller.model.rules());
+            self.format = Format::compile(goal.schema.rest(&file.part), rules).await.ok().or(self.format.take());
+        }
+        let (goal, written) = (Arc::new(goal), if plan.is_none() { self.value_in_reply() } else { None });
         let (raw_text, violations) = match self.journal.progress.phase.clone() {
             Phase::Correct { raw_text, violations } => (raw_text, violations),
             _ => {
                 let verdict = match written.clone() {
-                    Some(text) => validate(schema.clone(), None, text).await?,
-                    None => self.ask_for_value(&schema, &[]).await?,
+                    Some(text) => self.validate(&goal, text).await?,
+                    None => self.ask_for_value(&goal, &[]).await?,
                 };
                 let (raw_text, violations) = match verdict {
                     Verdict::Failed { raw_text, violations, .. } if !violations.is_empty() => {
@@ -131,11 +165,29 @@ impl Run<'_> {
         };
         let correction = prompt::correction(&violations);
         match written {
-            Some(_) => self.read_value(&schema, &[(Role::User, &correction)]).await.map(Some),
+            Some(_) => self.read_value(&goal, &[(Role::User, &correction)]).await.map(Some),
             None => {
-                self.ask_for_value(&schema, &[(Role::Assistant, &raw_text), (Role::User, &correction)]).await.map(Some)
+                self.ask_for_value(&goal, &[(Role::Assistant, &raw_text), (Role::User, &correction)]).await.map(Some)
             }
         }
+    }
+
+    async fn validate(&mut self, goal: &Arc<Goal>, text: String) -> Result<Verdict, Stop> {
+        let (asked, own) =
+            (self.format.clone().ok_or_else(|| Stop::errored("the session has no schema"))?, goal.clone());
+        let bytes = goal.file.as_ref().map_or(0, |file| file.text.len());
+        let (read, text) = checking(bytes, move || (own.read(&asked, &text), text)).await?;
+        let violations = match read {
+            Ok(value) => {
+                return Ok(match self.judge(&goal.schema, value.into(), goal.file.as_ref()).await? {
+                    Verdict::Failed { error, violations, .. } => failed(error, text, violations),
+                    verdict => verdict,
+                });
+            }
+            Err(_) if text.is_empty() => vec![NO_VALUE.into()],
+            Err(violations) => violations.iter().map(ToString::to_string).collect(),
+        };
+        Ok(failed(format!("the value did not match the schema: {}", violations.join("; ")), text, violations))
     }
 
     /// The JSON that the turn's last reply ends with, if that reply is whole.
@@ -147,19 +199,19 @@ impl Run<'_> {
     }
 
     /// Asks for the value, and goes on with `then`.
-    async fn ask_for_value(&mut self, schema: &Arc<Schema>, then: &[(Role, &str)]) -> Result<Verdict, Stop> {
+    async fn ask_for_value(&mut self, goal: &Arc<Goal>, then: &[(Role, &str)]) -> Result<Verdict, Stop> {
         loop {
-            let request = if self.plan().is_some() { prompt::DELIVER } else { prompt::DELIVER_PROMPTED };
-            match self.read_value(schema, &[&[(Role::User, request)], then].concat()).await {
+            let request = prompt::request_for_value(self.plan().is_none(), goal.file.as_ref());
+            match self.read_value(goal, &[&[(Role::User, &*request)], then].concat()).await {
                 Err(stop) => self.prompt_instead(stop)?,
                 verdict => return verdict,
             }
         }
     }
 
-    async fn read_value(&mut self, schema: &Arc<Schema>, closing: &[(Role, &str)]) -> Result<Verdict, Stop> {
+    async fn read_value(&mut self, goal: &Arc<Goal>, closing: &[(Role, &str)]) -> Result<Verdict, Stop> {
         let (reply, error) = match self.ask(Ask::Value(closing)).await? {
-            Completion::Whole(reply) => return validate(schema.clone(), self.plan(), reply.text()).await,
+            Completion::Whole(reply) => return self.validate(goal, reply.text()).await,
             Completion::CutOff(reply) => (reply, "the output was cut off at the model's token limit".into()),
             Completion::Refused(reply, why) => (reply, format!("the model refused: {why}")),
         };

@@ -2,52 +2,93 @@
 
 use std::fmt::Write;
 
-use crate::store::Session;
+use sha2::{Digest, Sha256};
 
-pub const DELIVER: &str = include_str!("prompts/deliver.md").trim_ascii_end();
-pub const DELIVER_PROMPTED: &str = include_str!("prompts/deliver_prompted.md").trim_ascii_end();
+use super::deliverable::Format;
+use super::value_file::{self, ValueFile};
+use crate::tools::Context;
+
+const DELIVER: &str = include_str!("prompts/deliver.md").trim_ascii_end();
+const DELIVER_PROMPTED: &str = include_str!("prompts/deliver_prompted.md").trim_ascii_end();
 pub const SUMMARISE: &str = include_str!("prompts/summarise.md");
 
 /// A larger schema would be paid for at every step, so where there is a final call, the model meets it there.
 const MAX_SCHEMA_SHOWN: usize = 16 * 1024;
 
 /// Runs from what all sessions share to what is this one's alone.
-pub fn system(session: &Session, is_prompted: bool, shell_programs: Option<&str>) -> String {
-    let profile = &session.profile;
-    let mut prompt = String::from(include_str!("prompts/harness.md"));
-    if let Some(programs) = shell_programs {
-        let _ = writeln!(prompt, "\n## The shell\n{programs}");
+pub struct System {
+    pub text: String,
+    /// Where Errand's own words end, and where the caller's instructions and schema do.
+    pub cache_points: Vec<usize>,
+    /// The same for all sessions of one job.
+    pub cache_key: String,
+}
+
+impl System {
+    pub fn new(tools: &Context, format: Option<&Format>) -> Self {
+        let (session, profile) = (&tools.session, &tools.session.profile);
+        let mut text = String::from(include_str!("prompts/harness.md"));
+        if let Some(programs) = tools.shell_programs() {
+            let _ = writeln!(text, "\n## The shell\n{programs}");
+        }
+        if let Some(format) = format {
+            let guide = if format.is_prompted() {
+                include_str!("prompts/prompted.md")
+            } else {
+                include_str!("prompts/structured.md")
+            };
+            text.extend(["\n", guide]);
+            if ["run_shell", "write_file"].iter().any(|name| tools.offered(name).is_some()) {
+                text.push_str(include_str!("prompts/value_file.md"));
+            }
+        }
+        if profile.child.is_some() {
+            text.extend(["\n", include_str!("prompts/child.md")]);
+        }
+        let mut cache_points = vec![text.len()];
+
+        if let Some(instructions) = &profile.system_prompt {
+            let _ = writeln!(text, "\n## Session Instructions\n\n{instructions}");
+        }
+        if let Some((format, schema)) = format.zip(profile.output_schema.as_ref().map(|schema| schema.get())) {
+            let shown =
+                if format.is_prompted() { schema } else { &schema[..schema.floor_char_boundary(MAX_SCHEMA_SHOWN)] };
+            let rest = if shown.len() < schema.len() { " (the rest is left out)" } else { "" };
+            let _ = writeln!(text, "\n## The result's schema\n{shown}{rest}");
+            if format.schema.has_quoted() {
+                text.push_str(include_str!("prompts/quoted.md"));
+            }
+        }
+        cache_points.push(text.len());
+        cache_points.dedup();
+        let cache_key = hex::encode(&Sha256::digest(&text)[..16]);
+
+        let _ = writeln!(text, "\n## This session\nIt began on {} (UTC).", session.created_at.date());
+        if let Some(url) = &profile.target_url {
+            let _ = writeln!(text, "The target page, which \"this page\" refers to: {url}");
+        }
+        if !profile.target_page_urls.is_empty() {
+            let _ = writeln!(text, "Further target pages: {}", profile.target_page_urls.join(" "));
+        }
+        for site in &profile.site_auth {
+            let _ = writeln!(
+                text,
+                "{} is signed in for you in the browser, fetch_url and view_image, but not in the shell.",
+                site.origin
+            );
+        }
+        text.shrink_to_fit();
+        Self { text, cache_points, cache_key }
     }
-    if let Some(schema) = profile.output_schema.as_ref().map(|schema| schema.get()) {
-        let (guide, shown) = match is_prompted {
-            true => (include_str!("prompts/prompted.md"), schema),
-            false => (include_str!("prompts/structured.md"), &schema[..schema.floor_char_boundary(MAX_SCHEMA_SHOWN)]),
-        };
-        let rest = if shown.len() < schema.len() { " (the rest is left out)" } else { "" };
-        let _ = writeln!(prompt, "\n{guide}\n{shown}{rest}");
+}
+
+/// Asks for the value, or for what the file has left of it.
+pub fn request_for_value(is_prompted: bool, file: Option<&ValueFile>) -> String {
+    let request = if is_prompted { DELIVER_PROMPTED } else { DELIVER };
+    match file {
+        Some(file) => format!("{request} Leave out what {} already holds: {}.", value_file::PATH, file.contents()),
+        None => request.into(),
     }
-    if profile.child.is_some() {
-        let _ = write!(prompt, "\n{}", include_str!("prompts/child.md"));
-    }
-    let _ = writeln!(prompt, "\n## This session\nIt began on {} (UTC).", session.created_at.date());
-    if let Some(url) = &profile.target_url {
-        let _ = writeln!(prompt, "The target page, which \"this page\" refers to: {url}");
-    }
-    if !profile.target_page_urls.is_empty() {
-        let _ = writeln!(prompt, "Further target pages: {}", profile.target_page_urls.join(" "));
-    }
-    for site in &profile.site_auth {
-        let _ = writeln!(
-            prompt,
-            "{} is signed in for you in the browser, fetch_url and view_image, but not in the shell.",
-            site.origin
-        );
-    }
-    if let Some(instructions) = &profile.system_prompt {
-        let _ = write!(prompt, "\n## Session Instructions\n\n{instructions}");
-    }
-    prompt.shrink_to_fit();
-    prompt
 }
 
 pub fn correction(violations: &[String]) -> String {

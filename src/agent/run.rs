@@ -7,8 +7,10 @@ use super::caller::ModelCaller;
 use super::deliverable::Format;
 use super::fallback::Candidates;
 use super::limits::Allowance;
+use super::opening::Unpacked;
+use super::prompt::System;
 use super::transcript::Transcript;
-use super::{Agent, offer, prompt};
+use super::{Agent, offer};
 use crate::provider::{Failure, ToolSpec};
 use crate::sandbox::{FileError, Folder};
 use crate::session::{Message, ProducedBy, Timestamp, Verdict};
@@ -52,7 +54,7 @@ pub struct Run<'a> {
     pub transcript: Transcript,
     pub caller: ModelCaller<'a>,
     pub format: Option<Format>,
-    pub system: String,
+    pub system: System,
     pub tools: Arc<Context>,
     pub specs: Vec<Arc<ToolSpec>>,
 }
@@ -100,9 +102,7 @@ impl<'a> Run<'a> {
     async fn turn(&mut self, start: Start) -> Result<Option<Verdict>, Stop> {
         self.unpack_attachments().await?;
         let was_held_at_probe = self.journal.progress.hold.take().is_some_and(|hold| hold.is_probe);
-        if start == Start::NewRun || was_held_at_probe {
-            self.probe().await?;
-        }
+        self.open(start == Start::NewRun || was_held_at_probe).await?;
         while self.journal.progress.phase == Phase::Work {
             self.answer_calls().await?;
             self.take_steering().await?;
@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
         tools.recall_browsing(transcript.messages());
         let allowance = Allowance::new(turn.terms.limits, agent.settings.limits);
         let caller = ModelCaller { agent, model, candidates, allowance, has_stepped: false };
-        let (terms, system) = (&turn.terms, prompt::system(&session, is_prompted, tools.shell_programs()));
+        let (terms, system) = (&turn.terms, System::new(&tools, format.as_ref()));
         Ok(Self { agent, session, terms, journal, transcript, caller, format, system, tools, specs })
     }
 
@@ -184,8 +184,11 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let (session, turn) = (self.session.key, self.journal.lease.turn);
-        let due = self.journal.lease.store().read(move |db| db.attachments(session, turn)).await?;
-        let (rows, mut files): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+        let read = move |db: &store::Db| {
+            let (rows, files): (Vec<_>, Vec<_>) = db.attachments(session, turn)?.into_iter().unzip();
+            Ok((rows, Unpacked::of(&files), files))
+        };
+        let (rows, unpacked, mut files) = self.journal.lease.store().read(read).await?;
         let written = loop {
             let workspace = self.tools.workspace();
             match self.tools.blocking(move || write_attachments(&workspace, files)).await {
@@ -196,6 +199,7 @@ impl<'a> Run<'a> {
         };
         // Also after a failure, or a file that cannot be written would fail every later turn too.
         self.journal.progress.has_attachments = false;
+        self.note_unpacked(unpacked);
         self.journal.record(move |change, _| rows.iter().try_for_each(|row| change.drop_attachment(*row)));
         written.map(drop).map_err(|error| Stop::Errored(format!("files: {}", error.0)))
     }

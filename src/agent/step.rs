@@ -1,6 +1,7 @@
 //! A run's calls on its history: a step of work, or the request for the value.
 
 use super::caller::{Completion, Request};
+use super::prompt::System;
 use super::run::{Run, Stop};
 use crate::provider::{Call, FailureKind, is_written_call};
 use crate::session::{Event, Message, Part, Role, Warning, WarningCode};
@@ -41,6 +42,7 @@ impl Run<'_> {
         let lease = &self.journal.lease;
         let mut entry = Entry::new(&lease.session, self.transcript.last_id(), lease.turn, Role::Assistant, reply.parts);
         entry.message.replay = reply.replay;
+        self.learn_from_step(entry.message.calls().next().is_none());
         let written_calls = self.written_calls(&entry.message);
         let progress = &mut self.journal.progress;
         (progress.steps, self.caller.has_stepped) = (progress.steps + 1, true);
@@ -71,6 +73,7 @@ impl Run<'_> {
 
     /// Calls the model on the history, making room in its window as needed.
     pub async fn ask(&mut self, ask: Ask<'_>) -> Result<Completion, Stop> {
+        self.transcript.drop_superseded(matches!(ask, Ask::Step) || self.plan().is_none());
         self.make_room(ask).await?;
         let mut overflows = 0;
         loop {
@@ -80,8 +83,21 @@ impl Run<'_> {
                 Ask::Value(closing) => (closing, plan.as_deref(), None),
             };
             let (tools, effort) = (self.specs.as_slice(), self.terms.effort);
-            let (system, history, cache_key) = (&self.system, self.transcript.messages(), &self.session.id.0);
-            let call = Call { system, history, tools, cache_key, closing, format, effort, ..Call::default() };
+            let (System { text: system, cache_points, cache_key }, history) =
+                (&self.system, self.transcript.messages());
+            let is_last = self.expects_one_step();
+            let call = Call {
+                system,
+                cache_points,
+                is_last,
+                history,
+                tools,
+                cache_key,
+                closing,
+                format,
+                effort,
+                ..Call::default()
+            };
             let tokens = self.transcript.tokens(self.overhead(ask));
             match self.caller.call(self.journal, Request::Reply { call, tokens, streams_as }).await {
                 Err(Stop::Provider(failure)) if failure.kind == FailureKind::Overflow => {

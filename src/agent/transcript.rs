@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::superseded::Superseded;
 use crate::session::text::excerpt;
 use crate::session::{Compaction, Message, MessageId, Part, Role, Usage, Verdict};
 use crate::store;
@@ -16,6 +17,7 @@ pub struct Transcript {
     messages: Vec<Message>,
     last_id: MessageId,
     pub compaction: Compaction,
+    superseded: Superseded,
     /// The provider's own count of the last request, and how many messages that held.
     measured: (u64, usize),
     /// The most that a step of this run has added to the input, and the most that one has written.
@@ -25,15 +27,24 @@ pub struct Transcript {
 impl Transcript {
     pub fn whole(messages: Vec<Message>) -> Self {
         let last_id = messages.last().map(|message| message.id).unwrap_or_default();
-        Self { messages, last_id, compaction: Compaction::default(), measured: (0, 0), largest: (0, 0) }
+        Self {
+            messages,
+            last_id,
+            compaction: Compaction::default(),
+            superseded: Superseded::default(),
+            measured: (0, 0),
+            largest: (0, 0),
+        }
     }
 
     /// Reads only what the summary does not stand for, so a long session costs no more than its window.
     pub async fn load(lease: &Lease, cx: &Context) -> store::Result<Self> {
-        let session = cx.session.key;
+        let (session, began) = (cx.session.key, cx.session.created_at);
         let read = move |db: &store::Db| {
             let compaction: Compaction = db.note(session)?;
-            Ok((db.messages(session, compaction.summarised_through, u32::MAX)?, compaction))
+            let mut messages = db.messages(session, compaction.summarised_through, u32::MAX)?;
+            messages.iter_mut().for_each(|message| super::later_turns::adapt(message, began));
+            Ok((messages, compaction))
         };
         let (messages, compaction) = lease.store().read(read).await?;
         let mut transcript = Self::whole(messages);
@@ -71,7 +82,13 @@ impl Transcript {
                 Message::new(compaction.summarised_through, 0, Role::User, vec![Part::text(&compaction.summary)]);
             self.messages.insert(0, summary);
         }
+        self.superseded.forget_through(compaction.trimmed_through.max(compaction.summarised_through));
         (self.compaction, self.measured) = (compaction, (0, 0));
+    }
+
+    /// To be called before each request.
+    pub fn drop_superseded(&mut self, is_cached: bool) {
+        self.superseded.apply(&mut self.messages, is_cached);
     }
 
     pub fn note_measured(&mut self, step: Usage) {
@@ -125,7 +142,7 @@ pub fn tokens_of(messages: &[Message]) -> u64 {
         Part::ToolCall(call) => TOKENS_PER_MESSAGE + value_tokens(&call.input),
         Part::ToolResult(result) => text_tokens(&result.output) + TOKENS_PER_IMAGE * result.images.len() as u64,
         Part::DataDeliverable { data } => match &data.verdict {
-            Verdict::Ready { value } => value_tokens(value),
+            Verdict::Ready { value, .. } => value_tokens(value),
             Verdict::Failed { error, .. } => text_tokens(error),
             Verdict::Pending => 0,
         },

@@ -54,6 +54,8 @@ fn routes(service: Arc<Service>) -> ApiRouter {
             "getRequest", "Read one request's state", turns::request_status)
         .get("/api/sessions/{sessionId}/requests/{requestId}/stream",
             "streamRequest", "Follow one request's events", stream::follow)
+        .get("/api/sessions/{sessionId}/requests/{requestId}/sources",
+            "listSources", "Read where each field of the value was seen", turns::sources)
         .get("/api/sessions/{sessionId}/files", "listFiles", "List the workspace", files::list)
         .get("/api/sessions/{sessionId}/files/{*path}", "getFile", "Read a file, or list a folder", files::read)
         .put("/api/sessions/{sessionId}/files/{*path}", "putFile", "Write a workspace file", files::write)

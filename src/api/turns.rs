@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::ApiState;
 use super::openapi::{Describe, Operation};
-use super::reply::{JsonBody, JsonReply, Path, WithStatus, reply};
+use super::reply::{JsonBody, JsonReply, Path, Query, WithStatus, reply};
 use crate::service::request::{self, CreateSession, RunTask, SendMessage, StartSession};
-use crate::service::{Caller, Error, Result, Sender, Service, blocking};
+use crate::service::{Caller, Error, Paged, Result, Sender, Service, SourceEntry, SourceParameters, blocking};
 use crate::session::{AgentStatus, Origin, Question, RequestId, RequestStatus, RunId, SessionId, Warning};
 use crate::turn::Accepted;
 
@@ -118,6 +118,22 @@ pub async fn request_status(
     Path((id, request)): Path<(SessionId, RequestId)>,
 ) -> Result<JsonReply<RequestStatus>> {
     reply(service.request_status(id, request).await?).await
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sources {
+    sources: Vec<SourceEntry>,
+    next_cursor: Option<String>,
+}
+
+pub async fn sources(
+    State(service): ApiState,
+    Path((id, request)): Path<(SessionId, RequestId)>,
+    Query(parameters): Query<SourceParameters>,
+) -> Result<JsonReply<Sources>> {
+    let Paged { items, next_cursor } = service.sources(id, request, parameters).await?;
+    reply(Sources { sources: items, next_cursor }).await
 }
 
 #[derive(Serialize, JsonSchema)]

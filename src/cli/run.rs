@@ -16,6 +16,7 @@ use super::progress::TurnDisplay;
 use super::prompts::{Keyboard, describe_call};
 use crate::net::http::Method;
 use crate::session::random_token;
+use crate::session::text::excerpt;
 use crate::tools::QUESTION_TOOL;
 
 const QUIET: std::time::Duration = std::time::Duration::from_secs(1);
@@ -181,11 +182,27 @@ async fn next_event(
     }
 }
 
+/// Names each field that no page, file or message showed.
+fn report_unseen(deliverable: &Value) {
+    let (sources, value) = (&deliverable["sources"], &deliverable["value"]);
+    let count = |name: &str| sources[name].as_u64().unwrap_or_default();
+    let listed: Vec<_> = sources["unseen"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    for pointer in &listed {
+        let given = excerpt(&value.pointer(pointer).unwrap_or_default().to_string(), 80);
+        eprintln!("not seen in any source: {} = {}", printable(pointer), printable(&given));
+    }
+    let more = count("checked").saturating_sub(count("seen") + listed.len() as u64);
+    if more > 0 {
+        eprintln!("not seen in any source: {more} more fields");
+    }
+}
+
 fn conclude(ending: &Value, reply: &str) -> anyhow::Result<()> {
     for warning in ending["warnings"].as_array().into_iter().flatten() {
         eprintln!("warning: {}", printable(warning["message"].as_str().unwrap_or_default()));
     }
     let deliverable = &ending["deliverable"];
+    report_unseen(deliverable);
     match ending["error"].as_str().or(deliverable["error"].as_str()) {
         _ if ending["outcome"] == "cancelled" => bail!("the turn was cancelled"),
         Some(error) => bail!("{error}"),

@@ -45,7 +45,7 @@ pub async fn message(visit: Visit, Path((_, id)): Path<(SessionId, MessageId)>) 
         Ok(Some(match message.parts.last() {
             Some(Part::ToolResult(result)) => (TEXT, db.output(session, id)?.unwrap_or_else(|| result.output.clone())),
             Some(Part::DataDeliverable { data: Deliverable { verdict, .. } }) => match verdict {
-                Verdict::Ready { value } => ("application/json", format!("{value:#}\n")),
+                Verdict::Ready { value, .. } => ("application/json", format!("{value:#}\n")),
                 Verdict::Failed { raw_text, .. } => (TEXT, raw_text.clone().unwrap_or_default()),
                 Verdict::Pending => return Ok(None),
             },

@@ -63,6 +63,8 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/edit/{id}/live", get(live::follow))
         .route("/edit/{id}/messages", post(actions::send))
         .route("/edit/{id}/messages/{message}", get(downloads::message))
+        .route("/edit/{id}/messages/{message}/list", get(card::list::show))
+        .route("/edit/{id}/messages/{message}/csv", get(card::list::csv))
         .route("/edit/{id}/evidence/{evidence}", get(downloads::evidence))
         .route("/edit/{id}/files/{*path}", get(downloads::file))
         .route("/edit/{id}/variants", get(variants::show))

@@ -113,6 +113,8 @@ impl CallState<'_> {
             dialect: self.model.upstream.vendor.dialect,
             model: &self.model.id,
             system: Some(self.call.system).filter(|system| !is_blank(system)),
+            cache_points: self.call.cache_points,
+            is_last: self.call.is_last || self.call.format.is_some(),
             turns,
             tools: self.call.tools,
             format: self.call.format.map(|plan| plan.wire()),

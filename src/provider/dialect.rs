@@ -29,6 +29,9 @@ pub struct Prompt<'a> {
     /// The provider's own id of the model.
     pub model: &'a str,
     pub system: Option<&'a str>,
+    pub cache_points: &'a [usize],
+    /// No later request shares its conversation. None does where there is a format.
+    pub is_last: bool,
     pub turns: &'a [HistoryTurn<'a>],
     pub tools: &'a [Arc<ToolSpec>],
     pub format: Option<&'a RawValue>,
@@ -114,11 +117,33 @@ impl<'a> Prompt<'a> {
             && Claude::named(self.model).is_some_and(|claude| claude.hides_progress_notes())
     }
 
-    /// Claude caches only what is marked, behind a gateway too. Writing to the cache costs extra, and no later step
-    /// shares the prefix of a request that has a format.
+    /// Claude caches only what is marked, behind a gateway too. GPT from 5.6 on marks the end of a request by itself,
+    /// and finds no shorter prefix unless that is marked. Both charge extra for writing to the cache.
     pub fn wants_cache_markers(&self) -> bool {
-        (self.dialect == Dialect::Anthropic || self.model.contains("claude"))
-            && self.format.is_none()
-            && !self.has(Quirk::NoCacheMarkers)
+        let takes_them = match self.dialect {
+            Dialect::Anthropic => true,
+            Dialect::Responses => gpt_version(self.model).is_some_and(|version| version >= (5, 6)),
+            Dialect::Chat | Dialect::Gemini => self.model.contains("claude"),
+        };
+        takes_them && !self.has(Quirk::NoCacheMarkers)
     }
+
+    /// The system prompt in parts, each with whether a cache marker follows it.
+    pub fn system_parts(&self) -> Vec<(&'a str, bool)> {
+        let Some(system) = self.system else { return Vec::new() };
+        if !self.wants_cache_markers() || self.cache_points.is_empty() {
+            return vec![(system, self.wants_cache_markers() && !self.is_last)];
+        }
+        let starts = [&0].into_iter().chain(self.cache_points);
+        let ends = self.cache_points.iter().map(|end| (*end, true)).chain([(system.len(), false)]);
+        starts.zip(ends).map(|(start, (end, is_marked))| (&system[*start..end], is_marked)).collect()
+    }
+}
+
+/// `gpt-6.2-sol` is (6, 2).
+fn gpt_version(model: &str) -> Option<(u32, u32)> {
+    let version = model.strip_prefix("gpt-")?.split('-').next()?;
+    let (major, minor) = version.split_once('.').unwrap_or((version, "0"));
+    // Azure spells 3.5 as 35.
+    Some((major.parse().ok().filter(|major| *major != 35)?, minor.parse().ok()?))
 }

@@ -53,7 +53,11 @@ pub struct Call<'a> {
     pub system: &'a str,
     pub history: &'a [Message],
     pub tools: &'a [Arc<ToolSpec>],
-    /// The same for all calls that share a prefix, such as those of one session.
+    /// Where the parts of `system` end that other sessions share, in bytes. At most three.
+    pub cache_points: &'a [usize],
+    /// No request is expected to go on from this one, so its conversation is not worth writing to the cache.
+    pub is_last: bool,
+    /// The same for all calls that share a prefix, such as those of one job.
     pub cache_key: &'a str,
     /// Text that follows the history in this request only.
     pub closing: &'a [(Role, &'a str)],

@@ -137,7 +137,8 @@ impl Quirk {
             (has_images && mentions(&["image"])).then_some(Self::BadImage),
             prompt.effort.filter(|_| mentions(EFFORT)).map(Self::RefusesEffort),
             (prompt.wants_progress_notes() && mentions(PROGRESS_NOTES)).then_some(Self::NoProgressNotes),
-            (prompt.wants_cache_markers() && mentions(&["cache_control"])).then_some(Self::NoCacheMarkers),
+            (prompt.wants_cache_markers() && mentions(&["cache_control", "prompt_cache_"]))
+                .then_some(Self::NoCacheMarkers),
             (prompt.format.is_some() && mentions(FORMAT) && mentions(UNSUPPORTED) && !mentions(IN_SCHEMA))
                 .then_some(Self::NoFormat),
         ];

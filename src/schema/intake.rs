@@ -30,6 +30,8 @@ pub enum SchemaError {
     Reference(String),
     #[error("a $ref leads back to itself without passing through a property or an item")]
     Loop,
+    #[error(r#"x-source must be "quoted" or "judged", not {0}"#)]
+    Provenance(String),
     #[error("is too costly to check: {0}")]
     TooCostly(&'static str),
 }

@@ -10,6 +10,8 @@ mod document;
 mod intake;
 mod kinds;
 mod loose;
+mod outline;
+mod partial;
 mod pattern;
 mod plan;
 mod rules;
@@ -29,9 +31,10 @@ use self::document::Document;
 use self::intake::Compiled;
 pub use self::intake::{MAX_BYTES, SchemaError};
 pub use self::loose::{Blanks, tidy_arguments};
+pub use self::outline::{Outline, Provenance};
 pub use self::plan::{Plan, Unfolded};
 pub use self::rules::Rules;
-pub use self::text::punctuation;
+pub use self::text::{pointer_segment, punctuation, segment_name};
 
 /// How much schema text the cache stands for. Validators and plans take some tens of times as much.
 const CACHE_BYTES: u64 = 1 << 20;

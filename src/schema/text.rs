@@ -1,5 +1,7 @@
 //! Small pieces of text that descriptions, notes and violations share.
 
+use std::borrow::Cow;
+
 /// `text` cut to about `limit` bytes, with an ellipsis if anything was lost.
 pub fn clip(text: &str, limit: usize) -> String {
     if text.len() <= limit { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(limit)]) }
@@ -28,10 +30,19 @@ impl std::fmt::Display for Pointer<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Root => Ok(()),
-            Self::Key(parent, key) => write!(out, "{parent}/{}", key.replace('~', "~0").replace('/', "~1")),
+            Self::Key(parent, key) => write!(out, "{parent}/{}", pointer_segment(key)),
             Self::Index(parent, index) => write!(out, "{parent}/{index}"),
         }
     }
+}
+
+/// A property's name as a JSON Pointer spells it.
+pub fn pointer_segment(name: &str) -> Cow<'_, str> {
+    if name.contains(['~', '/']) { name.replace('~', "~0").replace('/', "~1").into() } else { name.into() }
+}
+
+pub fn segment_name(segment: &str) -> String {
+    segment.replace("~1", "/").replace("~0", "~")
 }
 
 /// The brackets, braces and commas of a JSON text, without those inside its strings.

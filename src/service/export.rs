@@ -78,7 +78,7 @@ impl SecretFilter {
             Part::ToolCall(call) => self.clear_value(&mut call.input),
             Part::ToolResult(result) => self.clear(&mut result.output),
             Part::DataDeliverable { data } => match &mut data.verdict {
-                Verdict::Ready { value } => self.clear_value(std::sync::Arc::make_mut(value)),
+                Verdict::Ready { value, .. } => self.clear_value(std::sync::Arc::make_mut(value)),
                 Verdict::Failed { error, raw_text, violations } => {
                     [error].into_iter().chain(raw_text).chain(violations).for_each(|text| self.clear(text))
                 }

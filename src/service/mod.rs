@@ -16,6 +16,7 @@ mod published;
 pub mod request;
 mod results;
 mod sessions;
+mod sources;
 mod tasks;
 mod variants;
 
@@ -37,6 +38,7 @@ pub use links::{AllowanceInput, DEFAULT_ALLOWANCE, LinkStatus, NewLink};
 pub use listing::{ListParameters, ListQuery, Paged, Paging};
 pub use results::{Export, HistoryQuery, ResultFormat, ResultQuery, RunResult};
 pub use sessions::SessionDetails;
+pub use sources::{SourceEntry, SourceParameters};
 pub use tasks::{TaskDetails, TaskQuery, TaskStanding, TaskSummary};
 pub use variants::{Published, Variants};
 

@@ -10,7 +10,7 @@ use super::{
     RunId, SessionId, Source, Timestamp, Usage, Verdict, Warning,
 };
 
-/// A webhook body above this size goes out without the deliverable's value, or the arguments of a call to approve.
+/// A webhook body above this size goes out without its reply, its value or the arguments of a call to approve.
 const MAX_HOOK_BYTES: usize = 64 * 1024;
 
 /// The events that a callback can ask for.
@@ -75,6 +75,8 @@ pub struct Ending {
     pub usage: Usage,
     pub warnings: Vec<Warning>,
     pub deliverable: Option<Deliverable>,
+    /// The last text that the model wrote in the turn.
+    pub reply: Option<String>,
 }
 
 /// Declares [`Event`] and [`EventKind`] from one list.
@@ -158,6 +160,14 @@ impl Event {
         }
     }
 
+    /// Whether it repeats the deliverable that its turn's last message holds.
+    pub fn has_deliverable(&self) -> bool {
+        match self {
+            Self::RunCompleted { ending, .. } => ending.deliverable.is_some(),
+            other => matches!(other, Self::DeliverableReady { .. } | Self::DeliverableFailed { .. }),
+        }
+    }
+
     /// The event as one line of JSON.
     pub fn to_json(&self, envelope: &Envelope, timestamp: Timestamp) -> String {
         json(&Stamped { event: self, envelope, timestamp })
@@ -171,15 +181,21 @@ impl Event {
             return (DeliveryId::mint(), whole);
         }
         let mut data = serde_json::json!(data);
-        if let Some(deliverable) = data.get_mut("deliverable").and_then(|value| value.as_object_mut()) {
+        data["truncated"] = true.into();
+        let body = |data: &Value| json(&HookBody { event: self.kind(), envelope, timestamp, data, truncated: true });
+        let reply = data.get_mut("reply").map(Value::take).unwrap_or_default();
+        let is_enough = whole.len() - json(&reply).len() <= MAX_HOOK_BYTES && body(&data).len() <= MAX_HOOK_BYTES;
+        if let Some(deliverable) = data.get_mut("deliverable").and_then(Value::as_object_mut).filter(|_| !is_enough) {
             deliverable.retain(|key, _| key != "value" && key != "rawText");
             deliverable.insert("truncated".into(), true.into());
+            if !reply.is_null() && body(&data).len() + json(&reply).len() <= MAX_HOOK_BYTES {
+                data["reply"] = reply;
+            }
         }
         if let Some(input) = data.get_mut("input") {
             *input = Value::Null;
         }
-        data["truncated"] = true.into();
-        (DeliveryId::mint(), json(&HookBody { event: self.kind(), envelope, timestamp, data, truncated: true }))
+        (DeliveryId::mint(), body(&data))
     }
 }
 

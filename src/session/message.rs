@@ -59,6 +59,9 @@ pub struct ToolResult {
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// The address or path, if Errand read this before the turn's first step. No call goes with such a result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preloaded: Option<String>,
 }
 
 /// A PNG or JPEG kept as evidence.
@@ -136,6 +139,7 @@ impl ToolCall {
             is_error: false,
             duration_ms: 0,
             images: Vec::new(),
+            preloaded: None,
         }
     }
 

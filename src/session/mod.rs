@@ -16,6 +16,7 @@ mod recipe;
 mod redact;
 mod schedule;
 mod site_auth;
+mod sources;
 mod status;
 pub mod table;
 mod task;
@@ -33,7 +34,7 @@ pub use credentials::{hide_secrets, without_credentials};
 pub use event::{Ending, Envelope, Event, EventKind, Hook, Lifecycle, StoredEvent};
 pub use ids::{ApprovalId, BatchId, DeliveryId, InputId, MessageId, RequestId, RunId, SessionId, random_token};
 pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
-pub use notes::{Compaction, Note, Plan, PlanStep, Requirements, StepStatus};
+pub use notes::{AttachedFile, AttachedFiles, Compaction, Note, Plan, PlanStep, Requirements, StepStatus};
 pub use policy::ToolPolicy;
 pub use profile::{
     Callback, Capabilities, Caps, Collect, Delegation, Effort, JARVIS, Limits, Lineage, McpServer, McpTransport,
@@ -43,6 +44,7 @@ pub use recipe::{Baseline, KeptRecipe, Recipe, Tally};
 pub use redact::Redactor;
 pub use schedule::Schedule;
 pub use site_auth::SiteAuth;
+pub use sources::{Excerpt, FieldSource, SourceSummary};
 pub use status::{
     AgentStatus, Deliverable, DeliverableStatus, Outcome, Question, RequestState, RequestStatus, StartupStatus,
     TurnState, Usage, Verdict, Warning, WarningCode,

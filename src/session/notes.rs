@@ -53,6 +53,22 @@ pub struct Compaction {
     pub notes: Option<String>,
 }
 
+/// Every file that came with a message, so that it can be told from what the agent has made of it since.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AttachedFiles {
+    pub files: Vec<AttachedFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AttachedFile {
+    pub path: String,
+    pub sha256: String,
+}
+
+impl Note for AttachedFiles {
+    const NAME: &'static str = "attached";
+}
+
 impl Note for Plan {
     const NAME: &'static str = "plan";
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Approval, Caps, InputId, RequestId, RunId, SessionId, Timestamp};
+use super::{Approval, Caps, InputId, RequestId, RunId, SessionId, SourceSummary, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +24,9 @@ pub enum Verdict {
     Pending,
     Ready {
         value: Arc<Value>,
+        /// Absent from a value that a release without this check stored.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sources: Option<SourceSummary>,
     },
     Failed {
         error: String,
@@ -36,6 +39,11 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// A value whose sources have not been looked for.
+    pub fn ready(value: impl Into<Arc<Value>>) -> Self {
+        Self::Ready { value: value.into(), sources: None }
+    }
+
     pub fn failed(error: impl Into<String>) -> Self {
         Self::Failed { error: error.into(), raw_text: None, violations: Vec::new() }
     }
@@ -100,6 +108,8 @@ pub struct Warning {
 pub enum WarningCode {
     TargetUnreachable,
     TargetBlocked,
+    TargetNotRead,
+    EvidenceNotFound,
     BrowserUnavailable,
     ShellUnavailable,
     McpSkipped,
@@ -178,6 +188,8 @@ pub struct AgentStatus {
     pub deliverable_status: Option<DeliverableStatus>,
     #[serde(skip)]
     pub outcome: Option<Outcome>,
+    /// The last text that the model wrote in the turn, once that has ended.
+    pub reply: Option<String>,
     pub error: Option<String>,
     /// The model that served the turn last. Null before its first run.
     pub model: Option<String>,
@@ -216,6 +228,8 @@ pub struct RequestStatus {
     pub deliverable: Option<Box<RawValue>>,
     /// The model that served the turn last. Null before its first run.
     pub model: Option<String>,
+    /// The last text that the model wrote in the turn, once that has ended.
+    pub reply: Option<String>,
     pub usage: Usage,
     pub warnings: Vec<Warning>,
 }

@@ -9,6 +9,9 @@ use super::writer::Effect;
 use super::{Db, Frame, Place, Result, SessionKey, Tx};
 use crate::session::{Envelope, Event, StoredEvent};
 
+/// A longer event is stored with `true` for its deliverable, which is read back from the message that holds it.
+const MAX_REPEATED_BYTES: usize = 16 * 1024;
+
 impl Db<'_> {
     /// The first `limit` events of those turns after event `after`.
     pub fn events(
@@ -19,7 +22,13 @@ impl Db<'_> {
         limit: u32,
     ) -> Result<Vec<Frame>> {
         self.all(
-            "SELECT seq, turn, kind, data FROM events
+            "SELECT seq, turn, kind, iif(kind IN ('deliverable.ready', 'deliverable.failed', 'run.completed')
+                                         AND json_type(data, '$.deliverable') = 'true',
+                 json_replace(data, '$.deliverable', json((
+                     SELECT parts -> '$[0].data' FROM messages JOIN turns USING (session_id, turn)
+                     WHERE session_id = events.session_id AND turn = events.turn AND seq = deliverable_at))),
+                 data)
+             FROM events
              WHERE session_id = ? AND turn BETWEEN ? AND ? AND seq > ? ORDER BY turn, seq LIMIT ?",
             params![session, turns.start(), turns.end(), after, limit],
             |row| {
@@ -51,8 +60,12 @@ impl Tx<'_> {
     pub fn insert_event(&mut self, session: SessionKey, turn: u32, envelope: &Envelope, event: &Event) -> Result<()> {
         let seq = self.last_event(session)? + 1;
         let (kind, data) = (event.kind(), event.to_json(envelope, self.now));
-        let sql = "INSERT INTO events (session_id, turn, seq, kind, data) VALUES (?, ?, ?, ?, ?)";
-        self.execute(sql, params![session, turn, seq, kind, data])?;
+        let sql = "INSERT INTO events (session_id, turn, seq, kind, data)
+                   VALUES (?1, ?2, ?3, ?4, iif(?6, json_replace(?5, '$.deliverable', json('true')), ?5))";
+        self.execute(
+            sql,
+            params![session, turn, seq, kind, data, event.has_deliverable() && data.len() > MAX_REPEATED_BYTES],
+        )?;
         self.effects.push(Effect::Publish(session, Frame { place: Place::Stored(seq), turn, kind, data }));
         Ok(())
     }

@@ -4,8 +4,8 @@ use rusqlite::{Row, params};
 use serde_json::value::RawValue;
 
 use super::columns::{Json, json, optional_json};
-use super::{Db, Result, SessionKey, Tx};
-use crate::session::{Message, MessageId};
+use super::{Db, Result, SessionKey, Turn, Tx};
+use crate::session::{Message, MessageId, Role};
 
 macro_rules! select_messages {
     ($rest:literal) => {
@@ -32,6 +32,14 @@ impl Db<'_> {
     /// The first `limit` messages after `after`.
     pub fn messages(&self, session: SessionKey, after: MessageId, limit: u32) -> Result<Vec<Message>> {
         self.all(select_messages!("seq > ?2 ORDER BY seq LIMIT ?3"), params![session, after, limit], message)
+    }
+
+    /// All but those that hold a turn's deliverable, which may be very large.
+    pub fn messages_without_values(&self, session: SessionKey) -> Result<Vec<Message>> {
+        let sql = select_messages!(
+            "seq NOT IN (SELECT deliverable_at FROM turns WHERE session_id = ?1 AND deliverable_at NOT NULL) ORDER BY seq"
+        );
+        self.all(sql, [session], message)
     }
 
     /// The last `limit` messages before `before`, or before the end; oldest first.
@@ -77,10 +85,18 @@ impl Db<'_> {
     }
 
     /// The newest thing that the model said in a turn.
-    pub fn last_reply(&self, session: SessionKey, turn: u32) -> Result<Option<String>> {
-        let sql = "SELECT parts ->> '$[0].text' AS said FROM messages
-                   WHERE session_id = ? AND turn = ? AND role = 'assistant' AND said <> '' ORDER BY seq DESC LIMIT 1";
-        self.value(sql, params![session, turn])
+    pub fn last_reply(&self, turn: &Turn) -> Result<Option<String>> {
+        if turn.progress.steps == 0 {
+            return Ok(None);
+        }
+        // It stops at the request, since the assistant's messages before that are the caller's own.
+        let sql = select_messages!(
+            "turn = ?2 AND seq < ?3 AND role <> 'tool'
+             AND EXISTS (SELECT 1 FROM json_each(parts) WHERE value ->> 'text' <> '') ORDER BY seq DESC LIMIT 1"
+        );
+        let before = turn.deliverable_at.unwrap_or(MessageId(u32::MAX));
+        let said = self.one(sql, params![turn.session, turn.number, before], message)?;
+        Ok(said.filter(|message| message.role == Role::Assistant).map(|message| message.text()))
     }
 
     /// The newest message that is not a tool result, and the results after it.

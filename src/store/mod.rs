@@ -30,6 +30,7 @@ mod sealing;
 mod search;
 mod secrets;
 mod sessions;
+mod sources;
 mod spending;
 mod task_inputs;
 mod task_runs;
@@ -58,11 +59,12 @@ pub use keys::{Key, KeyGrants};
 pub use links::{Link, LinkAllowance, LinkRole, LinkUsage};
 pub use listing::{Filter, Listed};
 pub use people::{Holder, Person, TokenHashes};
-pub use progress::{Begun, Hold, Phase, Progress, Repeat, Retries, TargetLoad, Wait};
+pub use progress::{Begun, FileStamp, Hold, Phase, Progress, Repeat, Retries, TargetLoad, Wait};
 pub use published::Bundle;
 pub use queue::{Head, Lane};
 pub use sealing::{LOCKED, set_secret_key};
 pub use sessions::{NewSession, Session, SessionKey};
+pub use sources::{SOURCES_PER_PAGE, SourcePage};
 pub use spending::Spending;
 pub use task_inputs::{InputList, PackedFiles};
 pub use task_runs::TaskRun;
@@ -80,6 +82,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/007_tasks.sql")),
     M::up(include_str!("migrations/008_lasting_addresses.sql")),
     M::up(include_str!("migrations/009_control.sql")),
+    M::up(include_str!("migrations/010_sources.sql")),
 ];
 const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -50,6 +50,17 @@ pub struct Progress {
     pub has_attachments: bool,
     pub warnings: Vec<Warning>,
     pub target: Option<TargetLoad>,
+    /// Whether a call that is not known to load pages, such as a shell's, has named the target and succeeded.
+    pub has_named_target: bool,
+    /// Whether the target and the small attachments have been preloaded, and the attachments that are still to be.
+    pub is_opened: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub to_preload: Vec<String>,
+    /// How `deliverable.json` was when the turn began, and when the model was last told of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old_value_file: Option<FileStamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviewed_value_file: Option<FileStamp>,
     /// What a child handed in.
     pub submitted: Option<String>,
 }
@@ -86,6 +97,15 @@ pub struct Repeat {
     pub hash: u32,
     pub count: u8,
     pub is_remote: bool,
+}
+
+/// Changes whenever a file is written, even with the same bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileStamp {
+    pub inode: u64,
+    pub bytes: u64,
+    /// In seconds and nanoseconds.
+    pub modified: (i64, i64),
 }
 
 impl Progress {

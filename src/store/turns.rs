@@ -206,6 +206,13 @@ impl Db<'_> {
         self.all(sql, params![root, number], turn)
     }
 
+    /// Whether any turn of the session has read its target.
+    pub fn has_read_target(&self, session: SessionKey) -> Result<bool> {
+        let sql = "SELECT 1 FROM turns
+                   WHERE session_id = ? AND (progress ->> 'target' = 'loaded' OR progress ->> 'hasNamedTarget') LIMIT 1";
+        Ok(self.value::<u32>(sql, [session])?.is_some())
+    }
+
     pub fn turn_count(&self, session: SessionKey) -> Result<u32> {
         Ok(self
             .value("SELECT turn FROM turns WHERE session_id = ? ORDER BY turn DESC LIMIT 1", [session])?

@@ -14,7 +14,7 @@ const MAX_OPTIONS: usize = 20;
 #[derive(Deserialize, JsonSchema)]
 pub struct ElicitUserInput {
     question: String,
-    /// Answers to offer as buttons. The person may also write their own.
+    /// Suggested answers.
     options: Option<Vec<String>>,
 }
 

@@ -12,7 +12,7 @@ pub struct ListEvidence {}
 
 impl Builtin for ListEvidence {
     const NAME: &'static str = "list_evidence";
-    const DESCRIPTION: &'static str = "Lists this session's screenshots, saved pages and reports, with ids to cite.";
+    const DESCRIPTION: &'static str = "Lists screenshots, saved pages and reports, with ids to cite.";
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {

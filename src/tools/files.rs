@@ -44,7 +44,7 @@ pub struct WriteFile {
 
 impl Builtin for WriteFile {
     const NAME: &'static str = "write_file";
-    const DESCRIPTION: &'static str = "Makes or replaces a text file in the workspace, with any folders it needs.";
+    const DESCRIPTION: &'static str = "Makes or replaces a workspace text file, and its folders.";
     const NEED: Need = Need::Sandbox;
     const EFFECT: Effect = Effect::Writes;
     const TOUCHES: Touches = Touches::Session;
@@ -60,7 +60,7 @@ impl Builtin for WriteFile {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListFiles {
-    /// A folder. Default: the whole workspace.
+    /// A folder.
     path: Option<String>,
 }
 

@@ -10,6 +10,8 @@ mod evidence;
 mod fetch;
 mod files;
 mod plan;
+mod preload;
+pub mod provenance;
 mod remote;
 mod save;
 mod search;

@@ -154,6 +154,8 @@ fn parameters<T: JsonSchema>() -> Value {
     let trim = |schema: &mut schemars::Schema| {
         let Some(keywords) = schema.as_object_mut() else { return };
         keywords.retain(|keyword, _| !matches!(keyword.as_str(), "title" | "format" | "default"));
+        // No model needs telling that a count is not negative.
+        keywords.retain(|keyword, value| keyword != "minimum" || *value != 0);
         for keyword in ["type", "enum"] {
             if let Some(Value::Array(choices)) = keywords.get_mut(keyword) {
                 choices.retain(|choice| !choice.is_null() && choice != "null");

@@ -35,17 +35,16 @@ pub fn render(message: &Message) -> String {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadToolResult {
-    /// As given where the result was cut.
     id: String,
     #[schemars(with = "Option<String>")]
     message: Option<MessageId>,
-    /// The byte to start at.
+    /// In bytes.
     offset: Option<usize>,
 }
 
 impl Builtin for ReadToolResult {
     const NAME: &'static str = "read_tool_result";
-    const DESCRIPTION: &'static str = "Reads one page of a tool result that was too long to show whole.";
+    const DESCRIPTION: &'static str = "Reads on where a long tool result was cut.";
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let mut found = cx.read(move |db, session| db.outputs_of_call(session, &self.id)).await?;
@@ -72,14 +71,14 @@ impl Builtin for ReadToolResult {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListTranscript {
-    /// Start after this message id.
+    /// A message id.
     #[schemars(with = "Option<String>")]
     after: Option<MessageId>,
 }
 
 impl Builtin for ListTranscript {
     const NAME: &'static str = "list_transcript";
-    const DESCRIPTION: &'static str = "Lists this session's messages with their ids, those no longer in view too.";
+    const DESCRIPTION: &'static str = "Lists this session's messages, those out of view too.";
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let after = self.after.unwrap_or_default();
@@ -102,7 +101,7 @@ pub struct ReadMessage {
 
 impl Builtin for ReadMessage {
     const NAME: &'static str = "read_message";
-    const DESCRIPTION: &'static str = "Reads one message of this session in full.";
+    const DESCRIPTION: &'static str = "Reads one message in full.";
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let message = cx.read(move |db, session| db.message(session, self.id)).await?;
@@ -112,7 +111,7 @@ impl Builtin for ReadMessage {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SearchTranscript {
-    /// Exact text, in any letter case.
+    /// Exact text, in any case.
     query: String,
 }
 

@@ -2,7 +2,9 @@
 
 use super::{Change, Lease, state, trace_of};
 use crate::metrics::METRICS;
-use crate::session::{Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict, Warning};
+use crate::session::{
+    Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict, Warning, WarningCode,
+};
 use crate::store::{Input, Result, Session, SessionKey, State, Turn};
 
 pub const INTERRUPTED: &str = "Interrupted: the turn ended before this call finished.";
@@ -85,6 +87,13 @@ impl Change<'_, '_> {
         self.erase_session(session)
     }
 
+    /// A load that failed has a warning of its own.
+    fn has_ignored_target(&self, session: &Session, turn: &Turn) -> Result<bool> {
+        let is_untried =
+            session.parent.is_none() && session.profile.target_url.is_some() && turn.progress.target.is_none();
+        Ok(is_untried && !self.has_read_target(session.key)?)
+    }
+
     fn close(&mut self, session: &Session, mut turn: Turn, end: End) -> Result<()> {
         let End { outcome, error, verdict } = end;
         self.bill_interrupted(&mut turn)?;
@@ -102,6 +111,10 @@ impl Change<'_, '_> {
                     }
                 }
             }
+        }
+        if outcome == Outcome::Succeeded && self.has_ignored_target(session, &turn)? {
+            let message = "The target page was never read, so nothing here comes from it.".into();
+            turn.progress.warn(Warning { code: WarningCode::TargetNotRead, message });
         }
         self.withdraw_approvals(session)?;
         // A message that no model saw stays in the inbox with its files, so that it can be sent again.
@@ -121,7 +134,7 @@ impl Change<'_, '_> {
         }
         state::close(&mut turn, outcome, error.clone(), self.now);
         let (usage, warnings, result) = (turn.progress.usage, turn.progress.all_warnings(), turn.result);
-        let ending = Ending { outcome, error, usage, warnings, deliverable };
+        let ending = Ending { outcome, error, usage, warnings, deliverable, reply: self.last_reply(&turn)? };
         self.announce(session, &turn, &Event::RunCompleted { lifecycle: turn.lifecycle(session), ending })?;
         self.after_commit(move || METRICS.turn_ended(outcome, result));
         if let Some(trace) = trace_of(session, &turn) {

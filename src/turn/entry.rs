@@ -63,6 +63,9 @@ impl Change<'_, '_> {
         if let Some(mut span) = trace.map(|trace| trace.tool(result)) {
             self.after_commit(move || span.end());
         }
+        if result.preloaded.is_some() {
+            return Ok(());
+        }
         let event = Event::ToolCompleted {
             call_id: result.call_id.clone(),
             name: result.name.clone(),

@@ -41,6 +41,7 @@ pub fn agent_status(db: &Db, session: &Session, ceiling: Caps) -> Result<AgentSt
         last_run_id: turn.map(|turn| turn.run_id.clone()),
         deliverable: turn.map(|turn| deliverable_json(db, session, turn)).transpose()?.flatten(),
         deliverable_status: turn.and_then(|turn| turn.result),
+        reply: turn.map(|turn| reply(db, turn)).transpose()?.flatten(),
         error: turn.and_then(|turn| turn.error.clone()),
         model: turn.and_then(|turn| turn.progress.model.clone()),
         usage: turn.map(|turn| turn.progress.usage).unwrap_or_default(),
@@ -70,6 +71,7 @@ pub fn request_status(db: &Db, session: &Session, id: &RequestId) -> Result<Requ
         },
         waiting_for: None,
         deliverable: deliverable_json(db, session, &turn)?,
+        reply: reply(db, &turn)?,
         warnings: turn.progress.all_warnings(),
         model: turn.progress.model.clone(),
         usage: turn.progress.usage,
@@ -77,6 +79,10 @@ pub fn request_status(db: &Db, session: &Session, id: &RequestId) -> Result<Requ
         outcome: turn.outcome,
         error: turn.error,
     })
+}
+
+fn reply(db: &Db, turn: &Turn) -> Result<Option<String>> {
+    if turn.state == State::Done { db.last_reply(turn) } else { Ok(None) }
 }
 
 /// As it is stored, since status is polled and a large value is slow to take apart.

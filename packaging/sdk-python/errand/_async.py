@@ -209,6 +209,17 @@ class AsyncTurn(Generic[Value]):
             pass
         return await self.status()
 
+    async def sources(self, seen: bool | None = None, timeout: float | None = None) -> AsyncIterator[wire.FieldSource]:
+        """Waits for the end, then gives each checked field of the value and where it was seen."""
+        async for _ in self.events(timeout):
+            pass
+        async for field in self.session._client._pages(f"{self._path}/sources", "sources", {} if seen is None else {"seen": seen}):
+            yield field
+
+    async def unseen(self, timeout: float | None = None) -> list[str]:
+        """The JSON Pointers of all the value's fields that no page, file or message showed."""
+        return [field["pointer"] async for field in self.sources(False, timeout)]
+
     async def value(self, timeout: float | None = None) -> Value:
         """Waits for the deliverable. Raises `DeliverableError` unless it is ready."""
         return value_of(await self.result(timeout), self.session._schema)

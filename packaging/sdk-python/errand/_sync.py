@@ -211,6 +211,17 @@ class Turn(Generic[Value]):
             pass
         return self.status()
 
+    def sources(self, seen: bool | None = None, timeout: float | None = None) -> Iterator[wire.FieldSource]:
+        """Waits for the end, then gives each checked field of the value and where it was seen."""
+        for _ in self.events(timeout):
+            pass
+        for field in self.session._client._pages(f"{self._path}/sources", "sources", {} if seen is None else {"seen": seen}):
+            yield field
+
+    def unseen(self, timeout: float | None = None) -> list[str]:
+        """The JSON Pointers of all the value's fields that no page, file or message showed."""
+        return [field["pointer"] for field in self.sources(False, timeout)]
+
     def value(self, timeout: float | None = None) -> Value:
         """Waits for the deliverable. Raises `DeliverableError` unless it is ready."""
         return value_of(self.result(timeout), self.session._schema)

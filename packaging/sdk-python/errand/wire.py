@@ -99,41 +99,12 @@ class Deliverable1(TypedDict):
     status: Literal["pending"]
 
 
-class Deliverable2(TypedDict):
-    runId: str
-    status: Literal["ready"]
-    value: Any
-
-
 class Deliverable3(TypedDict):
     runId: str
     status: Literal["failed"]
     error: str
     rawText: NotRequired[str | None]
     violations: NotRequired[list[str]]
-
-
-Deliverable: TypeAlias = Deliverable1 | Deliverable2 | Deliverable3
-
-
-class DeliverableFailedEvent(TypedDict):
-    kind: Literal["deliverable.failed"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    deliverable: Deliverable
-
-
-class DeliverableReadyEvent(TypedDict):
-    kind: Literal["deliverable.ready"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    deliverable: Deliverable
 
 
 DeliverableStatus: TypeAlias = Literal["pending", "ready", "failed"]
@@ -190,6 +161,17 @@ class Evidence(TypedDict):
 class EvidenceListReply(TypedDict):
     success: Literal[True]
     evidence: list[Evidence]
+
+
+FieldSource = TypedDict(
+    "FieldSource",
+    {
+        "pointer": str,
+        "seen": bool,
+        "from": str | None,
+        "excerpt": str | None,
+    },
+)
 
 
 class FileInput(TypedDict):
@@ -292,11 +274,6 @@ Origin: TypeAlias = Literal["person", "external"]
 Outcome: TypeAlias = Literal["succeeded", "errored", "cancelled"]
 
 
-class Part5(TypedDict):
-    type: Literal["data-deliverable"]
-    data: Deliverable
-
-
 class Published1(TypedDict):
     token: str
     url: str
@@ -381,6 +358,18 @@ class SiteAuthInput(TypedDict):
 Source: TypeAlias = Literal["web", "api", "slack", "cli"]
 
 
+class SourceSummary(TypedDict):
+    checked: int
+    seen: int
+    unseen: list[str]
+
+
+class SourcesReply(TypedDict):
+    success: Literal[True]
+    sources: list[FieldSource]
+    nextCursor: str | None
+
+
 StartupStatus: TypeAlias = Literal["uninitialized", "ready"]
 
 
@@ -433,6 +422,7 @@ class ToolResult(TypedDict):
     isError: bool
     durationMs: int
     images: NotRequired[list[Image]]
+    preloaded: NotRequired[str | None]
 
 
 class ToolStartedEvent(TypedDict):
@@ -483,6 +473,8 @@ class Usage(TypedDict):
 WarningCode: TypeAlias = Literal[
     "target_unreachable",
     "target_blocked",
+    "target_not_read",
+    "evidence_not_found",
     "browser_unavailable",
     "shell_unavailable",
     "mcp_skipped",
@@ -552,6 +544,36 @@ class Child(TypedDict):
     title: str
     hasBrowser: bool
     outcome: Outcome | None
+
+
+class Deliverable2(TypedDict):
+    runId: str
+    status: Literal["ready"]
+    value: Any
+    sources: NotRequired[SourceSummary | None]
+
+
+Deliverable: TypeAlias = Deliverable1 | Deliverable2 | Deliverable3
+
+
+class DeliverableFailedEvent(TypedDict):
+    kind: Literal["deliverable.failed"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    deliverable: Deliverable
+
+
+class DeliverableReadyEvent(TypedDict):
+    kind: Literal["deliverable.ready"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    deliverable: Deliverable
 
 
 class Delivery(TypedDict):
@@ -657,6 +679,11 @@ class Part3(ToolCall):
 
 class Part4(ToolResult):
     type: Literal["tool-result"]
+
+
+class Part5(TypedDict):
+    type: Literal["data-deliverable"]
+    data: Deliverable
 
 
 Part: TypeAlias = Part1 | Part3 | Part4 | Part5
@@ -800,6 +827,7 @@ class AgentStatusReply(TypedDict):
     activeRunId: str | None
     lastRunId: str | None
     deliverable: Deliverable | None
+    reply: str | None
     error: str | None
     model: str | None
     usage: Usage
@@ -882,6 +910,7 @@ class RequestStatusReply(TypedDict):
     error: str | None
     deliverable: Deliverable | None
     model: str | None
+    reply: str | None
     usage: Usage
     warnings: list[Warning]
 
@@ -904,6 +933,7 @@ class RunCompletedEvent(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | None
+    reply: str | None
 
 
 class Data1(TypedDict):
@@ -924,6 +954,7 @@ class Data1(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | TruncatedDeliverable | None
+    reply: str | None
     truncated: NotRequired[Literal[True]]
 
 

@@ -35,8 +35,31 @@ export class Turn<Value = unknown> {
 
   /** Waits for the end, whatever the outcome. */
   async result(options: Cancellable = {}): Promise<Wire["RequestStatusReply"]> {
-    for await (const event of this.events(options)) if (event.kind === "run.completed") break;
+    await this.#end(options);
     return this.status(options);
+  }
+
+  /** Waits for the end, then gives each checked field of the value and where it was seen. */
+  async *sources(options: Cancellable & { seen?: boolean } = {}): AsyncGenerator<Wire["FieldSource"], void> {
+    await this.#end(options);
+    const filter = options.seen === undefined ? "" : `&seen=${String(options.seen)}`;
+    let cursor: string | null = "0";
+    while (cursor !== null) {
+      const page: Wire["SourcesReply"] = await this.#http.json("GET", `${this.#path}/sources?cursor=${cursor}${filter}`, options);
+      yield* page.sources;
+      cursor = page.nextCursor;
+    }
+  }
+
+  /** The JSON Pointers of all the value's fields that no page, file or message showed. */
+  async unseen(options: Cancellable = {}): Promise<string[]> {
+    const pointers = [];
+    for await (const { pointer } of this.sources({ ...options, seen: false })) pointers.push(pointer);
+    return pointers;
+  }
+
+  async #end(options: Cancellable): Promise<void> {
+    for await (const event of this.events(options)) if (event.kind === "run.completed") return;
   }
 
   /** Waits for the deliverable. Throws a `DeliverableError` unless it is ready. */

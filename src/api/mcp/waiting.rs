@@ -47,6 +47,9 @@ pub struct TurnReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     pub value: Option<Arc<Value>>,
+    /// JSON Pointers of the value's fields that no page, file or message showed. They may be made up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unseen: Option<Vec<String>>,
     /// The agent's last words, where there is no value.
     #[serde(skip_serializing_if = "Option::is_none")]
     reply: Option<String>,
@@ -64,10 +67,10 @@ pub struct TurnReport {
 impl TurnReport {
     fn of(turn: RequestStatus, reply: Option<String>, question: Option<Question>, url: String) -> Result<Self> {
         let deliverable = turn.deliverable.map(|json| serde_json::from_str::<Deliverable>(json.get()));
-        let (value, error) = match deliverable.transpose().map_err(Error::internal)?.map(|it| it.verdict) {
-            Some(Verdict::Ready { value, .. }) => (Some(value), None),
-            Some(Verdict::Failed { error, .. }) => (None, Some(error)),
-            _ => (None, turn.error),
+        let (value, sources, error) = match deliverable.transpose().map_err(Error::internal)?.map(|it| it.verdict) {
+            Some(Verdict::Ready { value, sources }) => (Some(value), sources, None),
+            Some(Verdict::Failed { error, .. }) => (None, None, Some(error)),
+            _ => (None, None, turn.error),
         };
         let (status, next) = match turn.outcome {
             None if question.is_some() => (ReportStatus::InputRequired, Some("Answer the question with send_message.")),
@@ -77,8 +80,9 @@ impl TurnReport {
             Some(_) => (ReportStatus::Succeeded, None),
         };
         let warnings = turn.warnings.into_iter().map(|warning| warning.message).chain(turn.waiting_for).collect();
+        let unseen = sources.map(|sources| sources.unseen).filter(|unseen| !unseen.is_empty());
         let (reply, session_id, request_id) = (reply.filter(|_| value.is_none()), turn.session_id, turn.request_id);
-        Ok(Self { status, next, value, reply, error, question, warnings, session_id, request_id, url })
+        Ok(Self { status, next, value, unseen, reply, error, question, warnings, session_id, request_id, url })
     }
 
     pub async fn into_result(self) -> Result<CallToolResult> {

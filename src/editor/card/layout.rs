@@ -6,13 +6,16 @@ use askama::Template;
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
+use super::list;
+use super::marks::{Mark, Marks};
 use super::outline::SchemaOutline;
 use crate::editor::format;
 use crate::editor::markdown::Markup;
+use crate::schema::pointer_segment;
 
 /// Past any of these, the rest is left to the raw JSON, and the card says so.
 const MAX_DEPTH: usize = 8;
-const MAX_ENTRIES: usize = 200;
+pub const MAX_ENTRIES: usize = 200;
 const MAX_NODES: usize = 4_000;
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 
@@ -40,6 +43,10 @@ pub struct CardNode {
     shape: NodeView,
     /// How many entries were left out.
     omitted: usize,
+    mark: Option<Mark>,
+    /// Where a list goes on, and where a list of records is as CSV.
+    more: Option<String>,
+    csv: Option<String>,
 }
 
 enum NodeView {
@@ -66,6 +73,7 @@ struct Column {
 #[template(path = "card/record.html")]
 pub struct CardRecord {
     heading: Option<String>,
+    heading_mark: Option<Mark>,
     facts: Vec<CardField>,
     sections: Vec<CardField>,
     omitted: usize,
@@ -80,6 +88,10 @@ struct CardField {
 }
 
 impl CardNode {
+    fn new(shape: NodeView) -> Self {
+        Self { shape, omitted: 0, mark: None, more: None, csv: None }
+    }
+
     /// How many records or rows it has, for its label.
     fn count(&self) -> Option<usize> {
         match &self.shape {
@@ -98,6 +110,11 @@ struct Nesting {
 
 pub struct Layout<'a> {
     thumbnails: &'a Thumbnails,
+    marks: Marks<'a>,
+    /// The address of the whole value.
+    message: &'a str,
+    /// Of what is being laid out.
+    pointer: String,
     nodes: usize,
 }
 
@@ -115,8 +132,25 @@ fn fits(text: &str, chars: usize) -> bool {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(thumbnails: &'a Thumbnails) -> Self {
-        Self { thumbnails, nodes: 0 }
+    pub fn new(thumbnails: &'a Thumbnails, marks: Marks<'a>, message: &'a str) -> Self {
+        Self { thumbnails, marks, message, pointer: String::new(), nodes: 0 }
+    }
+
+    /// The items of the list at `pointer` from `start` on, and the index after the last that is shown.
+    pub fn list(mut self, all: &[Value], pointer: &str, start: usize, outline: &SchemaOutline) -> (CardNode, usize) {
+        self.pointer = pointer.into();
+        let node = self.array(all, start, outline, Nesting { depth: 1, is_first: true });
+        let end = all.len() - node.omitted;
+        (node, end)
+    }
+
+    /// Lays out a property or an item.
+    fn within<T>(&mut self, name: impl ToString, lay: impl FnOnce(&mut Self) -> T) -> T {
+        let parent = self.pointer.len();
+        self.pointer.extend(["/", &pointer_segment(&name.to_string())]);
+        let laid = lay(self);
+        self.pointer.truncate(parent);
+        laid
     }
 
     pub fn root(mut self, value: &Value, outline: &SchemaOutline) -> CardRecord {
@@ -159,13 +193,15 @@ impl<'a> Layout<'a> {
         let properties = object.iter().filter(|(key, _)| named.is_none_or(|(heading, _)| heading != *key));
         let fields = self.some(properties, |layout, (key, value)| {
             let (label, outline) = outline.property(key, value);
-            let node = layout.node(value, &outline, Nesting { depth: place.depth + 1, ..place });
+            let node = layout.within(key, |it| it.node(value, &outline, Nesting { depth: place.depth + 1, ..place }));
             let is_fact = !long.contains(key.as_str()) && layout.is_short(value, FACT_CHARS);
             (is_fact, CardField { label, description: outline.text("description").map(Into::into), node })
         });
         let omitted = object.len() - fields.len() - usize::from(named.is_some());
         let heading = named.map(|(_, text)| text.to_owned());
-        let mut record = CardRecord { heading, omitted, explains: place.is_first, ..CardRecord::default() };
+        let heading_mark = named.and_then(|(key, _)| self.within(key, |it| it.marks.of(&it.pointer)));
+        let mut record =
+            CardRecord { heading, heading_mark, omitted, explains: place.is_first, ..CardRecord::default() };
         for (is_fact, field) in fields {
             if is_fact { &mut record.facts } else { &mut record.sections }.push(field);
         }
@@ -184,10 +220,10 @@ impl<'a> Layout<'a> {
             Value::Array(items) if items.is_empty() => NodeView::Nothing("None"),
             Value::Object(object) if object.is_empty() => NodeView::Nothing("None"),
             _ if place.depth >= MAX_DEPTH => self.text(&value.to_string(), false),
-            Value::Array(items) => return self.array(items, outline, place),
+            Value::Array(items) => return self.array(items, 0, outline, place),
             Value::Object(object) => NodeView::CardRecord(self.record(object, outline, place, &HashSet::new())),
         };
-        CardNode { shape, omitted: 0 }
+        CardNode { mark: self.marks.of(&self.pointer), ..CardNode::new(shape) }
     }
 
     fn text(&self, text: &str, is_markdown: bool) -> NodeView {
@@ -196,32 +232,37 @@ impl<'a> Layout<'a> {
         NodeView::Text { html, is_markdown, is_long: format::is_long(text), is_clipped, cited: self.cited(shown) }
     }
 
-    fn array(&mut self, all: &[Value], outline: &SchemaOutline, place: Nesting) -> CardNode {
-        let items = &all[..all.len().min(MAX_ENTRIES)];
+    fn array(&mut self, all: &[Value], start: usize, outline: &SchemaOutline, place: Nesting) -> CardNode {
+        let items = &all[start..all.len().min(start + MAX_ENTRIES)];
         let inner = |index| Nesting { depth: place.depth + 1, is_first: place.is_first && index == 0 };
         let objects: Option<Vec<_>> = items.iter().map(|item| item.as_object().filter(|it| !it.is_empty())).collect();
+        let csv = (objects.is_some() && all.len() > 1 && place.is_first)
+            .then(|| list::csv_address(self.message, &self.pointer));
         let (shown, shape) = match objects {
             Some(objects) => match self.columns(&objects) {
-                Some(keys) => self.table(items, &keys, outline, inner(0)),
+                Some(keys) => self.table(items, start, &keys, outline, inner(0)),
                 None => {
                     let properties = objects.iter().flat_map(|object| object.iter());
                     let long = properties.filter(|(_, value)| !self.is_short(value, FACT_CHARS));
                     let long = long.map(|(key, _)| key.as_str()).collect();
                     let records = self.some(objects.iter().enumerate(), |layout, (index, object)| {
-                        layout.record(object, &outline.item(index, &items[index]), inner(index), &long)
+                        let outline = outline.item(start + index, &items[index]);
+                        layout.within(start + index, |it| it.record(object, &outline, inner(index), &long))
                     });
                     (records.len(), NodeView::Records(records))
                 }
             },
             None => {
                 let nodes = self.some(items.iter().enumerate(), |layout, (index, item)| {
-                    layout.node(item, &outline.item(index, item), inner(index))
+                    layout.within(start + index, |it| it.node(item, &outline.item(start + index, item), inner(index)))
                 });
                 let are_chips = items.iter().all(|item| self.is_short(item, CHIP_CHARS));
                 (nodes.len(), if are_chips { NodeView::Chips(nodes) } else { NodeView::List(nodes) })
             }
         };
-        CardNode { shape, omitted: all.len() - shown }
+        let omitted = all.len() - start - shown;
+        let more = (omitted > 0).then(|| list::address(self.message, &self.pointer, start + shown));
+        CardNode { omitted, more, csv, ..CardNode::new(shape) }
     }
 
     /// The columns, if the objects are flat and brief enough to be a table's rows.
@@ -242,6 +283,7 @@ impl<'a> Layout<'a> {
     fn table(
         &mut self,
         items: &[Value],
+        start: usize,
         keys: &IndexSet<&str>,
         outline: &SchemaOutline,
         place: Nesting,
@@ -254,8 +296,10 @@ impl<'a> Layout<'a> {
             (Column { label, description: outline.text("description").map(Into::into), is_numeric }, outline)
         };
         let (columns, outlines): (Vec<_>, Vec<_>) = keys.iter().map(column).unzip();
-        let rows = self.some(items.iter(), |layout, item| {
-            keys.iter().zip(&outlines).map(|(key, outline)| layout.node(&item[key], outline, place)).collect()
+        let rows = self.some((start..).zip(items), |layout, (index, item)| {
+            let cell = |row: &mut Self, key: &str, outline| row.within(key, |it| it.node(&item[key], outline, place));
+            layout
+                .within(index, |row| keys.iter().zip(&outlines).map(|(key, outline)| cell(row, key, outline)).collect())
         });
         (rows.len(), NodeView::Table { columns, rows })
     }

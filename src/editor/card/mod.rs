@@ -2,17 +2,23 @@
 
 mod changes;
 mod layout;
+pub mod list;
+mod marks;
 mod outline;
+
+use std::borrow::Borrow;
+use std::sync::Arc;
 
 use askama::Template;
 use serde_json::Value;
 
 use self::changes::Change;
 use self::layout::{CardRecord, Layout, Thumbnail};
+use self::marks::Marks;
 use self::outline::SchemaOutline;
 use super::format;
-use crate::session::{Deliverable, MessageId, Outcome, Part, SessionId, Verdict, Warning};
-use crate::store::{Db, Result, Session, Turn};
+use crate::session::{Deliverable, MessageId, Outcome, Part, SessionId, SourceSummary, Verdict, Warning};
+use crate::store::{Db, Result, Session, SessionKey, Turn};
 
 /// Longer JSON is a download only.
 const MAX_RAW_BYTES: usize = 128 * 1024;
@@ -27,8 +33,9 @@ pub struct Card {
     /// Where the value, or the text that failed to be one, is served whole.
     source: String,
     file_name: String,
-    /// The same, as it is shown.
+    /// The same, as it is shown. Empty for a value that is too long.
     raw: String,
+    sources: Option<SourceSummary>,
     body: CardBody,
 }
 
@@ -45,18 +52,15 @@ impl Card {
         message: MessageId,
         deliverable: &Deliverable,
     ) -> Result<Self> {
-        let schema = session.profile.output_schema.as_ref().and_then(|schema| serde_json::from_str(schema.get()).ok());
-        let schema: Value = schema.unwrap_or_default();
+        let (schema, source) = (schema_of(session), format!("/edit/{}/messages/{message}", session.id));
         let outline = SchemaOutline::root(&schema);
         let (raw, body) = match &deliverable.verdict {
-            Verdict::Ready { value } => {
+            Verdict::Ready { value, .. } => {
                 let thumbnails = thumbnails(db, session)?;
                 let changes =
                     previous(db, turn)?.map(|(turn, before)| (turn, changes::between(&before, value, &outline)));
-                (
-                    format!("{value:#}"),
-                    CardBody::Ready { record: Layout::new(&thumbnails).root(value, &outline), changes },
-                )
+                let layout = Layout::new(&thumbnails, Marks::new(db, &session.id, turn, value)?, &source);
+                (pretty(value).unwrap_or_default(), CardBody::Ready { record: layout.root(value, &outline), changes })
             }
             Verdict::Failed { error, raw_text, violations } => {
                 // The error of a miss is its violations, joined.
@@ -73,7 +77,11 @@ impl Card {
             description: outline.text("description").map(Into::into),
             turn: turn.number,
             warnings: turn.progress.all_warnings(),
-            source: format!("/edit/{}/messages/{message}", session.id),
+            source,
+            sources: match &deliverable.verdict {
+                Verdict::Ready { sources, .. } => sources.clone().filter(|sources| sources.checked > 0),
+                _ => None,
+            },
             file_name: format!("{}-turn-{}.json", session.id, turn.number),
             raw,
             body,
@@ -81,12 +89,36 @@ impl Card {
     }
 }
 
+/// An exact count, since "10.0k of 10.0k" would hide one that is missing.
+fn grouped(count: impl Borrow<usize>) -> String {
+    match *count.borrow() {
+        count @ ..1000 => count.to_string(),
+        count => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
+fn schema_of(session: &Session) -> Value {
+    let source = session.profile.output_schema.as_ref();
+    source.and_then(|schema| serde_json::from_str(schema.get()).ok()).unwrap_or_default()
+}
+
+/// `None` as soon as it turns out to be too long.
+fn pretty(value: &Value) -> Option<String> {
+    let mut room = std::io::Cursor::new(vec![0; MAX_RAW_BYTES].into_boxed_slice());
+    serde_json::to_writer_pretty(&mut room, value).ok()?;
+    str::from_utf8(&room.get_ref()[..room.position() as usize]).ok().map(Into::into)
+}
+
 /// The newest earlier value, and its turn.
-fn previous(db: &Db, turn: &Turn) -> Result<Option<(u32, Value)>> {
-    let message = db.ready_before(turn.session, turn.number)?.map(|id| db.message(turn.session, id)).transpose()?;
-    Ok(message.flatten().and_then(|mut message| match message.parts.pop()? {
-        Part::DataDeliverable { data: Deliverable { verdict: Verdict::Ready { value }, .. } } => {
-            Some((message.turn, std::sync::Arc::unwrap_or_clone(value)))
+fn previous(db: &Db, turn: &Turn) -> Result<Option<(u32, Arc<Value>)>> {
+    db.ready_before(turn.session, turn.number)?.map_or(Ok(None), |id| value_in(db, turn.session, id))
+}
+
+/// The value that a message holds, and its turn.
+fn value_in(db: &Db, session: SessionKey, id: MessageId) -> Result<Option<(u32, Arc<Value>)>> {
+    Ok(db.message(session, id)?.and_then(|mut message| match message.parts.pop()? {
+        Part::DataDeliverable { data: Deliverable { verdict: Verdict::Ready { value, .. }, .. } } => {
+            Some((message.turn, value))
         }
         _ => None,
     }))

@@ -1,83 +1,60 @@
 //! What a schema says about one place in a value: its label and its description.
 
-use percent_encoding::percent_decode_str;
+use std::ops::Deref;
+
 use serde_json::Value;
 
 use crate::editor::format::capitalised;
+use crate::schema::{Outline, segment_name};
 
-/// How many subschemas are consulted for one place, which also ends reference cycles.
-const MAX_PARTS: usize = 48;
 const ACRONYMS: [&str; 14] =
     ["id", "url", "api", "cta", "css", "html", "js", "json", "pdf", "seo", "sku", "ui", "usd", "ux"];
 
-/// The subschemas that may apply at one place, the most particular first.
+/// An outline that also names each place for a reader.
 #[derive(Clone)]
-pub struct SchemaOutline<'s> {
-    root: &'s Value,
-    parts: Vec<&'s Value>,
-    /// How many of the parts stand at the place itself, rather than behind a reference or in a branch.
-    own: usize,
+pub struct SchemaOutline<'s>(Outline<'s>);
+
+impl<'s> Deref for SchemaOutline<'s> {
+    type Target = Outline<'s>;
+
+    fn deref(&self) -> &Outline<'s> {
+        &self.0
+    }
 }
 
 impl<'s> SchemaOutline<'s> {
     pub fn root(root: &'s Value) -> Self {
-        Self::expand(root, vec![root], &Value::Null)
-    }
-
-    /// Follows references and combinators, less the branches whose constants `value` contradicts.
-    fn expand(root: &'s Value, mut parts: Vec<&'s Value>, value: &Value) -> Self {
-        let resolve = |part: &'s Value| {
-            root.pointer(&percent_decode_str(part["$ref"].as_str()?.strip_prefix('#')?).decode_utf8().ok()?)
-        };
-        let fits = |branch: &&'s Value| {
-            let properties = resolve(branch).unwrap_or(branch)["properties"].as_object().into_iter().flatten();
-            let mut constants = properties.filter_map(|(name, rule)| Some((rule.get("const")?, value.get(name)?)));
-            constants.all(|(wanted, given)| wanted == given)
-        };
-        let (own, mut at) = (parts.len(), 0);
-        while let Some(&part) = parts.get(at) {
-            let branches = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|word| part[word].as_array()).flatten();
-            let room = MAX_PARTS.saturating_sub(parts.len());
-            parts.extend(resolve(part).into_iter().chain(branches.filter(fits)).take(room));
-            at += 1;
-        }
-        Self { root, parts, own }
-    }
-
-    fn below(&self, value: &Value, find: impl Fn(&'s Value) -> Option<&'s Value>) -> Self {
-        Self::expand(self.root, self.parts.iter().filter_map(|part| find(part)).collect(), value)
+        Self(Outline::root(root, &Value::Null))
     }
 
     pub fn item(&self, index: usize, value: &Value) -> Self {
-        self.below(value, |part| {
-            let placed = part["prefixItems"].get(index).or(part["items"].get(index));
-            placed.or(part.get("items").filter(|items| items.is_object()))
-        })
+        Self(self.0.item(index, value))
     }
 
     /// The label of a property, and the outline of its value.
     pub fn property(&self, name: &str, value: &Value) -> (String, Self) {
-        let declared = self.below(value, |part| part["properties"].get(name));
-        if declared.parts.is_empty() {
-            let entry = self.below(value, |part| part.get("additionalProperties").filter(|rule| rule.is_object()));
+        let Some(declared) = self.declared(name, value) else {
+            let entry = self.entry(value);
             // A map's keys are data, and stay as they are.
-            let is_data = !entry.parts.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_');
-            return (if is_data { name.into() } else { humanise(name) }, entry);
-        }
-        // A title behind a reference names the type, not the property.
-        let title = declared.parts[..declared.own].iter().find_map(|part| part["title"].as_str());
+            let is_data = !entry.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_');
+            return (if is_data { name.into() } else { humanise(name) }, Self(entry));
+        };
         // Generators make titles from names, in Title Case.
         let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-        (title.filter(|title| letters(title) != letters(name)).map_or_else(|| humanise(name), Into::into), declared)
+        let title = declared.own_title().filter(|title| letters(title) != letters(name));
+        (title.map_or_else(|| humanise(name), Into::into), Self(declared))
     }
 
-    /// A keyword's value, such as the description.
-    pub fn text(&self, keyword: &str) -> Option<&'s str> {
-        self.parts.iter().find_map(|part| part[keyword].as_str()).filter(|text| !text.trim().is_empty())
-    }
-
-    pub fn is_choice(&self) -> bool {
-        self.parts.iter().any(|part| part.get("enum").is_some())
+    /// The label of the last property on the way to `pointer`, and the outline there.
+    pub fn at(self, mut value: &Value, pointer: &str) -> (String, Self) {
+        pointer.split('/').skip(1).fold((String::new(), self), |(label, outline), segment| {
+            let index = segment.parse().ok().filter(|_| value.is_array());
+            value = value.pointer(&format!("/{segment}")).unwrap_or_default();
+            match index {
+                Some(index) => (label, outline.item(index, value)),
+                None => outline.property(&segment_name(segment), value),
+            }
+        })
     }
 
     pub fn is_markdown(&self) -> bool {

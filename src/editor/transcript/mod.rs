@@ -198,6 +198,15 @@ impl BlockRenderer<'_> {
             };
             self.push(format!("{}-{index}", message.id), content);
         }
+        for (id, result) in step.iter().filter_map(|message| Some((message.id, message.result()?))) {
+            let Some(subject) = &result.preloaded else { continue };
+            let input = serde_json::json!({ "read before the first step": subject });
+            let call = ToolCall { call_id: result.call_id.clone(), name: result.name.clone(), input };
+            self.push(
+                id.to_string(),
+                BlockContent::Call { call: &call, result: Some((id, result)), is_waiting: false },
+            );
+        }
         Ok(())
     }
 

@@ -34,8 +34,8 @@ struct RequestBody<'a> {
     output_config: Option<OutputConfig<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<&'a RawValue>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    system: Option<[System<'a>; 1]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    system: Vec<System<'a>>,
     messages: Vec<WireMessage<'a>>,
 }
 
@@ -107,7 +107,8 @@ struct ImageSource<'a> {
 pub fn body(prompt: &Prompt) -> Vec<u8> {
     let known = catalog::find(&[catalog::ANTHROPIC], prompt.model).is_some();
     let most = if known { KNOWN_MAX_TOKENS } else { UNKNOWN_MAX_TOKENS };
-    let cache_control = prompt.wants_cache_markers().then_some(CacheControl {});
+    let cache_control = (prompt.wants_cache_markers() && !prompt.is_last).then_some(CacheControl {});
+    let system = |(text, is_marked): (_, bool)| System { text, cache_control: is_marked.then_some(CacheControl {}) };
     let (effort, format) = (prompt.effort, prompt.format.map(|schema| OutputFormat { schema }));
     let in_path = prompt.has(Quirk::VersionInBody);
     let messages = prompt.turns.iter().map(|turn| match turn {
@@ -123,7 +124,7 @@ pub fn body(prompt: &Prompt) -> Vec<u8> {
         cache_control,
         output_config: (effort.is_some() || format.is_some()).then_some(OutputConfig { effort, format }),
         tools: prompt.declarations(),
-        system: prompt.system.map(|text| [System { text, cache_control }]),
+        system: prompt.system_parts().into_iter().map(system).collect(),
         messages: messages.collect(),
     };
     to_body(&body)

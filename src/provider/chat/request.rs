@@ -120,16 +120,15 @@ struct Function<'a> {
 
 pub fn body(prompt: &Prompt) -> Vec<u8> {
     let mut messages = Vec::with_capacity(prompt.turns.len() + 1);
-    messages.extend(prompt.system.map(|content| WireMessage::System { content: Content::Text(content.into()) }));
+    messages.extend(prompt.system.map(|text| WireMessage::System { content: system(text, prompt) }));
     for turn in prompt.turns {
         match turn {
             HistoryTurn::User(turn) => user(turn, prompt, &mut messages),
             HistoryTurn::Assistant(turn) => messages.push(assistant(turn, prompt)),
         }
     }
-    if prompt.wants_cache_markers() {
-        let last = messages.len() - 1;
-        [0, last].into_iter().for_each(|index| mark_for_cache(&mut messages[index]));
+    if prompt.wants_cache_markers() && !prompt.is_last {
+        messages.last_mut().into_iter().for_each(mark_for_cache);
     }
     let (like_openai, nested) = (prompt.has(Quirk::LikeOpenAi), prompt.has(Quirk::NestedEffort));
     let body = RequestBody {
@@ -212,14 +211,24 @@ fn assistant<'a>(turn: &'a AssistantTurn, prompt: &Prompt) -> WireMessage<'a> {
     WireMessage::Assistant { content, reasoning, reasoning_content, reasoning_details, tool_calls }
 }
 
+fn system<'a>(whole: &'a str, prompt: &Prompt<'a>) -> Content<'a> {
+    let part = |(text, is_marked): (&'a str, bool)| ContentPart::Text {
+        text: text.into(),
+        cache_control: is_marked.then_some(CacheControl {}),
+    };
+    match prompt.system_parts() {
+        parts if parts.iter().any(|(_, is_marked)| *is_marked) => Content::Mixed(parts.into_iter().map(part).collect()),
+        _ => Content::Text(whole.into()),
+    }
+}
+
 fn text_part(text: Cow<str>) -> ContentPart {
     ContentPart::Text { text, cache_control: None }
 }
 
 /// Only a part can carry a marker, so plain text becomes a list of one.
 fn mark_for_cache(message: &mut WireMessage) {
-    let (WireMessage::System { content } | WireMessage::User { content } | WireMessage::Tool { content, .. }) = message
-    else {
+    let (WireMessage::User { content } | WireMessage::Tool { content, .. }) = message else {
         return;
     };
     if let Content::Text(text) = content {

@@ -23,6 +23,9 @@ struct RequestBody<'a> {
     max_output_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<Cow<'a, str>>,
+    /// Keeps the end of the request from being written to the cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_options: Option<Explicit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<TextConfig<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,9 +92,37 @@ enum Payload<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum InputContent<'a> {
-    InputText { text: Cow<'a, str> },
-    InputImage { image_url: DataUrl<'a>, detail: &'static str },
-    OutputText { text: &'a str, annotations: [(); 0] },
+    InputText {
+        text: Cow<'a, str>,
+    },
+    #[serde(rename = "input_text")]
+    CachedText {
+        text: &'a str,
+        prompt_cache_breakpoint: Explicit,
+    },
+    InputImage {
+        image_url: DataUrl<'a>,
+        detail: &'static str,
+    },
+    OutputText {
+        text: &'a str,
+        annotations: [(); 0],
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "mode", rename = "explicit")]
+struct Explicit {}
+
+fn system<'a>(whole: &'a str, prompt: &Prompt<'a>) -> Payload<'a> {
+    let piece = |(text, is_marked): (&'a str, bool)| match is_marked {
+        true => InputContent::CachedText { text, prompt_cache_breakpoint: Explicit {} },
+        false => InputContent::InputText { text: text.into() },
+    };
+    match prompt.system_parts() {
+        parts if parts.len() > 1 => Payload::Pieces(parts.into_iter().map(piece).collect()),
+        _ => Payload::Text(whole.into()),
+    }
 }
 
 pub fn body(prompt: &Prompt) -> Vec<u8> {
@@ -99,7 +130,7 @@ pub fn body(prompt: &Prompt) -> Vec<u8> {
     // Some models put `instructions` after the input, where it is never cached.
     input.extend(prompt.system.map(|text| InputItem::Message {
         role: "developer",
-        content: Payload::Text(text.into()),
+        content: system(text, prompt),
         phase: None,
     }));
     for turn in prompt.turns {
@@ -116,6 +147,7 @@ pub fn body(prompt: &Prompt) -> Vec<u8> {
         include: (reasons && !prompt.tools.is_empty()).then_some(["reasoning.encrypted_content"]),
         max_output_tokens: prompt.max_tokens.map(|most| most.max(MIN_OUTPUT_TOKENS)),
         prompt_cache_key: prompt.cache_key.map(portable_id),
+        prompt_cache_options: (prompt.is_last && prompt.wants_cache_markers()).then_some(Explicit {}),
         text: prompt
             .format
             .map(|schema| TextConfig { format: OutputFormat { name: FORMAT_NAME, strict: true, schema } }),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::schema::document::{Applies, Document, REFERENCES, address, subschemas};
 use crate::schema::text::clip;
-use crate::schema::{SchemaError, pattern};
+use crate::schema::{Provenance, SchemaError, pattern};
 
 /// Subschemas that one value may have to be checked against. Only reuse gets a 64 KiB schema past this.
 const MAX_APPLICATIONS: u64 = 25_000;
@@ -52,6 +52,9 @@ impl<'a> Review<'a, '_> {
             None if depth > MAX_DEPTH => return Err(TOO_DEEP),
             None => self.costs.insert(address(schema), None),
         };
+        if let Some(name) = keywords.get(Provenance::KEYWORD).filter(|name| Provenance::is_misspelt(name)) {
+            return Err(SchemaError::Provenance(clip(&name.to_string(), 80)));
+        }
         let document = self.document;
         for (keyword, value) in document.keywords(keywords) {
             match (keyword, value) {

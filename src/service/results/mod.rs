@@ -143,7 +143,7 @@ impl RunResult {
             session_id: Some(session_id),
             value: field("value"),
             reply: if deliverable.is_none() && status == InputState::Ready {
-                db.last_reply(run.session, 1)?
+                db.last_reply(&db.turn(run.session, 1)?)?
             } else {
                 None
             },

@@ -48,10 +48,16 @@ impl Context {
     /// Notes whether an earlier run had a page, which this one does not inherit.
     pub fn recall_browsing(&self, transcript: &[Message]) {
         let browses = |name: &str| self.offered(name).is_some_and(|tool| tool.facility == Some(Facility::Browser));
-        if transcript.iter().flat_map(Message::calls).any(|call| browses(&call.name)) {
+        let preloaded = transcript.iter().filter_map(Message::result).filter(|result| result.preloaded.is_some());
+        let names = transcript.iter().flat_map(Message::calls).map(|call| &call.name);
+        if names.chain(preloaded.map(|result| &result.name)).any(|name| browses(name)) {
             *self.browsing.loss.lock() =
                 Some("the browser is released when a turn ends, waits or is interrupted, and its cookies go with it");
         }
+    }
+
+    pub async fn release_browser(&self) {
+        *self.browsing.browser.lock().await = None;
     }
 
     /// The session's browser context, without opening a page. The first call waits for a permit.

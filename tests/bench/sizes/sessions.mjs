@@ -121,6 +121,15 @@ export async function command(scale) {
 }
 
 /** What the model is paid to read. */
+export async function file(scale) {
+  const rows = range(395_000 * scale).map((n) => ({ code: `R${n}`, name: `Station number ${(n * 7919) % 100_003}`, city: `City ${n % 97}`, latitude: round(20 + n / 3701) }));
+  const body = JSON.stringify({ rows });
+  const site = await listen((_, response) => response.end(body));
+  const server = await start(await calling([["run_shell", { command: `curl -s ${site} -o deliverable.json` }]]));
+  const ms = await timed(() => server.run({ outputSchema: { type: "object", properties: { rows: { type: "array" } } } }));
+  return { MB: round(body.length / 1e6), "ms a session": round(ms), "peak MB": round(server.peakMb()) };
+}
+
 export async function prompt(scale) {
   const steps = [];
   const model = await chat((request, done, body) => {

@@ -42,6 +42,8 @@ test("a zod schema gives its output, and a follow-up gives the next", async () =
   const next = await turn.session.send("Again.");
   assert.deepEqual(await next.value(), { word: ["again"] });
   assert.deepEqual(await turn.value(), { word: ["né 東京"] });
+  assert.deepEqual([await turn.unseen(), await next.unseen()], [["/word"], []]);
+  assert.deepEqual(await all(next.sources()), [{ pointer: "/word", seen: true, from: "message", excerpt: "Again." }]);
   assert.equal((await all(turn.session.messages())).filter((message) => message.role === "user").length, 2);
 });
 

@@ -40,6 +40,7 @@ class Sdk(unittest.TestCase):
         turn = errand.create("Go.", Answer, user_id="ana", metadata={"snake_case": 1})
         self.assertEqual(turn.session.send("Again.").value(), Answer(word="again"))
         self.assertEqual(turn.value(), Answer(word=WORD))
+        self.assertEqual(turn.unseen(), ["/word"])
         self.assertEqual(prompts(turn.session), 2)
         self.assertEqual(turn.session.profile()["metadata"], {"snake_case": 1})
 

@@ -111,7 +111,16 @@ async fn server(site: &Site, steps: Vec<Reply>, settings: &[(&str, &str)]) -> (A
 /// What the model was told by each call, once the turn has ended.
 async fn outputs(app: &App, turn: &Turn) -> Vec<String> {
     assert_eq!(turn.end(app).await["outcome"], "succeeded");
-    turn.parts(app, "tool-result").await.iter().map(|result| result["output"].as_str().unwrap().to_owned()).collect()
+    let text = |result: &serde_json::Value| result["output"].as_str().unwrap().to_owned();
+    let mut told: Vec<_> = turn.parts(app, "tool-result").await.iter().map(text).collect();
+    // How the target's load went is told with its preloaded view, and counts here as told by the first call.
+    let views = turn.preloaded(app).await.into_iter().filter(|result| result["name"] == "browser_search");
+    for (view, first) in views.zip(&mut told) {
+        let notes =
+            text(&view).split_inclusive('\n').take_while(|line| line.trim_end().ends_with(".]")).collect::<String>();
+        first.insert_str(0, &notes);
+    }
+    told
 }
 
 fn execute(code: &str) -> Reply {

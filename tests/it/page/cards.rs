@@ -9,13 +9,14 @@ fn delivery(schema: &Value, value: &Value) -> [Reply; 2] {
     [Reply::text("Done."), Reply::value(Dialect::Chat, schema, value)]
 }
 
-/// The HTML of the laid-out value, without the raw JSON.
+/// The HTML of the laid-out value, without the raw JSON and the marks of what was seen.
 async fn card(schema: Value, value: Value) -> String {
     let (_model, app) = app_replying(delivery(&schema, &value)).await;
     let turn = app.create(json!({"outputSchema": schema})).await;
     turn.value(&app).await;
     let html = Visitor::member(&app).await.open(turn.field("shareUrl")).await;
-    find_all(&html, r#"(?s)(<section[^>]*class="card".*?)<footer>"#).remove(0)
+    let marks = regex::Regex::new(r#"<details class="source.*?</details>|<span[^>]*>[^<]* seen</span>"#).unwrap();
+    marks.replace_all(&find_all(&html, r#"(?s)(<section[^>]*class="card".*?)<footer>"#)[0], "").into()
 }
 
 #[tokio::test]

@@ -191,7 +191,8 @@ async fn markup_stays_text_in_every_field() {
     let app = App::start(&model).await;
     let fields = json!({
         "messages": App::messages(X), "userId": X, "metadata": {X: X}, "systemPrompt": X, "outputSchema": schema,
-        "targetUrl": format!("https://a.test/?{}", X.replace(' ', "/")), "tools": {"externalTurnExclude": [format!("mcp_{X}")]},
+        "targetUrl": format!("https://a.test/?{}", X.replace(' ', "/")),
+        "tools": {"exclude": ["fetch_url", "browser_search"], "externalTurnExclude": [format!("mcp_{X}")]},
     });
     let turn = app.create(fields).await;
     app.post(&format!("{}/links", turn.path), json!({"name": X})).await.expect(201);

@@ -20,12 +20,13 @@ fn started(response: &Response) -> Turn {
 async fn the_form_starts_a_session_as_it_was_typed() {
     let (_model, app) = plain_app().await;
     let schema = format!("\u{feff}{:#}", ok_schema()).replace('\n', "\r\n");
-    let fields =
-        [("text", "One\r\nTwo"), ("targetUrl", " shop.test/pricing "), ("outputSchema", &schema), ("siteOrigin", "")];
+    let site = Site::receiver().await;
+    let typed = format!(" 127.0.0.1:{}/pricing ", site.port);
+    let fields = [("text", "One\r\nTwo"), ("targetUrl", &*typed), ("outputSchema", &schema), ("siteOrigin", "")];
     let turn = started(&Visitor::member(&app).await.post("/", &fields).await);
     assert_eq!(settled(&app, &turn).await["deliverable"]["value"], json!({"ok": true}));
     let profile = turn.get(&app, "").await;
-    assert_eq!([&profile["targetUrl"], &profile["source"]], ["https://shop.test/pricing", "web"]);
+    assert_eq!([&profile["targetUrl"], &profile["source"]], [&format!("https://{}", typed.trim()), "web"]);
     assert_eq!(turn.parts(&app, "text").await[0]["text"], "One\nTwo");
 }
 
@@ -82,7 +83,10 @@ async fn both_forms_take_files() {
 
     let links = find_all(&member.open(turn.field("shareUrl")).await, r#"href="([^"]*/files/[^"]*)""#);
     assert_eq!(links.len(), 2);
-    assert_has(text_of(&member.open(turn.field("shareUrl")).await), "Read it büdget #1.csv 6 B Done.");
+    assert_has(
+        text_of(&member.open(turn.field("shareUrl")).await),
+        "Read it büdget #1.csv 6 B read_file büdget #1.csv",
+    );
     assert_eq!(member.get(&links[0]).await.bytes, b"a,b\r\n\xff");
     assert!(member.get(&links[1]).await.header("content-security-policy").starts_with("sandbox;"));
 

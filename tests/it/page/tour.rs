@@ -114,7 +114,7 @@ async fn every_state_fits_the_screen_and_names_its_controls() {
     let job = |prompt: &str, mut fields: Value| {
         fields["messages"] = App::messages(prompt);
         fields["files"] = json!([{"path": "winners.csv", "text": "id,verdict\nEXP-112,won\nEXP-087,flat\n"}]);
-        fields.as_object_mut().unwrap().entry("targetUrl").or_insert("https://example.com/pricing".into());
+        fields.as_object_mut().unwrap().entry("targetUrl").or_insert(format!("{}/pricing", site.url).into());
         fields
     };
     let callback = json!({"url": site.url, "secret": "whsec_0123456789abcdef", "events": ["run.completed"]});

@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{agreeable, answer, serving, short_answer};
 use crate::standin::{Fault, Gate, Kind, Reply};
-use crate::support::{App, assert_has, errand, soon};
+use crate::support::{App, Site, assert_has, errand, soon};
 
 fn save(app: &App, name: &str, text: impl AsRef<[u8]>) {
     std::fs::write(app.home.path().join(name), text).unwrap();
@@ -18,23 +18,16 @@ async fn run_prints_the_value_alone_and_follows_up() {
     let (model, app) = agreeable(&[]).await;
     save(&app, "schema.json", format!("\u{feff}{:#}", short_answer()).replace('\n', "\r\n"));
     save(&app, "data.bin", [0, 255]);
+    let site = Site::start(async |_| "The answer is yes.").await;
+    let target = format!("{}/", site.url);
     let output = app
-        .try_cli(&[
-            "run",
-            "The task.",
-            "--schema",
-            "schema.json",
-            "--target-url",
-            "https://example.com/",
-            "--file",
-            "data.bin",
-        ])
+        .try_cli(&["run", "The task.", "--schema", "schema.json", "--target-url", &target, "--file", "data.bin"])
         .await;
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap(), answer("yes"));
     let listed = app.get("/api/sessions").await["sessions"][0].take();
     let id = listed["sessionId"].as_str().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), format!("Session: {}/edit/{id}\n", app.url));
-    assert_eq!((&listed["source"], &listed["targetUrl"]), (&json!("cli"), &json!("https://example.com/")));
+    assert_eq!((&listed["source"], &listed["targetUrl"]), (&json!("cli"), &json!(target)));
     assert_eq!(app.call("GET", &format!("/api/sessions/{id}/files/data.bin"), "").await.bytes, [0, 255]);
 
     let mut child = app

@@ -176,7 +176,7 @@ async fn every_field_is_stored_and_no_secret_comes_back() {
     let kept = json!({
         "targetUrl": "https://example.com/pricing", "targetPageUrls": ["https://example.com/", "/about"], "userId": "u-1", "source": "slack",
         "outputSchema": short_answer(), "systemPrompt": "Answer in French.", "subAgents": true, "metadata": {"team": {"id": 7}},
-        "tools": {"include": ["screenshot"], "exclude": ["run_shell"], "externalTurnExclude": ["elicit_user_input"]},
+        "tools": {"include": ["screenshot"], "exclude": ["run_shell", "fetch_url"], "externalTurnExclude": ["elicit_user_input"]},
         "capabilities": {"browser": false, "sandbox": true}, "delegation": {"maxLiveChildren": 2, "maxLiveBrowsers": null},
     });
     let mut fields = kept.clone();
@@ -201,7 +201,7 @@ async fn every_field_is_stored_and_no_secret_comes_back() {
     assert_lacks(app.log(), KEY);
 
     let system = &model.requests_of(Kind::Step)[0].system;
-    assert!(system.starts_with("You are Errand") && system.ends_with("## Session Instructions\n\nAnswer in French."));
+    assert!(system.starts_with("You are Errand") && system.contains("## Session Instructions\n\nAnswer in French.\n"));
     ["https://example.com/pricing", "/about", "Never invent", "do not paste JSON"]
         .iter()
         .for_each(|part| assert_has(system, part));
@@ -246,9 +246,11 @@ async fn fifty_sessions_at_once_meet_no_lock() {
 #[tokio::test]
 async fn an_idempotency_key_used_for_another_task_is_replayed_with_a_warning() {
     let (_model, app) = agreeable(&[]).await;
-    let first = app.create(json!({"idempotencyKey": "k", "targetUrl": "https://a.example/"})).await;
+    let tools = json!({"exclude": ["fetch_url", "browser_search"]});
+    let task = json!({"idempotencyKey": "k", "targetUrl": "https://a.example/", "tools": tools});
+    let first = app.create(task.clone()).await;
     for other in [json!({"targetUrl": "https://b.example/"}), json!({"messages": App::messages("Another.")})] {
-        let mut fields = json!({"idempotencyKey": "k", "targetUrl": "https://a.example/"});
+        let mut fields = task.clone();
         fields.as_object_mut().unwrap().extend(other.as_object().unwrap().clone());
         let replay = app.create(fields).await;
         assert_eq!(replay.session_id, first.session_id);

@@ -26,7 +26,10 @@ async fn filters_combine_and_pages_follow_a_cursor() {
             "broken pricing",
             json!({"outputSchema": short_answer(), "source": "cli", "metadata": {"batch": "b1", "n": 8}}),
         ),
-        ("plain", json!({"targetUrl": "https://shop.example.com/", "userId": "ana"})),
+        (
+            "plain",
+            json!({"targetUrl": "https://shop.example.com/", "userId": "ana", "tools": {"exclude": ["fetch_url", "browser_search"]}}),
+        ),
         ("slow", json!({"outputSchema": short_answer()})),
     ];
     let mut turns = Vec::new();

@@ -51,7 +51,7 @@ async fn status_follows_a_turn_and_the_queue_behind_it() {
     let own = pick(&first.request_status(&app).await, &["success", "status", "outcome", "error", "deliverable"]);
     assert_eq!(
         own,
-        json!([true, "completed", "succeeded", null, {"runId": one, "status": "ready", "value": answer("one")}])
+        json!([true, "completed", "succeeded", null, {"runId": one, "status": "ready", "value": answer("one"), "sources": {"checked": 1, "seen": 0, "unseen": ["/answer"]}}])
     );
     assert_eq!(first.status(&app).await["startupStatus"], "ready");
 

@@ -71,7 +71,7 @@ async fn a_large_value_is_left_out_and_no_secret_means_no_signature() {
     assert_eq!((hit.header("x-coframe-signature"), &hit.json()["truncated"]), ("", &json!(true)));
     assert_eq!(
         hit.json()["data"]["deliverable"],
-        json!({"runId": turn.field("runId"), "status": "ready", "truncated": true})
+        json!({"runId": turn.field("runId"), "status": "ready", "truncated": true, "sources": {"checked": 1, "seen": 0, "unseen": ["/text"]}})
     );
     assert_eq!(turn.status(&app).await["deliverable"]["value"], value);
 }

@@ -28,7 +28,10 @@ impl Wire for Chat {
         for (index, message) in items(&body["messages"]).iter().enumerate() {
             let content = &message["content"];
             match message["role"].as_str() {
-                Some("system") if index == 0 => seen.system = text(content),
+                Some("system") if index == 0 => {
+                    seen.system =
+                        text(content) + &items(content).iter().map(|part| text(&part["text"])).collect::<String>()
+                }
                 Some("user") if content.is_string() => seen.user(text(content))?,
                 Some("user") => {
                     seen.expect_no_open_call()?;

@@ -32,10 +32,15 @@ impl Wire for Responses {
         let body = seen.body.clone();
         only_fields(
             &body,
-            "model input stream store include tools tool_choice text max_output_tokens prompt_cache_key reasoning",
+            "model input stream store include tools tool_choice text max_output_tokens prompt_cache_key reasoning \
+             prompt_cache_options",
         )?;
         require(seen.path == "/v1/responses" && body["stream"] == true, "not a streamed response")?;
         require(body["store"] == false, "the conversation would be stored by the provider")?;
+        let marks_cache = body.get("prompt_cache_options").is_some()
+            || body["input"].to_string().contains("\"prompt_cache_breakpoint\":");
+        let is_older = ["gpt-4", "gpt-5-", "gpt-5.4", "gpt-5.5"].iter().any(|older| seen.model.starts_with(older));
+        require(!(marks_cache && is_older), "prompt_cache_options is not supported on this model")?;
         require(text(&body["prompt_cache_key"]).len() <= 64, "prompt_cache_key is too long")?;
         for tool in items(&body["tools"]) {
             require(tool["type"] == "function" && tool["strict"] == false, "a tool would be taken as strict")?;

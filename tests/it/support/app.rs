@@ -179,6 +179,10 @@ impl App {
     }
 
     pub async fn create(&self, fields: Value) -> Turn {
+        let target = fields["targetUrl"].as_str().and_then(|url| url::Url::parse(url).ok());
+        let is_local = target.is_none_or(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")));
+        let is_loaded = !fields["tools"]["exclude"].to_string().contains("fetch_url");
+        assert!(is_local || !is_loaded, "the target is loaded at once, so it must be a server of the test's own");
         Turn::new(self.try_create(fields).await.expect(201))
     }
 }

@@ -68,11 +68,18 @@ impl Turn {
         self.get(app, "/messages").await["messages"].as_array().unwrap().clone()
     }
 
-    /// The transcript's parts of one type, such as `tool-result`.
+    /// The transcript's parts of one type, such as `tool-result`, less what was preloaded.
     pub async fn parts(&self, app: &App, kind: &str) -> Vec<Value> {
-        let parts =
-            self.messages(app).await.into_iter().flat_map(|message| message["parts"].as_array().unwrap().clone());
-        parts.filter(|part| part["type"] == kind).collect()
+        self.all_parts(app).await.filter(|part| part["type"] == kind && part["preloaded"].is_null()).collect()
+    }
+
+    /// The results that Errand loaded before a turn's first step.
+    pub async fn preloaded(&self, app: &App) -> Vec<Value> {
+        self.all_parts(app).await.filter(|part| part["preloaded"].is_string()).collect()
+    }
+
+    async fn all_parts(&self, app: &App) -> impl Iterator<Item = Value> {
+        self.messages(app).await.into_iter().flat_map(|message| message["parts"].as_array().unwrap().clone())
     }
 
     pub async fn try_send(&self, app: &App, body: Value) -> Response {

@@ -1,0 +1,150 @@
+//! All that a session and its sub-agents have seen, as texts to check a value against.
+
+use std::collections::HashMap;
+
+use crate::session::{Message, MessageId, Role, ToolCall, ToolResult};
+use crate::sources::{Origin, Source};
+use crate::store::{Db, Result, Session, SessionKey};
+use crate::tools::provenance::{self, Medium};
+
+/// Past this much in all, a long result counts by the head and tail that the model was shown.
+const MAX_WHOLE_BYTES: usize = 256 << 20;
+
+#[derive(Default)]
+pub struct Seen {
+    texts: Vec<SeenText>,
+    pub origins: Vec<Origin>,
+    /// The arguments of calls.
+    typed: Vec<String>,
+    /// Which of those the root session may have left in its workspace.
+    in_workspace: Vec<usize>,
+    bytes: usize,
+}
+
+struct SeenText {
+    text: String,
+    echoes: Vec<usize>,
+}
+
+/// What one agent has done so far, as its messages are gone through.
+#[derive(Default)]
+struct Trail {
+    calls: HashMap<String, (ToolCall, usize)>,
+    in_workspace: Vec<usize>,
+    on_page: Vec<usize>,
+    page: Option<String>,
+}
+
+impl Seen {
+    pub fn load(db: &Db, session: &Session) -> Result<Self> {
+        let (mut seen, profile) = (Self::default(), &session.profile);
+        seen.in_workspace = seen.add_transcript(db, session.key, true)?;
+        if profile.sub_agents {
+            for child in db.descendants(session.key)? {
+                seen.add_transcript(db, child.key, false)?;
+            }
+        }
+        let targets: Vec<_> = profile.target_url.iter().chain(&profile.target_page_urls).map(String::as_str).collect();
+        // A guest may read excerpts, and may not read these.
+        for (from, text) in
+            [("targetUrl", targets.join("\n")), ("systemPrompt", profile.system_prompt.clone().unwrap_or_default())]
+        {
+            seen.add(text, Origin { from: from.into(), is_file: false, has_excerpt: false }, Vec::new());
+        }
+        Ok(seen)
+    }
+
+    pub fn add_attachment(&mut self, path: String, text: String) {
+        self.add(text, Origin { from: path, is_file: true, has_excerpt: true }, Vec::new());
+    }
+
+    /// A file that a tool or script made. The value is its own excerpt.
+    pub fn add_product(&mut self, path: &str, text: String) {
+        self.add(text, Origin { from: path.into(), is_file: true, has_excerpt: false }, self.in_workspace.clone());
+    }
+
+    pub fn mentions(&self, part: &str) -> bool {
+        self.texts
+            .iter()
+            .any(|seen| seen.text.contains(part) && !seen.echoes.iter().any(|at| self.typed[*at].contains(part)))
+    }
+
+    pub fn sources(&self) -> Vec<Source<'_>> {
+        let all = self.texts.iter().zip(&self.origins);
+        all.map(|(seen, origin)| Source {
+            text: &seen.text,
+            url: Some(origin.from.as_str()).filter(|_| !origin.is_file),
+            echoes: seen.echoes.iter().map(|at| self.typed[*at].as_str()).collect(),
+        })
+        .collect()
+    }
+
+    fn add(&mut self, text: String, origin: Origin, echoes: Vec<usize>) {
+        self.bytes += text.len();
+        self.texts.push(SeenText { text, echoes });
+        self.origins.push(origin);
+    }
+
+    /// Returns what that agent may have left in its workspace. A sub-agent's messages are its parent's words.
+    fn add_transcript(&mut self, db: &Db, session: SessionKey, is_root: bool) -> Result<Vec<usize>> {
+        let mut trail = Trail::default();
+        for message in db.messages_without_values(session)? {
+            match message.result() {
+                Some(result) => self.add_result(db, session, message.id, result, &mut trail)?,
+                None if message.role == Role::User && is_root => self.add_words(message.text()),
+                None => self.note_calls(&message, &mut trail),
+            }
+        }
+        Ok(trail.in_workspace)
+    }
+
+    fn add_words(&mut self, text: String) {
+        self.add(text, Origin { from: "message".into(), is_file: false, has_excerpt: true }, Vec::new());
+    }
+
+    fn note_calls(&mut self, message: &Message, trail: &mut Trail) {
+        for call in message.calls() {
+            let at = self.typed.len();
+            self.typed.push(provenance::arguments(call));
+            trail.in_workspace.extend(Medium::Workspace.keeps(call).then_some(at));
+            trail.on_page.extend(Medium::Page.keeps(call).then_some(at));
+            trail.calls.insert(call.call_id.clone(), (call.clone(), at));
+        }
+    }
+
+    fn add_result(
+        &mut self,
+        db: &Db,
+        session: SessionKey,
+        id: MessageId,
+        result: &ToolResult,
+        trail: &mut Trail,
+    ) -> Result<()> {
+        let medium = Medium::of(&result.name);
+        let mut echoes = match medium {
+            Medium::Notes => return Ok(()),
+            _ if result.preloaded.is_some() => Vec::new(),
+            Medium::Workspace => trail.in_workspace.clone(),
+            Medium::Page => trail.on_page.clone(),
+            Medium::Person | Medium::Outside => Vec::new(),
+        };
+        let call = trail.calls.remove(&result.call_id);
+        echoes.extend(call.iter().filter(|(call, _)| provenance::may_echo(call, result)).map(|(_, at)| *at));
+        let argument = |name: &str| call.as_ref().and_then(|(call, _)| Some(call.input[name].as_str()?.to_owned()));
+        let is_file = result.name == "read_file" && !result.is_error;
+        let from = match medium {
+            Medium::Page => {
+                trail.page = provenance::page_named(&result.output).map(Into::into).or(trail.page.take());
+                trail.page.clone()
+            }
+            Medium::Person => Some("message".into()),
+            _ => argument(if is_file { "path" } else { "url" }).filter(|_| is_file || result.name == "fetch_url"),
+        };
+        let from = from.or_else(|| result.preloaded.clone()).unwrap_or_else(|| result.name.clone());
+        let whole = if self.bytes < MAX_WHOLE_BYTES { db.output(session, id)? } else { None };
+        let text = whole.unwrap_or_else(|| result.output.clone());
+        let text = if is_file { text } else { provenance::without_notes(text) };
+        self.add(text, Origin { from, is_file, has_excerpt: true }, echoes);
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Finds where each figure, date, address, id and short string of a value was seen. No I/O.
+//!
+//! A field and a text are read by the same readers, into keys that do not depend on how a thing is written. One pass
+//! over each text collects the places of the keys that some field wants, and `records` picks among them.
+
+mod addresses;
+mod dates;
+mod fields;
+mod index;
+mod key;
+mod numbers;
+mod phrases;
+mod records;
+mod report;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use serde_json::Value;
+
+pub use self::report::{Origin, describe, summary};
+
+/// A text that a value may have come from.
+#[derive(Clone, Debug, Default)]
+pub struct Source<'a> {
+    pub text: &'a str,
+    /// What its relative links start from.
+    pub url: Option<&'a str>,
+    /// The model's own words that it may be repeating. What they hold does not count as seen here.
+    pub echoes: Vec<&'a str>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+/// A range of bytes in one of the sources.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Place {
+    pub source: usize,
+    pub start: usize,
+    pub end: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub pointer: String,
+    /// Whether the schema makes it a rule that this field was seen.
+    pub is_quoted: bool,
+    pub place: Option<Place>,
+}
+
+/// One finding for each checked field of `value`, in the value's order. Earlier sources win a tie.
+pub fn check(value: &Value, schema: &Value, sources: &[Source]) -> Vec<Finding> {
+    let mut index = index::Index::default();
+    let fields = fields::collect(value, schema, &mut index);
+    if !fields.is_empty() {
+        index.read(sources);
+    }
+    let places = records::choose(&fields, &index);
+    let checked = fields.into_iter().zip(places).filter(|(field, _)| field.is_checked);
+    checked.map(|(field, place)| Finding { pointer: field.pointer, is_quoted: field.is_quoted, place }).collect()
+}
