@@ -13,6 +13,10 @@ const OWN_ATTRIBUTES = ["open", "aria-busy"];
 
 const transcript = document.getElementById("transcript");
 const root = document.documentElement;
+/** Focus is moved only for the keyboard: on a phone it would bring one up. */
+let isByKeyboard = false;
+addEventListener("keydown", () => (isByKeyboard = true), true);
+addEventListener("pointerdown", () => (isByKeyboard = false), true);
 
 // Times
 
@@ -92,7 +96,7 @@ function morphChildren(parent, wanted) {
 
 /** Makes a change that may take away the control that the keyboard is on, and then finds it another. @param {() => void} change */
 function keepingFocus(change) {
-  const control = document.querySelector(":focus-visible");
+  const control = isByKeyboard ? document.activeElement : null;
   const nearby = [control?.closest(".part")?.querySelector("summary"), document.querySelector(".box > textarea"), document.querySelector(".dock a")];
   change();
   if (!control || control.checkVisibility()) return;
@@ -186,7 +190,7 @@ async function showEarlier(link) {
   holder.ariaBusy = null;
   if (!earlier || !holder.isConnected) return;
   const top = anchor.getBoundingClientRect().top;
-  const [hadFocus, newest] = [link.matches(":focus-visible"), earlier.lastElementChild];
+  const [hadFocus, newest] = [isByKeyboard, earlier.lastElementChild];
   holder.replaceWith(...earlier.children);
   if (hadFocus && newest instanceof HTMLElement) {
     newest.tabIndex = -1;

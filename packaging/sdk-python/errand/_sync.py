@@ -143,10 +143,22 @@ class Session(Generic[Value]):
         self._path = f"/api/sessions/{segment(id)}"
 
     def send(self, message: str | list[wire.MessageInput], /, **options: Unpack[wire.SendOptions]) -> Turn[Value]:
-        """Queues a follow-up, or answers the open question."""
+        """Queues a follow-up, or answers the open question. With `steer`, it joins the running turn."""
         body = idempotent({**options, "text" if isinstance(message, str) else "messages": message})
         receipt = self._client._json("POST", f"{self._path}/agent/messages", json=body)
         return self.turn(receipt["requestId"])
+
+    def decide(
+        self, approval_id: str, *, approve: bool, reason: str | None = None, user_id: str | None = None
+    ) -> wire.ApprovalRecordReply:
+        """Approves or refuses a call that `tools.approve` holds. Never retried: a second decision is a conflict."""
+        path, body = f"{self._path}/agent/approvals/{segment(approval_id)}", {"approve": approve, "reason": reason, "userId": user_id}
+        return cast(wire.ApprovalRecordReply, self._client._json("POST", path, json=body, once=True))
+
+    def approvals(self) -> list[wire.ApprovalRecord]:
+        """Every call that needed approval, with its decision once it has one."""
+        reply: wire.ApprovalsReply = self._client._json("GET", f"{self._path}/agent/approvals")
+        return reply["approvals"]
 
     def turn(self, request_id: str) -> Turn[Value]:
         """A turn that was accepted earlier, such as one that a webhook names."""

@@ -18,6 +18,65 @@ class AgentSpawnedEvent(TypedDict):
     title: str
 
 
+class AllowanceInput(TypedDict):
+    maxTurns: NotRequired[int | None]
+    maxCostUsd: NotRequired[float | None]
+
+
+class Approval(TypedDict):
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+
+
+class ApprovalDecidedEvent(TypedDict):
+    kind: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    approvalId: str
+    name: str
+    callId: str
+    agentId: str | None
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+
+
+class Data(TypedDict):
+    kind: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    approvalId: str
+    name: str
+    callId: str
+    agentId: str | None
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+    truncated: NotRequired[Literal[True]]
+
+
+class ApprovalDecidedWebhook(TypedDict):
+    event: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    data: Data
+    truncated: NotRequired[Literal[True]]
+
+
 class Attempt(TypedDict):
     at: str
     durationMs: int
@@ -28,6 +87,27 @@ class Attempt(TypedDict):
 class BasicAuthInput(TypedDict):
     username: str
     password: str
+
+
+BatchHook: TypeAlias = Literal[
+    "batch.completed", "run.started", "run.completed", "input.requested"
+]
+
+
+class BatchReceiptReply(TypedDict):
+    success: Literal[True]
+    batchId: str
+    statusUrl: str
+    resultsUrl: str
+    shareUrl: str
+
+
+BatchState: TypeAlias = Literal["running", "completed"]
+
+
+class CancelledInputsReply(TypedDict):
+    success: Literal[True]
+    cancelled: int
 
 
 class CancelledReply(TypedDict):
@@ -81,7 +161,30 @@ class Comparison(TypedDict):
     changed: float
 
 
+class Counts(TypedDict):
+    total: int
+    pending: int
+    running: int
+    ready: int
+    failed: int
+    changed: int
+
+
 TargetPageUrl: TypeAlias = str
+
+
+class Decision(TypedDict):
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+
+
+class DecisionInput(TypedDict):
+    approve: bool
+    reason: NotRequired[str | None]
+    userId: NotRequired[str | None]
 
 
 class Delegation(TypedDict):
@@ -185,12 +288,29 @@ class HealthReply(TypedDict):
     status: str
 
 
-Hook: TypeAlias = Literal["run.started", "run.completed", "input.requested"]
+Hook: TypeAlias = Literal[
+    "run.started",
+    "run.completed",
+    "input.requested",
+    "approval.requested",
+    "approval.decided",
+]
 
 
 class Image(TypedDict):
     evidenceId: str
     mediaType: str
+
+
+InputState: TypeAlias = Literal["pending", "running", "ready", "failed"]
+
+
+class Limits(TypedDict):
+    maxSteps: NotRequired[int | None]
+    maxTokens: NotRequired[int | None]
+    maxSeconds: NotRequired[float | None]
+    maxCostUsd: NotRequired[float | None]
+    maxWaitSeconds: NotRequired[float | None]
 
 
 class LimitsInput(TypedDict):
@@ -209,6 +329,11 @@ class Lineage(TypedDict):
 LinkRole: TypeAlias = Literal["watch", "join"]
 
 
+class LinkUsage(TypedDict):
+    turns: int
+    costUsd: float
+
+
 class ListingReply(TypedDict):
     success: Literal[True]
     files: list[Entry]
@@ -220,6 +345,9 @@ class MadeLinkReply(TypedDict):
     id: str
     role: LinkRole
     name: str | None
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
     createdAt: str
     expiresAt: str
     url: str
@@ -261,7 +389,10 @@ class MessageInput(TypedDict):
 class NewLink(TypedDict):
     role: NotRequired[LinkRole | None]
     name: NotRequired[str | None]
+    files: NotRequired[bool | None]
     expiresInSeconds: NotRequired[float | None]
+    maxTurns: NotRequired[int | None]
+    maxCostUsd: NotRequired[float | None]
 
 
 class NewPublication(TypedDict):
@@ -272,6 +403,9 @@ Origin: TypeAlias = Literal["person", "external"]
 
 
 Outcome: TypeAlias = Literal["succeeded", "errored", "cancelled"]
+
+
+ProducedBy: TypeAlias = Literal["model", "reuse", "script"]
 
 
 class Published1(TypedDict):
@@ -328,12 +462,37 @@ class Question(TypedDict):
     deadline: str
 
 
+class RecipeReply(TypedDict):
+    success: Literal[True]
+    code: str
+    sessionId: str
+    createdAt: str
+    uses: int
+
+
+class Release(TypedDict):
+    token: str
+    version: int
+
+
 RequestState: TypeAlias = Literal["pending", "running", "completed"]
+
+
+class RetriedInputsReply(TypedDict):
+    success: Literal[True]
+    retried: int
 
 
 class RetriedReply(TypedDict):
     success: Literal[True]
     retried: int
+
+
+class RetryBatch(TypedDict):
+    limits: NotRequired[LimitsInput | None]
+
+
+Reuse: TypeAlias = Literal["never", "unchanged", "script"]
 
 
 class RevokedReply(TypedDict):
@@ -342,6 +501,24 @@ class RevokedReply(TypedDict):
 
 
 Role: TypeAlias = Literal["user", "assistant"] | Literal["tool"]
+
+
+class SavedInput(TypedDict):
+    key: str
+    targetUrl: str | None
+    values: dict[str, str]
+
+
+class ScheduleInput(TypedDict):
+    cron: str
+    timezone: NotRequired[str | None]
+    paused: NotRequired[bool | None]
+
+
+class ScheduleStatus(TypedDict):
+    cron: str
+    timezone: str
+    paused: bool
 
 
 class SiteAuth(TypedDict):
@@ -413,6 +590,7 @@ class ToolPolicy(TypedDict):
     include: list[str]
     exclude: list[str]
     externalTurnExclude: list[str]
+    approve: NotRequired[list[str]]
 
 
 class ToolResult(TypedDict):
@@ -445,10 +623,14 @@ ExcludeItem: TypeAlias = str
 ExternalTurnExcludeItem: TypeAlias = str
 
 
+ApproveItem: TypeAlias = str
+
+
 class ToolsInput(TypedDict):
     include: NotRequired[list[IncludeItem] | None]
     exclude: NotRequired[list[ExcludeItem] | None]
     externalTurnExclude: NotRequired[list[ExternalTurnExcludeItem] | None]
+    approve: NotRequired[list[ApproveItem] | None]
 
 
 class TruncatedDeliverable(TypedDict):
@@ -468,6 +650,12 @@ class Usage(TypedDict):
     outputTokens: int
     costUsd: float | None
     estimated: NotRequired[bool]
+
+
+class ValueChange(TypedDict):
+    pointer: str
+    before: Any
+    after: Any
 
 
 WarningCode: TypeAlias = Literal[
@@ -496,6 +684,7 @@ class SendOptions(TypedDict):
     user_id: NotRequired[str | None]
     source: NotRequired[Source | None]
     input_id: NotRequired[str | None]
+    steer: NotRequired[bool | None]
     model: NotRequired[str | None]
     effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
@@ -520,6 +709,188 @@ class AgentCompletedEvent(TypedDict):
     timestamp: str
     agentId: str
     outcome: Outcome
+
+
+class ApprovalRecord(TypedDict):
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+    decision: Decision | None
+
+
+class ApprovalRecordReply(TypedDict):
+    success: Literal[True]
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+    decision: Decision | None
+
+
+class ApprovalRequestedEvent(TypedDict):
+    kind: Literal["approval.requested"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    source: Source
+    origin: Origin
+    turn: int
+    userId: str | None
+    metadata: dict[str, Any]
+    attempt: int
+    firstRunId: str
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+
+
+class Data1(TypedDict):
+    kind: Literal["approval.requested"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    source: Source
+    origin: Origin
+    turn: int
+    userId: str | None
+    metadata: dict[str, Any]
+    attempt: int
+    firstRunId: str
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+    truncated: NotRequired[Literal[True]]
+
+
+class ApprovalRequestedWebhook(TypedDict):
+    event: Literal["approval.requested"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    data: Data1
+    truncated: NotRequired[Literal[True]]
+
+
+class ApprovalsReply(TypedDict):
+    success: Literal[True]
+    approvals: list[ApprovalRecord]
+
+
+class Batch(TypedDict):
+    batchId: str
+    task: str | None
+    taskVersion: int | None
+    scheduled: bool
+    status: BatchState
+    outcome: Outcome | None
+    counts: Counts
+    usage: Usage
+    limits: Limits
+    concurrency: int
+    concurrencyPerSite: int
+    createdAt: str
+    completedAt: str | None
+    statusUrl: str
+    resultsUrl: str
+    shareUrl: str
+    waitingFor: str | None
+
+
+class BatchCallbackInput(TypedDict):
+    url: str
+    secret: NotRequired[str | None]
+    events: NotRequired[list[BatchHook] | None]
+
+
+class BatchCompleted(TypedDict):
+    batchId: str
+    task: str | None
+    taskVersion: int | None
+    scheduled: bool
+    status: BatchState
+    outcome: Outcome | None
+    counts: Counts
+    usage: Usage
+    limits: Limits
+    concurrency: int
+    concurrencyPerSite: int
+    createdAt: str
+    completedAt: str | None
+    statusUrl: str
+    resultsUrl: str
+    shareUrl: str
+    changedKeys: list[str]
+
+
+class BatchCompletedWebhook(TypedDict):
+    event: Literal["batch.completed"]
+    batchId: str
+    timestamp: str
+    data: BatchCompleted
+
+
+class BatchInput(TypedDict):
+    key: NotRequired[str | None]
+    targetUrl: NotRequired[str | None]
+    values: NotRequired[dict[str, Any] | None]
+    files: NotRequired[list[FileInput] | None]
+
+
+class BatchReply(TypedDict):
+    success: Literal[True]
+    batchId: str
+    task: str | None
+    taskVersion: int | None
+    scheduled: bool
+    status: BatchState
+    outcome: Outcome | None
+    counts: Counts
+    usage: Usage
+    limits: Limits
+    concurrency: int
+    concurrencyPerSite: int
+    createdAt: str
+    completedAt: str | None
+    statusUrl: str
+    resultsUrl: str
+    shareUrl: str
+    waitingFor: str | None
+
+
+class BatchStatus(TypedDict):
+    batchId: str
+    task: str | None
+    taskVersion: int | None
+    scheduled: bool
+    status: BatchState
+    outcome: Outcome | None
+    counts: Counts
+    usage: Usage
+    limits: Limits
+    concurrency: int
+    concurrencyPerSite: int
+    createdAt: str
+    completedAt: str | None
+
+
+class BatchesReply(TypedDict):
+    success: Literal[True]
+    batches: list[Batch]
+    nextCursor: str | None
 
 
 class Callback(TypedDict):
@@ -618,7 +989,7 @@ class InputRequestedEvent(TypedDict):
     deadline: str
 
 
-class Data(TypedDict):
+class Data2(TypedDict):
     kind: Literal["input.requested"]
     sessionId: str
     requestId: str
@@ -645,21 +1016,58 @@ class InputRequestedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data
+    data: Data2
     truncated: NotRequired[Literal[True]]
 
 
-class Link(TypedDict):
+class InputSteeredEvent(TypedDict):
+    kind: Literal["input.steered"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    text: str
+    origin: Origin
+    userId: str | None
+    source: Source
+
+
+class LastingAddress(TypedDict):
+    url: str
+    snippet: str
+    live: Release | None
+    previous: Release | None
+
+
+class LinkStatus(TypedDict):
     id: str
     role: LinkRole
     name: str | None
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
     createdAt: str
     expiresAt: str
+    used: LinkUsage
+
+
+class LinkStatusReply(TypedDict):
+    success: Literal[True]
+    id: str
+    role: LinkRole
+    name: str | None
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
+    createdAt: str
+    expiresAt: str
+    used: LinkUsage
 
 
 class LinksReply(TypedDict):
     success: Literal[True]
-    links: list[Link]
+    links: list[LinkStatus]
 
 
 class McpServer(TypedDict):
@@ -726,7 +1134,7 @@ class RunStartedEvent(TypedDict):
     firstRunId: str
 
 
-class Data2(TypedDict):
+class Data4(TypedDict):
     kind: Literal["run.started"]
     sessionId: str
     requestId: str
@@ -748,8 +1156,53 @@ class RunStartedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data2
+    data: Data4
     truncated: NotRequired[Literal[True]]
+
+
+class RunTask(TypedDict):
+    task: str
+    key: NotRequired[str | None]
+    targetUrl: NotRequired[str | None]
+    values: NotRequired[dict[str, Any] | None]
+    files: NotRequired[list[FileInput] | None]
+    idempotencyKey: NotRequired[str | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    userId: NotRequired[str | None]
+    source: NotRequired[Source | None]
+    model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
+    limits: NotRequired[LimitsInput | None]
+    callback: NotRequired[CallbackInput | None]
+
+
+class SaveTask(TypedDict):
+    prompt: str
+    reuse: NotRequired[Reuse | None]
+    inputs: NotRequired[list[BatchInput] | None]
+    schedule: NotRequired[ScheduleInput | None]
+    callback: NotRequired[BatchCallbackInput | None]
+    batchLimits: NotRequired[LimitsInput | None]
+    concurrency: NotRequired[int | None]
+    concurrencyPerSite: NotRequired[int | None]
+    targetUrl: NotRequired[str | None]
+    targetPageUrls: NotRequired[list[TargetPageUrl] | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    userId: NotRequired[str | None]
+    source: NotRequired[Source | None]
+    outputSchema: NotRequired[dict[str, Any] | None]
+    collect: NotRequired[Collect | None]
+    tools: NotRequired[ToolsInput | None]
+    systemPrompt: NotRequired[str | None]
+    mcpServers: NotRequired[dict[str, McpServerInput]]
+    capabilities: NotRequired[CapabilitiesInput | None]
+    subAgents: NotRequired[bool]
+    delegation: NotRequired[DelegationInput | None]
+    model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
+    limits: NotRequired[LimitsInput | None]
+    files: NotRequired[list[FileInput] | None]
+    siteAuth: NotRequired[list[SiteAuthInput] | None]
 
 
 class SendMessage(TypedDict):
@@ -759,10 +1212,42 @@ class SendMessage(TypedDict):
     userId: NotRequired[str | None]
     source: NotRequired[Source | None]
     inputId: NotRequired[str | None]
+    steer: NotRequired[bool | None]
     model: NotRequired[str | None]
     effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
+
+
+class TaskStandingReply(TypedDict):
+    success: Literal[True]
+    name: str
+    version: int
+    inputCount: int
+    schedule: ScheduleStatus | None
+    nextRunAt: str | None
+    lastBatch: BatchStatus | None
+    createdAt: str
+    updatedAt: str
+
+
+class TaskSummary(TypedDict):
+    name: str
+    version: int
+    inputCount: int
+    schedule: ScheduleStatus | None
+    nextRunAt: str | None
+    lastBatch: BatchStatus | None
+    createdAt: str
+    updatedAt: str
+    prompt: str
+    reuse: Reuse
+
+
+class TasksReply(TypedDict):
+    success: Literal[True]
+    tasks: list[TaskSummary]
+    nextCursor: str | None
 
 
 class TestResult(TypedDict):
@@ -788,6 +1273,7 @@ class VariantVersion(TypedDict):
     check: Check | None
     previews: list[Comparison]
     tests: TestRun | None
+    caution: str | None
     publishedUrl: str | None
     publications: list[Published]
 
@@ -835,8 +1321,19 @@ class AgentStatusReply(TypedDict):
     queued: int
     waitingFor: str | None
     pendingInput: Question | None
+    pendingApprovals: list[Approval]
     startupStatus: StartupStatus
     delegation: Caps
+
+
+class CreateBatch(TypedDict):
+    task: str | SaveTask
+    inputs: NotRequired[list[BatchInput] | None]
+    limits: NotRequired[LimitsInput | None]
+    concurrency: NotRequired[int | None]
+    concurrencyPerSite: NotRequired[int | None]
+    callback: NotRequired[BatchCallbackInput | None]
+    idempotencyKey: NotRequired[str | None]
 
 
 class CreateSession(TypedDict):
@@ -885,6 +1382,7 @@ class MessagesReply(TypedDict):
 class NamedVariant(TypedDict):
     name: str
     versions: list[VariantVersion]
+    lasting: LastingAddress | None
 
 
 class ReceiptReply(TypedDict):
@@ -936,7 +1434,7 @@ class RunCompletedEvent(TypedDict):
     reply: str | None
 
 
-class Data1(TypedDict):
+class Data3(TypedDict):
     kind: Literal["run.completed"]
     sessionId: str
     requestId: str
@@ -964,8 +1462,26 @@ class RunCompletedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data1
+    data: Data3
     truncated: NotRequired[Literal[True]]
+
+
+class RunResult(TypedDict):
+    key: str
+    sessionId: str | None
+    status: InputState
+    value: dict[str, Any] | None
+    reply: NotRequired[str | None]
+    error: str | None
+    warnings: list[Warning]
+    sources: dict[str, Any] | None
+    producedBy: ProducedBy | None
+    changes: list[ValueChange]
+    comparedWith: str | None
+    targetUrl: str | None
+    taskVersion: int | None
+    usage: Usage
+    finishedAt: str | None
 
 
 class SessionReply(TypedDict):
@@ -1011,6 +1527,7 @@ class SessionSummary(TypedDict):
     usage: Usage
     warnings: list[Warning]
     pendingInput: Question | None
+    needsApproval: bool
 
 
 class SessionsReply(TypedDict):
@@ -1019,14 +1536,64 @@ class SessionsReply(TypedDict):
     nextCursor: str | None
 
 
+StartSession: TypeAlias = CreateSession | RunTask
+
+
+class TaskReply(TypedDict):
+    success: Literal[True]
+    name: str
+    version: int
+    inputCount: int
+    schedule: ScheduleStatus | None
+    nextRunAt: str | None
+    lastBatch: BatchStatus | None
+    createdAt: str
+    updatedAt: str
+    prompt: str
+    reuse: Reuse
+    metadata: dict[str, Any]
+    userId: str | None
+    source: Source
+    model: str | None
+    effort: Effort | None
+    limits: Limits
+    targetUrl: str | None
+    targetPageUrls: list[str]
+    outputSchema: dict[str, Any] | None
+    collect: Collect
+    systemPrompt: str | None
+    tools: ToolPolicy
+    capabilities: Capabilities
+    mcpServers: dict[str, McpServer]
+    subAgents: bool
+    delegation: Delegation
+    callback: Callback | None
+    siteAuth: list[SiteAuth]
+    child: NotRequired[Lineage | None]
+    filePaths: list[str]
+    inputs: list[SavedInput]
+    batchLimits: Limits
+    concurrency: int
+    concurrencyPerSite: int
+    warnings: list[Warning]
+
+
 class VariantsReply(TypedDict):
     success: Literal[True]
     variants: list[NamedVariant]
     sites: list[Published]
     tests: TestRun | None
+    withdrawn: list[Published]
+    published: int
 
 
-Webhook: TypeAlias = RunStartedWebhook | RunCompletedWebhook | InputRequestedWebhook
+Webhook: TypeAlias = (
+    RunStartedWebhook
+    | RunCompletedWebhook
+    | InputRequestedWebhook
+    | ApprovalRequestedWebhook
+    | ApprovalDecidedWebhook
+)
 
 
 Event: TypeAlias = (
@@ -1037,6 +1604,9 @@ Event: TypeAlias = (
     | ToolCompletedEvent
     | InputRequestedEvent
     | InputAnsweredEvent
+    | InputSteeredEvent
+    | ApprovalRequestedEvent
+    | ApprovalDecidedEvent
     | McpSkippedEvent
     | CompactionStartedEvent
     | CompactionCompletedEvent
@@ -1047,3 +1617,9 @@ Event: TypeAlias = (
     | RunRetryingEvent
     | RunCompletedEvent
 )
+
+
+class ResultsReply(TypedDict):
+    success: Literal[True]
+    results: list[RunResult]
+    nextCursor: str | None

@@ -53,8 +53,222 @@ export interface components {
             /** @description What the deployment lacks for the turn or a sub-agent to go on: a slot, budget or the provider. */
             waitingFor: string | null;
             pendingInput: components["schemas"]["Question"] | null;
+            /** @description Calls that wait for a decision, those of sub-agents included. */
+            pendingApprovals: components["schemas"]["Approval"][];
             startupStatus: components["schemas"]["StartupStatus"];
             delegation: components["schemas"]["Caps"];
+        };
+        /** @description What is left out stays as it is. */
+        AllowanceInput: {
+            /** Format: int64 */
+            maxTurns?: number | null;
+            /** Format: double */
+            maxCostUsd?: number | null;
+        };
+        Approval: {
+            approvalId: string;
+            name: string;
+            /** @description The arguments that the call will run with. */
+            input: unknown;
+            /**
+             * Format: date-time
+             * @description When it is refused, if nobody has decided.
+             */
+            deadline: string;
+            callId: string;
+            /** @description The sub-agent that made the call, or null. */
+            agentId: string | null;
+        };
+        ApprovalDecidedEvent: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            kind: "approval.decided";
+            sessionId: string;
+            requestId: string;
+            runId: string;
+            /** Format: date-time */
+            timestamp: string;
+            approvalId: string;
+            name: string;
+            callId: string;
+            agentId: string | null;
+            approved: boolean;
+            reason: string | null;
+            /** @description The name of the person or key. Null when the deadline passed or the turn ended first. */
+            decidedBy: string | null;
+            /** @description On whose behalf a key decided, if its request said so. */
+            userId: string | null;
+            /** Format: date-time */
+            decidedAt: string;
+        };
+        ApprovalDecidedWebhook: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            event: "approval.decided";
+            sessionId: string;
+            requestId: string;
+            runId: string;
+            /** Format: date-time */
+            timestamp: string;
+            data: {
+                /** @constant */
+                kind: "approval.decided";
+                sessionId: string;
+                requestId: string;
+                runId: string;
+                /** Format: date-time */
+                timestamp: string;
+                approvalId: string;
+                name: string;
+                callId: string;
+                agentId: string | null;
+                approved: boolean;
+                reason: string | null;
+                /** @description The name of the person or key. Null when the deadline passed or the turn ended first. */
+                decidedBy: string | null;
+                /** @description On whose behalf a key decided, if its request said so. */
+                userId: string | null;
+                /** Format: date-time */
+                decidedAt: string;
+                /**
+                 * @description The body would have passed 64 KiB.
+                 * @constant
+                 */
+                truncated?: true;
+            };
+            /**
+             * @description The body would have passed 64 KiB.
+             * @constant
+             */
+            truncated?: true;
+        };
+        ApprovalRecord: {
+            approvalId: string;
+            name: string;
+            /** @description The arguments that the call will run with. */
+            input: unknown;
+            /**
+             * Format: date-time
+             * @description When it is refused, if nobody has decided.
+             */
+            deadline: string;
+            callId: string;
+            /** @description The sub-agent that made the call, or null. */
+            agentId: string | null;
+            /** @description Null while the call waits. */
+            decision: components["schemas"]["Decision"] | null;
+        };
+        ApprovalRecordReply: {
+            /** @constant */
+            success: true;
+            approvalId: string;
+            name: string;
+            /** @description The arguments that the call will run with. */
+            input: unknown;
+            /**
+             * Format: date-time
+             * @description When it is refused, if nobody has decided.
+             */
+            deadline: string;
+            callId: string;
+            /** @description The sub-agent that made the call, or null. */
+            agentId: string | null;
+            /** @description Null while the call waits. */
+            decision: components["schemas"]["Decision"] | null;
+        };
+        ApprovalRequestedEvent: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            kind: "approval.requested";
+            sessionId: string;
+            requestId: string;
+            runId: string;
+            /** Format: date-time */
+            timestamp: string;
+            source: components["schemas"]["Source"];
+            origin: components["schemas"]["Origin"];
+            turn: number;
+            userId: string | null;
+            metadata: {
+                [key: string]: unknown;
+            };
+            attempt: number;
+            firstRunId: string;
+            approvalId: string;
+            name: string;
+            /** @description The arguments that the call will run with. */
+            input: unknown;
+            /**
+             * Format: date-time
+             * @description When it is refused, if nobody has decided.
+             */
+            deadline: string;
+            callId: string;
+            /** @description The sub-agent that made the call, or null. */
+            agentId: string | null;
+        };
+        ApprovalRequestedWebhook: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            event: "approval.requested";
+            sessionId: string;
+            requestId: string;
+            runId: string;
+            /** Format: date-time */
+            timestamp: string;
+            data: {
+                /** @constant */
+                kind: "approval.requested";
+                sessionId: string;
+                requestId: string;
+                runId: string;
+                /** Format: date-time */
+                timestamp: string;
+                source: components["schemas"]["Source"];
+                origin: components["schemas"]["Origin"];
+                turn: number;
+                userId: string | null;
+                metadata: {
+                    [key: string]: unknown;
+                };
+                attempt: number;
+                firstRunId: string;
+                approvalId: string;
+                name: string;
+                /** @description The arguments that the call will run with. */
+                input: unknown;
+                /**
+                 * Format: date-time
+                 * @description When it is refused, if nobody has decided.
+                 */
+                deadline: string;
+                callId: string;
+                /** @description The sub-agent that made the call, or null. */
+                agentId: string | null;
+                /**
+                 * @description The body would have passed 64 KiB.
+                 * @constant
+                 */
+                truncated?: true;
+            };
+            /**
+             * @description The body would have passed 64 KiB.
+             * @constant
+             */
+            truncated?: true;
+        };
+        ApprovalsReply: {
+            /** @constant */
+            success: true;
+            approvals: components["schemas"]["ApprovalRecord"][];
         };
         Attempt: {
             /** Format: date-time */
@@ -377,6 +591,23 @@ export interface components {
             files?: components["schemas"]["FileInput"][] | null;
             siteAuth?: components["schemas"]["SiteAuthInput"][] | null;
         };
+        Decision: {
+            approved: boolean;
+            reason: string | null;
+            /** @description The name of the person or key. Null when the deadline passed or the turn ended first. */
+            decidedBy: string | null;
+            /** @description On whose behalf a key decided, if its request said so. */
+            userId: string | null;
+            /** Format: date-time */
+            decidedAt: string;
+        };
+        DecisionInput: {
+            approve: boolean;
+            /** @description Recorded with the decision. That of a refusal goes to the model. */
+            reason?: string | null;
+            /** @description On whose behalf the key decides. */
+            userId?: string | null;
+        };
         /** @description The caps that a caller asked for. One left out follows the deployment. */
         Delegation: {
             maxLiveChildren: number | null;
@@ -482,7 +713,7 @@ export interface components {
             /** @enum {string} */
             code: "invalid_request" | "unauthorized" | "forbidden" | "not_found" | "method_not_allowed" | "conflict" | "payload_too_large" | "rate_limited" | "internal" | "unavailable";
         };
-        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputAnsweredEvent"] | components["schemas"]["McpSkippedEvent"] | components["schemas"]["CompactionStartedEvent"] | components["schemas"]["CompactionCompletedEvent"] | components["schemas"]["AgentSpawnedEvent"] | components["schemas"]["AgentCompletedEvent"] | components["schemas"]["DeliverableReadyEvent"] | components["schemas"]["DeliverableFailedEvent"] | components["schemas"]["RunRetryingEvent"] | components["schemas"]["RunCompletedEvent"];
+        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputAnsweredEvent"] | components["schemas"]["InputSteeredEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["McpSkippedEvent"] | components["schemas"]["CompactionStartedEvent"] | components["schemas"]["CompactionCompletedEvent"] | components["schemas"]["AgentSpawnedEvent"] | components["schemas"]["AgentCompletedEvent"] | components["schemas"]["DeliverableReadyEvent"] | components["schemas"]["DeliverableFailedEvent"] | components["schemas"]["RunRetryingEvent"] | components["schemas"]["RunCompletedEvent"];
         Evidence: {
             /** @description Also the name of its file. */
             id: string;
@@ -517,7 +748,7 @@ export interface components {
          * @description The events that a callback can ask for.
          * @enum {string}
          */
-        Hook: "run.started" | "run.completed" | "input.requested";
+        Hook: "run.started" | "run.completed" | "input.requested" | "approval.requested" | "approval.decided";
         /** @description A PNG or JPEG kept as evidence. */
         Image: {
             evidenceId: string;
@@ -614,6 +845,34 @@ export interface components {
         };
         /** @enum {string} */
         InputState: "pending" | "running" | "ready" | "failed";
+        InputSteeredEvent: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            kind: "input.steered";
+            sessionId: string;
+            requestId: string;
+            runId: string;
+            /** Format: date-time */
+            timestamp: string;
+            messageId: string;
+            text: string;
+            origin: components["schemas"]["Origin"];
+            userId: string | null;
+            source: components["schemas"]["Source"];
+        };
+        /** @description A variant's one address, which serves the publication that was made live last. */
+        LastingAddress: {
+            /** @description From the server's root. It needs no key. */
+            url: string;
+            /** @description The tag that embeds it. */
+            snippet: string;
+            /** @description Null while that publication is withdrawn. */
+            live: components["schemas"]["Release"] | null;
+            /** @description What was live before. Making it live again rolls back. */
+            previous: components["schemas"]["Release"] | null;
+        };
         /** @description What one request may spend. A limit left out follows the deployment. */
         Limits: {
             maxSteps?: number | null;
@@ -643,7 +902,7 @@ export interface components {
             maxCostUsd?: number | null;
             /**
              * Format: double
-             * @description How long a question stays open.
+             * @description How long a question or an approval stays open.
              */
             maxWaitSeconds?: number | null;
         };
@@ -652,22 +911,55 @@ export interface components {
             /** @description A child has no schema, but keeps to the analysis profile of a parent that has one. */
             analysis: boolean;
         };
-        Link: {
+        /** @enum {string} */
+        LinkRole: "watch" | "join";
+        /** @description What the guests of a join link may spend in all. */
+        LinkStatus: {
             id: string;
             role: components["schemas"]["LinkRole"];
             /** @description What the guest's turns are signed with. */
             name: string | null;
+            /** @description Whether the guest can list and download the workspace. */
+            files: boolean;
+            maxTurns: number;
+            /** Format: double */
+            maxCostUsd: number;
             /** Format: date-time */
             createdAt: string;
             /** Format: date-time */
             expiresAt: string;
+            /** @description Of its allowance. */
+            used: components["schemas"]["LinkUsage"];
         };
-        /** @enum {string} */
-        LinkRole: "watch" | "join";
+        /** @description What the guests of a join link may spend in all. */
+        LinkStatusReply: {
+            /** @constant */
+            success: true;
+            id: string;
+            role: components["schemas"]["LinkRole"];
+            /** @description What the guest's turns are signed with. */
+            name: string | null;
+            /** @description Whether the guest can list and download the workspace. */
+            files: boolean;
+            maxTurns: number;
+            /** Format: double */
+            maxCostUsd: number;
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            expiresAt: string;
+            /** @description Of its allowance. */
+            used: components["schemas"]["LinkUsage"];
+        };
+        LinkUsage: {
+            turns: number;
+            /** Format: double */
+            costUsd: number;
+        };
         LinksReply: {
             /** @constant */
             success: true;
-            links: components["schemas"]["Link"][];
+            links: components["schemas"]["LinkStatus"][];
         };
         ListingReply: {
             /** @constant */
@@ -675,6 +967,7 @@ export interface components {
             files: components["schemas"]["Entry"][];
             truncated: boolean;
         };
+        /** @description What the guests of a join link may spend in all. */
         MadeLinkReply: {
             /** @constant */
             success: true;
@@ -682,6 +975,11 @@ export interface components {
             role: components["schemas"]["LinkRole"];
             /** @description What the guest's turns are signed with. */
             name: string | null;
+            /** @description Whether the guest can list and download the workspace. */
+            files: boolean;
+            maxTurns: number;
+            /** Format: double */
+            maxCostUsd: number;
             /** Format: date-time */
             createdAt: string;
             /** Format: date-time */
@@ -758,17 +1056,31 @@ export interface components {
             name: string;
             /** @description Oldest first. */
             versions: components["schemas"]["VariantVersion"][];
+            /** @description Null until a version is published. */
+            lasting: components["schemas"]["LastingAddress"] | null;
         };
         NewLink: {
             /** @description `watch` unless given. */
             role?: components["schemas"]["LinkRole"] | null;
             /** @description What the guest's turns are signed with. */
             name?: string | null;
+            /** @description Lets the guest list and download the workspace. False unless given. */
+            files?: boolean | null;
             /**
              * Format: double
              * @description A week unless given, and at most a year.
              */
             expiresInSeconds?: number | null;
+            /**
+             * Format: int64
+             * @description How many turns its guests may start in all. 20 unless given.
+             */
+            maxTurns?: number | null;
+            /**
+             * Format: double
+             * @description What those may cost in all. 2 unless given.
+             */
+            maxCostUsd?: number | null;
         };
         NewPublication: {
             /** @description Where the script acts, such as `/` or `/blog/*`. Default: on every page that embeds it. */
@@ -876,6 +1188,11 @@ export interface components {
             createdAt: string;
             /** @description How many values it has given since. */
             uses: number;
+        };
+        Release: {
+            /** @description The publication's token. */
+            token: string;
+            version: number;
         };
         /** @enum {string} */
         RequestState: "pending" | "running" | "completed";
@@ -1210,6 +1527,8 @@ export interface components {
             source?: components["schemas"]["Source"] | null;
             /** @description The question that this answers. If it has closed, the reply is 409. */
             inputId?: string | null;
+            /** @description Reaches the running turn before its next step. If that turn is past its work, the message queues. */
+            steer?: boolean | null;
             model?: string | null;
             effort?: components["schemas"]["Effort"] | null;
             limits?: components["schemas"]["LimitsInput"] | null;
@@ -1278,6 +1597,8 @@ export interface components {
             usage: components["schemas"]["Usage"];
             warnings: components["schemas"]["Warning"][];
             pendingInput: components["schemas"]["Question"] | null;
+            /** @description Whether a call of it or of a sub-agent waits for a decision. */
+            needsApproval: boolean;
         };
         SessionsReply: {
             /** @constant */
@@ -1462,6 +1783,7 @@ export interface components {
             include: string[];
             exclude: string[];
             externalTurnExclude: string[];
+            approve?: string[];
         };
         ToolResult: {
             callId: string;
@@ -1494,6 +1816,8 @@ export interface components {
             exclude?: string[] | null;
             /** @description Removed from every turn but those typed on the page. */
             externalTurnExclude?: string[] | null;
+            /** @description A call of these waits until someone approves it. */
+            approve?: string[] | null;
         };
         /** @description Without `value` and `rawText`, which the request's status has. */
         TruncatedDeliverable: {
@@ -1543,6 +1867,8 @@ export interface components {
             previews: components["schemas"]["Comparison"][];
             /** @description Its newest test run. */
             tests: components["schemas"]["TestRun"] | null;
+            /** @description Says so if it is unchecked, has problems or fails its tests. */
+            caution: string | null;
             /** @description That of its newest publication. */
             publishedUrl: string | null;
             publications: components["schemas"]["Published"][];
@@ -1555,6 +1881,10 @@ export interface components {
             sites: components["schemas"]["Published"][];
             /** @description The newest test run that had no variant applied. */
             tests: components["schemas"]["TestRun"] | null;
+            /** @description Scripts and landing pages that can be restored. */
+            withdrawn: components["schemas"]["Published"][];
+            /** @description How many scripts and landing pages would go offline if the session were deleted, its sub-agents' included. */
+            published: number;
         };
         /** @description Something that a turn had to do without. */
         Warning: {
@@ -1563,7 +1893,7 @@ export interface components {
         };
         /** @enum {string} */
         WarningCode: "target_unreachable" | "target_blocked" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "token_limit" | "cost_limit" | "repeated_call" | "summary_failed" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion" | "idempotency_mismatch";
-        Webhook: components["schemas"]["RunStartedWebhook"] | components["schemas"]["RunCompletedWebhook"] | components["schemas"]["InputRequestedWebhook"];
+        Webhook: components["schemas"]["RunStartedWebhook"] | components["schemas"]["RunCompletedWebhook"] | components["schemas"]["InputRequestedWebhook"] | components["schemas"]["ApprovalRequestedWebhook"] | components["schemas"]["ApprovalDecidedWebhook"];
         ListFilters: {
             /** @enum {string} */
             state?: "idle" | "running" | "errored";

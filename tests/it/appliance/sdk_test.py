@@ -68,6 +68,13 @@ class Sdk(unittest.TestCase):
                 answers.append(event["text"])
         self.assertEqual(answers, ["That one."])
 
+    def test_a_call_is_decided_from_the_stream(self):
+        turn = errand.create("Ask.", Answer, tools={"approve": ["elicit_user_input"]})
+        for event in turn.events():
+            if event["kind"] == "approval.requested":
+                turn.session.decide(event["approvalId"], approve=False, reason="No.")
+        self.assertEqual(turn.session.approvals()[0]["decision"]["reason"], "No.")
+
     def test_no_value_is_an_error_that_says_why(self):
         class Picky(Answer):
             @field_validator("word")

@@ -131,7 +131,7 @@ async fn on_a_phone_a_refusal_in_the_panel_is_shown_there() {
     let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
     let code = "await page.setViewportSize({width: 390, height: 844}); await page.getByRole('button', {name: 'Details'}).click();
          await see('Turn 1 ·', '#deliveries'); await page.getByText('Share with a guest').click();
-         await page.getByText('Used 0 of 20 turns').click(); await page.fill('#links [name=maxTurns]', '30');
+         await page.getByText('Used 0 of 20 turns').click(); await page.locator('#links [name=maxTurns]').evaluate((turns) => (turns.value = 30));
          await page.getByText('Save', {exact: true}).click(); await see('Used 0 of 30 turns'); const faults = await audit();
          await page.evaluate(() => document.querySelector('[action$=revoke]').setAttribute('action', `${location.pathname}/links/gone/revoke`));
          await page.getByText('Revoke').click(); await see('There is no such link', '#panel'); return faults";

@@ -7,6 +7,8 @@ const { chromium, firefox } = require("playwright-core");
 
 const [baseURL, executablePath] = process.argv.slice(2);
 const isFirefox = executablePath.includes("firefox");
+/** The hash of `body {}`, which Playwright itself adds for a screenshot in Firefox. */
+const SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA=";
 const AsyncFunction = (async () => {}).constructor;
 
 function launch() {
@@ -31,9 +33,10 @@ async function main() {
 
   // What no test may cause: a script error, a dialog, a breach of the policy, or a request to another server.
   const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("pageerror", (error) => error.message.includes(SCREENSHOT_STYLE) || faults.push(error.message));
   page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
-  page.on("console", (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()));
+  const isBreach = (text) => /Content.Security.Policy|page’s settings blocked/.test(text) && !text.includes(SCREENSHOT_STYLE);
+  page.on("console", (message) => isBreach(message.text()) && faults.push(message.text()));
   page.on("request", (request) => new URL(request.url()).hostname !== "127.0.0.1" && faults.push(request.url()));
 
   const see = (text, within = "body") => page.locator(within).getByText(text).filter({ visible: true }).first().waitFor();
