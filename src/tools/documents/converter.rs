@@ -10,7 +10,7 @@ use url::Url;
 
 use super::mail::MailAttachment;
 use super::web::Resource;
-use super::{Selection, Unreadable, blocking, mail, office, picture, text, web};
+use super::{Selection, Unreadable, blocking, mail, office, picture, rows, web};
 use crate::sandbox::{Exit, FILTER_TIME, JailLimits, JailOutput, Sandbox};
 use crate::session::text::excerpt;
 use crate::tools::Context;
@@ -141,7 +141,7 @@ fn convert_here(conversion: Conversion, input: Vec<u8>) -> Result<Vec<u8>, Unrea
     let converted = match conversion {
         Conversion::Office(selection) => office::convert(&input, &selection)?,
         Conversion::Page(selection) => web::convert(&serde_json::from_slice(&input).map_err(damaged)?, &selection),
-        Conversion::Csv(selection) => text::csv_rows(&String::from_utf8_lossy(&input), &selection)?,
+        Conversion::Csv(selection) => rows::csv_rows(&String::from_utf8_lossy(&input), &selection)?,
         Conversion::Mail => mail::eml(&input)?,
         Conversion::Picture => return picture::fit(input).map(|picture| picture.bytes),
     };

@@ -10,6 +10,7 @@ mod office;
 mod package;
 mod pdf;
 mod picture;
+mod rows;
 mod selection;
 mod sheets;
 mod source;

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
-use super::converter::{Converted, damaged};
+use super::converter::damaged;
 use super::{MAX_READ_BYTES, Selection, SourceFile, Unreadable};
 use crate::session::Redactor;
 use crate::session::text::decode;
@@ -86,36 +84,4 @@ pub fn part(text: &str, selection: &Selection) -> Result<String, Unreadable> {
             Ok(format!("Part {number} of {last}.\n{part}\n[For more, call again with page={}.]", number + 1))
         }
     }
-}
-
-/// CSV as JSON rows. Every value stays a string, since `02134` and `1,200` cannot be told from numbers.
-pub fn csv_rows(text: &str, selection: &Selection) -> Result<Converted, Unreadable> {
-    let mut text = text.split_inclusive('\n').skip(selection.first_row() as usize - 1).collect::<String>();
-    // Excel's way to name the separator.
-    let declared = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
-    if declared.is_some() {
-        text.drain(..text.find('\n').unwrap_or(text.len()));
-    }
-    let records = |separator| {
-        let reader = csv::ReaderBuilder::new()
-            .delimiter(separator)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text.as_bytes());
-        reader.into_records().flatten().filter(|record| record.iter().any(|field| !field.trim().is_empty()))
-    };
-    // The separator that cuts the most of the first lines into as many fields as the header.
-    let score = |separator: &u8| {
-        let widths: Vec<_> = records(*separator).take(50).map(|record| record.len()).collect();
-        let header = widths.first().copied().filter(|&width| width > 1)?;
-        Some((widths.iter().filter(|&&width| width == header).count(), header))
-    };
-    let mut records = records(declared.or([b'|', b'\t', b';', b','].into_iter().max_by_key(score)).unwrap_or(b','));
-    let header: Vec<String> =
-        records.next().ok_or(Unreadable("It has no rows.".into()))?.iter().map(Into::into).collect();
-    let rows =
-        records.take(selection.count().unwrap_or(usize::MAX)).map(|record| record.iter().map(Value::from).collect());
-    let mut converted = Converted::default();
-    converted.set_rows(&view::json_rows(&header, rows));
-    Ok(converted)
 }

@@ -21,6 +21,7 @@ pub use self::ods::read as ods;
 pub use self::xls::{read as xls, read_xlsb as xlsb};
 pub use self::xlsx::read as xlsx;
 use super::converter::{Converted, damaged};
+use super::rows::rows_above_header;
 use super::{Selection, Unreadable};
 use crate::session::text::excerpt;
 use crate::view;
@@ -59,6 +60,11 @@ fn convert(
             "The sheet is too large to save at once: it has over {MAX_SAVED_CELLS} cells. Choose rows with row and count."
         )));
     } else if selection.wants_rows() {
+        let left = grid.rows.values().filter_map(|row| row.cells.keys().next()).min();
+        let shapes = grid.rows.values().map(|row| (row.cells.keys().next() == left, row.cells.len()));
+        for _ in 0..rows_above_header(shapes, selection) {
+            grid.rows.pop_first();
+        }
         let header = grid.rows.keys().next().unwrap_or(&1);
         converted.rows_note =
             format!("That is sheet {}, with row {header} as its header. Choose another with row.\n", sheet.label());

@@ -18,6 +18,7 @@ async fn csv_is_saved_as_the_same_rows_however_it_was_written() {
         "name,zip\n\"Müller, J\",02134\nRené,\"1,5\"\n".as_bytes().to_vec(),
         "\u{feff}\r\nname;zip\r\nMüller, J;02134\r\n\r\nRené;1,5".into(),
         b"name\tzip\rM\xfcller, J\t02134\rRen\xe9\t1,5\r".to_vec(),
+        "# Exported today\nSales;\n\nname; zip;\nMüller, J; 02134;\nRené; 1,5;\n".into(),
         "sep=|\nname|zip\nMüller, J|02134\nRené|1,5\n|\n".into(),
     ];
     for bytes in saved {
@@ -27,7 +28,18 @@ async fn csv_is_saved_as_the_same_rows_however_it_was_written() {
         rows(b"Report\na,a\n1,2,3", json!({"row": 2})).await.unwrap(),
         json!([{"a": "1", "a 2": "2", "column 3": "3"}])
     );
+    assert_eq!(rows(b",2024\nA,1\nB,2", json!({})).await.unwrap()[0], json!({"column 1": "A", "2024": "1"}));
     assert_refused(rows(&pdf(&["Text".into()]), json!({})).await, "Nothing was saved. Only a sheet");
+}
+
+#[tokio::test]
+async fn a_title_above_a_sheet_s_header_is_passed_over() {
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let sheet = book.add_worksheet().write(0, 1, "Sales").unwrap();
+    sheet.write_row_matrix(2, 1, [["Item", "City"], ["Boot", "Oslo"]]).unwrap();
+    let bytes = book.save_to_buffer().unwrap();
+    assert_eq!(rows(&bytes, json!({})).await.unwrap(), json!([{"Item": "Boot", "City": "Oslo"}]));
+    assert_eq!(rows(&bytes, json!({"row": 1})).await.unwrap()[0]["Sales"], "Item");
 }
 
 #[tokio::test]
