@@ -5,6 +5,7 @@ pub mod cli;
 
 pub mod api;
 pub mod editor;
+pub mod relay;
 
 mod web;
 

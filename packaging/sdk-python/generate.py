@@ -28,10 +28,17 @@ def keywords(properties: dict[str, Any], *without: str) -> dict[str, Any]:
 
 def write_wire(description: dict[str, Any], target: Path) -> None:
     schemas = description["components"]["schemas"]
-    filters = {query["name"]: query["schema"] for query in description["paths"]["/api/sessions"]["get"]["parameters"]}
+
+    def filters(path: str) -> dict[str, Any]:
+        return {each["name"]: each["schema"] for each in description["paths"][path]["get"]["parameters"] if each["in"] == "query"}
+
     schemas["CreateOptions"] = keywords(schemas["CreateSession"]["properties"], "messages")
     schemas["SendOptions"] = keywords(schemas["SendMessage"]["properties"], "text", "messages")
-    schemas["ListOptions"] = keywords(filters, "cursor", "limit", "metadata")
+    schemas["ListOptions"] = keywords(filters("/api/sessions"), "cursor", "limit", "metadata")
+    schemas["SaveOptions"] = keywords(schemas["SaveTask"]["properties"], "prompt")
+    schemas["RunOptions"] = keywords(schemas["RunTask"]["properties"], "task")
+    schemas["BatchOptions"] = keywords(schemas["CreateBatch"]["properties"], "task", "inputs")
+    schemas["ResultOptions"] = keywords(filters("/api/batches/{batchId}/results"), "cursor", "limit", "format")
     options = """--input-file-type openapi --output-model-type typing.TypedDict --target-python-version 3.10 --formatters builtin
         --enum-field-as-literal all --strict-nullable --use-double-quotes --no-use-closed-typed-dict"""
     command = [sys.executable, "-m", "datamodel_code_generator", *options.split(), "--custom-file-header", HEADER, "--output", str(target)]

@@ -70,6 +70,12 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     if let Some(kernel) = settings.kernel(scratch.path()) {
         kernel.delete_recorded().await;
     }
+    if let Some(slack) = settings.slack().transpose() {
+        passed.push(report("slack", async { slack?.check().await }).await?);
+    }
+    if let Some(linear) = settings.linear().transpose() {
+        passed.push(report("linear", async { linear?.check().await }).await?);
+    }
     let failed = passed.iter().filter(|passed| !**passed).count();
     ensure!(failed == 0, "{failed} of {} checks failed", passed.len());
     Ok(())
@@ -92,6 +98,7 @@ pub(super) fn say_as(mark: &str, name: &str, text: &str) -> anyhow::Result<()> {
 
 fn check_settings(settings: &Settings) -> Finding {
     settings.guard()?;
+    settings.relay_policy()?;
     let strays = settings::unknown_variables();
     ensure!(strays.is_empty(), "{}", strays.join(". "));
     Ok(format!("all known; skills loaded: {}", settings.skills()?.len()))

@@ -20,6 +20,7 @@ use super::settings::{self, LogFormat, Settings, variable};
 use crate::agent::{self, Agent, DefaultLimits};
 use crate::api::connections::{self, ConnectionLimits};
 use crate::net::Guard;
+use crate::relay::Relay;
 use crate::sandbox::{self, Sandbox};
 use crate::service::keys::{self, Hash};
 use crate::service::{self, Service};
@@ -49,6 +50,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     {
         bail!("ERRAND_DAILY_BUDGET_USD cannot hold: {} has no known price; give it one in ERRAND_PRICES", model.name());
     }
+    let (policy, slack, linear) = (settings.relay_policy()?, settings.slack()?, settings.linear()?);
+    let relays = slack.iter().map(|_| "slack").chain(linear.iter().map(|_| "linear")).collect();
     let _lock = settings.data.lock()?;
     let listener = listen(settings.listen)
         .with_context(|| format!("cannot listen on {}; choose another --listen", settings.listen))?;
@@ -75,10 +78,17 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     agent.start().await?;
     let (workspaces, evidence, hosting) =
         (toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox.hosting.clone());
-    let service =
-        Service::new(service_settings(&settings, &guard, &origin), store.clone(), workspaces, evidence, toolbox, agent);
+    let service = Service::new(
+        service_settings(&settings, &guard, &origin, relays),
+        store.clone(),
+        workspaces,
+        evidence,
+        toolbox,
+        agent,
+    );
     tokio::spawn(service.clone().keep_schedules());
-    tokio::spawn(Outbox::new(store.clone(), guard, settings.webhook_retry_base).run());
+    let relay = Relay::start(service.clone(), policy, slack, linear);
+    tokio::spawn(Outbox::new(store.clone(), guard, relay.clone(), settings.webhook_retry_base).run());
     tokio::spawn(
         service.clone().clean_up(settings.retention_days.map(|days| Duration::from_secs_f64(days * 86_400.0))),
     );
@@ -92,7 +102,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     eprintln!("Errand is listening on http://{address}");
 
     let (stop, stopped) = oneshot::channel::<()>();
-    let router = crate::api::router(service.clone(), hosting).merge(crate::editor::router(service.clone()));
+    let router = crate::api::router(service.clone(), hosting)
+        .merge(crate::editor::router(service.clone()))
+        .merge(relay.router());
     let limits = ConnectionLimits::within(getrlimit(Resource::Nofile).current);
     let server = tokio::spawn(connections::serve(listener, router, limits, async { drop(stopped.await) }));
     tokio::select! {
@@ -172,7 +184,12 @@ fn agent_settings(settings: &Settings) -> agent::Settings {
     }
 }
 
-fn service_settings(settings: &Settings, guard: &Arc<Guard>, origin: &str) -> service::Settings {
+fn service_settings(
+    settings: &Settings,
+    guard: &Arc<Guard>,
+    origin: &str,
+    relays: Vec<&'static str>,
+) -> service::Settings {
     let house = settings
         .jarvis_url
         .iter()
@@ -182,6 +199,7 @@ fn service_settings(settings: &Settings, guard: &Arc<Guard>, origin: &str) -> se
         public_url: settings.public_url.clone(),
         origin: origin.into(),
         jarvis_hosts: settings.jarvis_hosts.iter().cloned().chain(house).collect(),
+        relays,
         guard: guard.clone(),
     }
 }

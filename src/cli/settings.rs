@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Args, CommandFactory, FromArgMatches, ValueEnum, value_parser};
 use url::Url;
@@ -15,6 +16,7 @@ use super::data::DataDir;
 use crate::browser::Kernel;
 use crate::net::{Allowlist, EgressProxy, Guard};
 use crate::provider::{self, Price, ProviderSettings};
+use crate::relay::{Linear, RelayPolicy, Slack};
 use crate::tools::{SearchService, Skill, discover_skills};
 
 /// Settings that are read from the environment alone.
@@ -104,6 +106,22 @@ pub struct Settings {
     #[arg(long, env = "ERRAND_JARVIS_HOSTS", value_name = "LIST", value_delimiter = ',', help_heading = "Network")]
     pub jarvis_hosts: Vec<String>,
 
+    /// Fields of a create request, as JSON, for every session from Slack or Linear
+    #[arg(long, env = "ERRAND_RELAY_SESSION", value_name = "JSON", hide_env_values = true, help_heading = "Relays")]
+    pub relay_session: Option<String>,
+    /// Messages from one person in Slack or Linear
+    #[arg(long, env = "ERRAND_RELAY_TURNS_PER_HOUR", default_value_t = 30, value_name = "N", value_parser = count, help_heading = "Relays")]
+    pub relay_turns_per_hour: usize,
+    /// Also serve guests, and other organisations in shared channels
+    #[arg(long, env = "ERRAND_RELAY_ALLOW_GUESTS", value_parser = BoolishValueParser::new(), help_heading = "Relays")]
+    pub relay_allow_guests: bool,
+    /// Where SLACK_BOT_TOKEN is used
+    #[arg(long, env = "ERRAND_SLACK_URL", default_value = "https://slack.com/api", value_name = "URL", value_parser = web_url, help_heading = "Relays")]
+    pub slack_url: Url,
+    /// Where LINEAR_CLIENT_ID is used
+    #[arg(long, env = "ERRAND_LINEAR_URL", default_value = "https://api.linear.app", value_name = "URL", value_parser = web_url, help_heading = "Relays")]
+    pub linear_url: Url,
+
     /// Runs working at once
     #[arg(long, env = "ERRAND_MAX_RUNS", default_value_t = 1024, value_name = "N", value_parser = count, help_heading = "Limits")]
     pub max_runs: usize,
@@ -159,10 +177,11 @@ pub(super) fn parse() -> Cli {
 fn trim_variables(command: clap::Command) -> clap::Command {
     command.mut_subcommands(trim_variables).mut_args(|argument| {
         let Some(Ok(value)) = argument.get_env().map(std::env::var) else { return argument };
+        let takes_value = argument.get_action().takes_values();
         match value.trim() {
             "" => argument.env(None),
             trimmed if trimmed == value => argument,
-            trimmed => argument.env(None).default_value(&*trimmed.to_owned().leak()).hide_default_value(true),
+            trimmed => argument.env(None).default_value(&*trimmed.to_owned().leak()).hide_default_value(takes_value),
         }
     })
 }
@@ -242,6 +261,20 @@ impl Settings {
             max_contexts: self.max_browsers,
             ..Default::default()
         }
+    }
+
+    pub fn slack(&self) -> anyhow::Result<Option<Slack>> {
+        Slack::from_environment(&self.slack_url, variable)
+    }
+
+    pub fn linear(&self) -> anyhow::Result<Option<Linear>> {
+        Linear::from_environment(&self.linear_url, variable)
+    }
+
+    pub fn relay_policy(&self) -> anyhow::Result<RelayPolicy> {
+        let policy =
+            RelayPolicy::new(self.relay_session.as_deref(), self.relay_turns_per_hour, self.relay_allow_guests);
+        policy.context("ERRAND_RELAY_SESSION")
     }
 
     pub fn guard(&self) -> anyhow::Result<Guard> {

@@ -16,6 +16,7 @@ impl Author {
         let channel = match (origin, source) {
             (Origin::Person, _) => "Person",
             (_, Source::Slack) => "API · Slack",
+            (_, Source::Linear) => "API · Linear",
             (_, Source::Cli) => "API · command line",
             (_, Source::Api | Source::Web) => "API",
         };

@@ -72,6 +72,7 @@ pub fn source(source: impl Borrow<Source>) -> &'static str {
         Source::Api => "the API",
         Source::Web => "the web",
         Source::Slack => "Slack",
+        Source::Linear => "Linear",
         Source::Cli => "the command line",
     }
 }

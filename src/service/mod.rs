@@ -39,7 +39,7 @@ pub use listing::{ListParameters, ListQuery, Paged, Paging};
 pub use results::{Export, HistoryQuery, ResultFormat, ResultQuery, RunResult};
 pub use sessions::SessionDetails;
 pub use sources::{SourceEntry, SourceParameters};
-pub use tasks::{TaskDetails, TaskQuery, TaskStanding, TaskSummary};
+pub use tasks::{TaskDetails, TaskQuery, TaskSignature, TaskStanding, TaskSummary};
 pub use variants::{Published, Variants};
 
 use crate::agent::Agent;
@@ -58,6 +58,8 @@ pub struct Settings {
     /// Where a session may pin the house MCP server.
     pub jarvis_hosts: Vec<String>,
     pub guard: Arc<Guard>,
+    /// The URL schemes of the relays that are configured, which a callback may use.
+    pub relays: Vec<&'static str>,
 }
 
 pub struct Service {

@@ -66,6 +66,22 @@ pub struct TaskDetails {
     pub warnings: Vec<Warning>,
 }
 
+/// What a task takes and gives.
+pub struct TaskSignature {
+    pub name: String,
+    pub prompt: String,
+    pub has_target: bool,
+    pub output_schema: Option<Box<serde_json::value::RawValue>>,
+}
+
+impl TaskSignature {
+    fn load(db: &Db, task: Task) -> store::Result<Self> {
+        let version = db.task_version(task.version_key)?;
+        let (has_target, output_schema) = (version.profile.target_url.is_some(), version.profile.output_schema);
+        Ok(Self { name: task.name, prompt: version.assignment.prompt, has_target, output_schema })
+    }
+}
+
 impl TaskStanding {
     fn load(db: &Db, task: Task, version: u32) -> store::Result<Self> {
         Ok(Self {
@@ -124,6 +140,15 @@ impl Service {
 
     pub async fn task(&self, name: String) -> Result<TaskDetails> {
         self.read(move |db| TaskDetails::load(db, db.task(&name)?)).await
+    }
+
+    pub async fn task_signature(&self, name: String) -> Result<TaskSignature> {
+        self.read(move |db| TaskSignature::load(db, db.task(&name)?)).await
+    }
+
+    /// Of the first page of tasks.
+    pub async fn task_signatures(&self) -> Result<Vec<TaskSignature>> {
+        self.read(|db| db.tasks("", MAX_PAGE)?.into_iter().map(|task| TaskSignature::load(db, task)).collect()).await
     }
 
     pub async fn delete_task(&self, name: String) -> Result<()> {

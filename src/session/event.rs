@@ -41,7 +41,7 @@ impl From<Hook> for EventKind {
 }
 
 /// Whose event it is.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Envelope {
     pub session_id: SessionId,

@@ -139,6 +139,7 @@ pub enum Source {
     #[default]
     Api,
     Slack,
+    Linear,
     Cli,
 }
 

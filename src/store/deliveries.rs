@@ -153,7 +153,9 @@ impl Tx<'_> {
         run: &str,
         body: String,
     ) -> Result<()> {
-        let receiver = callback.url.origin().ascii_serialization();
+        // A relay's address has no origin, and all its threads share a lane.
+        let origin = Some(callback.url.origin()).filter(url::Origin::is_tuple);
+        let receiver = origin.map_or_else(|| callback.url.scheme().into(), |origin| origin.ascii_serialization());
         self.execute(
             "INSERT INTO deliveries (session_id, public_id, receiver, event, run_id, state, due_at, created_at, body, batch_id)
              VALUES (?1, ?2, ?3, ?4, ?5, 'pending', ?6, ?6, ?7, ?8)",

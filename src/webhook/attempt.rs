@@ -1,5 +1,6 @@
 //! One signed POST.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use secrecy::ExposeSecret;
 use sha2::Sha256;
 
+use super::Courier;
 use crate::net::http::{Request, StatusCode, header};
 use crate::net::{Client, Timeouts};
 use crate::session::Timestamp;
@@ -14,9 +16,12 @@ use crate::store::{Attempt, LOCKED, Parcel};
 
 const ATTEMPT_TIME: Duration = Duration::from_secs(10);
 
-pub async fn send(client: &Client, parcel: Parcel) -> Attempt {
+pub async fn send(client: &Client, relay: &Arc<dyn Courier>, parcel: Parcel) -> Attempt {
     let (at, began) = (Timestamp::now(), Instant::now());
-    let status = post(client, parcel).await;
+    let status = match parcel.callback.url.scheme() {
+        "http" | "https" => post(client, parcel).await,
+        _ => relay.clone().deliver(parcel).await.map(|()| StatusCode::OK),
+    };
     let error = match &status {
         Ok(status) if status.is_success() => None,
         Ok(status) if status.is_redirection() => {

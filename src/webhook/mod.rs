@@ -13,24 +13,37 @@ use tokio::task::JoinSet;
 use crate::metrics::METRICS;
 use crate::net::{Client, Guard, Purpose};
 use crate::session::Timestamp;
-use crate::store::{self, DueDelivery, Store};
+use crate::store::{self, DueDelivery, Parcel, Store};
 
 const MAX_ATTEMPTS: u32 = 5;
 const BACK_OFF_FACTOR: u32 = 4;
 const MAX_IN_FLIGHT_PER_RECEIVER: usize = 64;
 const STORE_PAUSE: Duration = Duration::from_secs(1);
 
+/// Takes the deliveries whose callback is a thread in Slack or Linear, and not an HTTP receiver.
+#[async_trait::async_trait]
+pub trait Courier: Send + Sync {
+    async fn deliver(self: Arc<Self>, parcel: Parcel) -> anyhow::Result<()>;
+}
+
 pub struct Outbox {
     store: Store,
     client: Client,
+    relay: Arc<dyn Courier>,
     retry_base: Duration,
     /// By receiver, while it has anything pending.
     lanes: Mutex<HashMap<String, Arc<Notify>>>,
 }
 
 impl Outbox {
-    pub fn new(store: Store, guard: Arc<Guard>, retry_base: Duration) -> Arc<Self> {
-        Arc::new(Self { store, client: Client::guarded(guard, Purpose::Callback), retry_base, lanes: Mutex::default() })
+    pub fn new(store: Store, guard: Arc<Guard>, relay: Arc<dyn Courier>, retry_base: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            client: Client::guarded(guard, Purpose::Callback),
+            relay,
+            retry_base,
+            lanes: Mutex::default(),
+        })
     }
 
     /// Sends what is pending, and then whatever is committed, for as long as the process lives.
@@ -96,7 +109,7 @@ impl Outbox {
     async fn deliver(&self, due: DueDelivery) {
         let Some(parcel) = persist(|| self.store.read(move |db| db.parcel(due))).await else { return };
         let (id, failures) = (parcel.id.clone(), parcel.failures);
-        let attempt = attempt::send(&self.client, parcel).await;
+        let attempt = attempt::send(&self.client, &self.relay, parcel).await;
         let delay = self.retry_base.saturating_mul(BACK_OFF_FACTOR.pow(failures));
         let retry_at = (failures + 1 < MAX_ATTEMPTS).then(|| Timestamp::now() + delay);
         METRICS.webhook_attempted(attempt.error.is_some(), retry_at.is_some());

@@ -9,6 +9,7 @@ mod net;
 pub mod page;
 mod promises;
 mod provider;
+mod relays;
 mod sandbox;
 mod schema;
 mod sessions;

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import time
 from asyncio import sleep
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, Generic, cast
 
 import httpx
@@ -10,7 +10,7 @@ from typing_extensions import Self, Unpack
 
 from . import wire
 from ._errors import ErrandError
-from ._protocol import Config, EventParser, Value, fields, idempotent, segment, value_of, with_schema
+from ._protocol import Config, EventParser, Result, Value, fields, idempotent, row_of, segment, value_of, with_schema
 
 
 class AsyncErrand:
@@ -48,8 +48,7 @@ class AsyncErrand:
     ) -> AsyncTurn[Value]:
         """Creates a session, and returns its first turn as soon as that is accepted."""
         messages = [{"role": "user", "parts": [{"type": "text", "text": prompt}]}] if isinstance(prompt, str) else prompt
-        receipt = await self._json("POST", "/api/session", json=with_schema(idempotent({**options, "messages": messages}), schema))
-        return AsyncTurn(self.session(receipt["sessionId"], schema), receipt["requestId"], receipt.get("warnings"))
+        return await self._start(with_schema(idempotent({**options, "messages": messages}), schema), schema)
 
     async def run(
         self, prompt: str | list[wire.MessageInput], /, schema: type[Value] | None = None, **options: Unpack[wire.CreateOptions]
@@ -65,12 +64,24 @@ class AsyncErrand:
         """A session made earlier. This sends nothing."""
         return AsyncSession(self, id, schema)
 
+    def task(self, name: str, schema: type[Value] | None = None) -> AsyncTask[Value]:
+        """A task to save, or one saved earlier. This sends nothing."""
+        return AsyncTask(self, name, schema)
+
+    def batch(self, id: str, schema: type[Value] | None = None) -> AsyncBatch[Value]:
+        """A batch started earlier. This sends nothing."""
+        return AsyncBatch(self, id, schema)
+
     def sessions(
         self, *, metadata: Mapping[str, str | float | bool] | None = None, **filters: Unpack[wire.ListOptions]
     ) -> AsyncIterator[wire.SessionSummary]:
         """Every session that passes the filters, newest first."""
         query = fields(filters) | {f"metadata.{key}": value for key, value in (metadata or {}).items()}
         return self._pages("/api/sessions", "sessions", query)
+
+    async def _start(self, body: dict[str, Any], schema: type[Value] | None) -> AsyncTurn[Value]:
+        receipt = await self._json("POST", "/api/session", json=body)
+        return AsyncTurn(self.session(receipt["sessionId"], schema), receipt["requestId"], receipt.get("warnings"))
 
     async def _call(self, method: str, path: str, *, once: bool = False, **request: Any) -> httpx.Response:
         """`once` is for a call that would act again if it were repeated."""
@@ -235,3 +246,90 @@ class AsyncTurn(Generic[Value]):
     async def value(self, timeout: float | None = None) -> Value:
         """Waits for the deliverable. Raises `DeliverableError` unless it is ready."""
         return value_of(await self.result(timeout), self.session._schema)
+
+
+class AsyncTask(Generic[Value]):
+    def __init__(self, client: AsyncErrand, name: str, schema: type[Value] | None) -> None:
+        self.name = name
+        self._client = client
+        self._schema = schema
+        self._path = f"/api/tasks/{segment(name)}"
+
+    async def save(self, prompt: str, /, **options: Unpack[wire.SaveOptions]) -> Self:
+        """Takes the place of the whole of the last version, unless nothing differs."""
+        await self._client._call("PUT", self._path, json=with_schema(fields({**options, "prompt": prompt}), self._schema))
+        return self
+
+    async def read(self) -> wire.TaskReply:
+        """Without its secrets."""
+        return cast(wire.TaskReply, await self._client._json("GET", self._path))
+
+    async def create(self, **options: Unpack[wire.RunOptions]) -> AsyncTurn[Value]:
+        """Runs it on one input."""
+        return await self._client._start(idempotent({**options, "task": self.name}), self._schema)
+
+    async def batch(self, inputs: Iterable[str | wire.BatchInput] | None = None, **options: Unpack[wire.BatchOptions]) -> AsyncBatch[Value]:
+        """Runs it on these inputs, or else on those that it holds. A string is a target's address."""
+        given = None if inputs is None else [{"targetUrl": each} if isinstance(each, str) else each for each in inputs]
+        receipt = await self._client._json("POST", "/api/batches", json=idempotent({**options, "task": self.name, "inputs": given}))
+        return self._client.batch(receipt["batchId"], self._schema)
+
+    async def history(self, key: str) -> AsyncIterator[Result[Value]]:
+        """One key's runs, newest first."""
+        async for result in self._client._pages(f"{self._path}/history", "results", {"key": key}):
+            yield Result(result, self._schema)
+
+    async def pause(self) -> None:
+        await self._client._call("POST", f"{self._path}/pause")
+
+    async def resume(self) -> None:
+        await self._client._call("POST", f"{self._path}/resume")
+
+    async def delete(self) -> None:
+        """Its batches and sessions stay."""
+        await self._client._call("DELETE", self._path, once=True)
+
+
+class AsyncBatch(Generic[Value]):
+    def __init__(self, client: AsyncErrand, id: str, schema: type[Value] | None) -> None:
+        self.id = id
+        self.url = f"{client._config.url}/batches/{segment(id)}"
+        """The page that shows it as a table."""
+        self._client = client
+        self._schema = schema
+        self._path = f"/api/batches/{segment(id)}"
+
+    async def status(self) -> wire.BatchReply:
+        return cast(wire.BatchReply, await self._client._json("GET", self._path))
+
+    async def wait(self, timeout: float | None = None) -> wire.BatchReply:
+        """Returns once every input has ended, however it did."""
+        began, delay = time.monotonic(), 0.1
+        while (status := await self.status())["status"] != "completed":
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimeoutError(f"the batch did not end within {timeout} s; it goes on, unless it is cancelled")
+            await sleep(delay)
+            delay = min(2 * delay, 2)
+        return status
+
+    async def results(self, **filters: Unpack[wire.ResultOptions]) -> AsyncIterator[Result[Value]]:
+        """In the order of the inputs, as they stand now."""
+        async for result in self._client._pages(f"{self._path}/results", "results", fields(filters)):
+            yield Result(result, self._schema)
+
+    async def rows(self, timeout: float | None = None) -> list[dict[str, Any]]:
+        """Waits for the end, and gives a flat record for each input, fit for `pandas.DataFrame`."""
+        await self.wait(timeout)
+        return [row_of(result.details) async for result in self.results()]
+
+    async def cancel(self) -> int:
+        """Returns how many inputs were stopped or kept from starting."""
+        return int((await self._client._json("POST", f"{self._path}/cancel"))["cancelled"])
+
+    async def retry(self, limits: wire.LimitsInput | None = None) -> int:
+        """Runs the failed inputs again, and returns how many there are."""
+        return int((await self._client._json("POST", f"{self._path}/retry", json={"limits": limits}, once=True))["retried"])
+
+    async def delete(self) -> None:
+        """Erases it with all of its sessions."""
+        await self._client._call("DELETE", self._path, once=True)

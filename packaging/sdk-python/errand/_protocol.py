@@ -5,7 +5,8 @@ import os
 import random
 import uuid
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from functools import cached_property
+from typing import Any, Generic, cast
 from urllib.parse import quote
 
 import httpx
@@ -89,6 +90,32 @@ def value_of(result: wire.RequestStatusReply, schema: type[Value] | None) -> Val
         return parse(deliverable["value"], schema)
     except ValidationError as error:
         raise DeliverableError(str(error), result) from error
+
+
+class Result(Generic[Value]):
+    """What a task gave for one input. `details` has all that the API says of it."""
+
+    def __init__(self, details: wire.RunResult, schema: type[Value] | None) -> None:
+        self.key = details["key"]
+        self.details = details
+        self._schema = schema
+
+    @cached_property
+    def value(self) -> Value | None:
+        """`None` unless it is ready. It is validated when first read, so one bad value does not end a whole loop."""
+        return None if self.details["value"] is None else parse(self.details["value"], self._schema)
+
+
+def row_of(result: wire.RunResult) -> dict[str, Any]:
+    def cells(name: str, value: object) -> Iterator[tuple[str, object]]:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield from cells(f"{name}.{key}", inner)
+        else:
+            yield name, value
+
+    own = {"key": result["key"], "status": result["status"], "error": result["error"], "changed": bool(result["changes"])}
+    return own | dict(cells("value", result["value"] or {}))
 
 
 class EventParser:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from time import sleep
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Iterable, Mapping
 from typing import Any, Generic, cast
 
 import httpx
@@ -12,7 +12,7 @@ from typing_extensions import Self, Unpack
 
 from . import wire
 from ._errors import ErrandError
-from ._protocol import Config, EventParser, Value, fields, idempotent, segment, value_of, with_schema
+from ._protocol import Config, EventParser, Result, Value, fields, idempotent, row_of, segment, value_of, with_schema
 
 
 class Errand:
@@ -50,8 +50,7 @@ class Errand:
     ) -> Turn[Value]:
         """Creates a session, and returns its first turn as soon as that is accepted."""
         messages = [{"role": "user", "parts": [{"type": "text", "text": prompt}]}] if isinstance(prompt, str) else prompt
-        receipt = self._json("POST", "/api/session", json=with_schema(idempotent({**options, "messages": messages}), schema))
-        return Turn(self.session(receipt["sessionId"], schema), receipt["requestId"], receipt.get("warnings"))
+        return self._start(with_schema(idempotent({**options, "messages": messages}), schema), schema)
 
     def run(
         self, prompt: str | list[wire.MessageInput], /, schema: type[Value] | None = None, **options: Unpack[wire.CreateOptions]
@@ -67,12 +66,24 @@ class Errand:
         """A session made earlier. This sends nothing."""
         return Session(self, id, schema)
 
+    def task(self, name: str, schema: type[Value] | None = None) -> Task[Value]:
+        """A task to save, or one saved earlier. This sends nothing."""
+        return Task(self, name, schema)
+
+    def batch(self, id: str, schema: type[Value] | None = None) -> Batch[Value]:
+        """A batch started earlier. This sends nothing."""
+        return Batch(self, id, schema)
+
     def sessions(
         self, *, metadata: Mapping[str, str | float | bool] | None = None, **filters: Unpack[wire.ListOptions]
     ) -> Iterator[wire.SessionSummary]:
         """Every session that passes the filters, newest first."""
         query = fields(filters) | {f"metadata.{key}": value for key, value in (metadata or {}).items()}
         return self._pages("/api/sessions", "sessions", query)
+
+    def _start(self, body: dict[str, Any], schema: type[Value] | None) -> Turn[Value]:
+        receipt = self._json("POST", "/api/session", json=body)
+        return Turn(self.session(receipt["sessionId"], schema), receipt["requestId"], receipt.get("warnings"))
 
     def _call(self, method: str, path: str, *, once: bool = False, **request: Any) -> httpx.Response:
         """`once` is for a call that would act again if it were repeated."""
@@ -237,3 +248,90 @@ class Turn(Generic[Value]):
     def value(self, timeout: float | None = None) -> Value:
         """Waits for the deliverable. Raises `DeliverableError` unless it is ready."""
         return value_of(self.result(timeout), self.session._schema)
+
+
+class Task(Generic[Value]):
+    def __init__(self, client: Errand, name: str, schema: type[Value] | None) -> None:
+        self.name = name
+        self._client = client
+        self._schema = schema
+        self._path = f"/api/tasks/{segment(name)}"
+
+    def save(self, prompt: str, /, **options: Unpack[wire.SaveOptions]) -> Self:
+        """Takes the place of the whole of the last version, unless nothing differs."""
+        self._client._call("PUT", self._path, json=with_schema(fields({**options, "prompt": prompt}), self._schema))
+        return self
+
+    def read(self) -> wire.TaskReply:
+        """Without its secrets."""
+        return cast(wire.TaskReply, self._client._json("GET", self._path))
+
+    def create(self, **options: Unpack[wire.RunOptions]) -> Turn[Value]:
+        """Runs it on one input."""
+        return self._client._start(idempotent({**options, "task": self.name}), self._schema)
+
+    def batch(self, inputs: Iterable[str | wire.BatchInput] | None = None, **options: Unpack[wire.BatchOptions]) -> Batch[Value]:
+        """Runs it on these inputs, or else on those that it holds. A string is a target's address."""
+        given = None if inputs is None else [{"targetUrl": each} if isinstance(each, str) else each for each in inputs]
+        receipt = self._client._json("POST", "/api/batches", json=idempotent({**options, "task": self.name, "inputs": given}))
+        return self._client.batch(receipt["batchId"], self._schema)
+
+    def history(self, key: str) -> Iterator[Result[Value]]:
+        """One key's runs, newest first."""
+        for result in self._client._pages(f"{self._path}/history", "results", {"key": key}):
+            yield Result(result, self._schema)
+
+    def pause(self) -> None:
+        self._client._call("POST", f"{self._path}/pause")
+
+    def resume(self) -> None:
+        self._client._call("POST", f"{self._path}/resume")
+
+    def delete(self) -> None:
+        """Its batches and sessions stay."""
+        self._client._call("DELETE", self._path, once=True)
+
+
+class Batch(Generic[Value]):
+    def __init__(self, client: Errand, id: str, schema: type[Value] | None) -> None:
+        self.id = id
+        self.url = f"{client._config.url}/batches/{segment(id)}"
+        """The page that shows it as a table."""
+        self._client = client
+        self._schema = schema
+        self._path = f"/api/batches/{segment(id)}"
+
+    def status(self) -> wire.BatchReply:
+        return cast(wire.BatchReply, self._client._json("GET", self._path))
+
+    def wait(self, timeout: float | None = None) -> wire.BatchReply:
+        """Returns once every input has ended, however it did."""
+        began, delay = time.monotonic(), 0.1
+        while (status := self.status())["status"] != "completed":
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimeoutError(f"the batch did not end within {timeout} s; it goes on, unless it is cancelled")
+            sleep(delay)
+            delay = min(2 * delay, 2)
+        return status
+
+    def results(self, **filters: Unpack[wire.ResultOptions]) -> Iterator[Result[Value]]:
+        """In the order of the inputs, as they stand now."""
+        for result in self._client._pages(f"{self._path}/results", "results", fields(filters)):
+            yield Result(result, self._schema)
+
+    def rows(self, timeout: float | None = None) -> list[dict[str, Any]]:
+        """Waits for the end, and gives a flat record for each input, fit for `pandas.DataFrame`."""
+        self.wait(timeout)
+        return [row_of(result.details) for result in self.results()]
+
+    def cancel(self) -> int:
+        """Returns how many inputs were stopped or kept from starting."""
+        return int((self._client._json("POST", f"{self._path}/cancel"))["cancelled"])
+
+    def retry(self, limits: wire.LimitsInput | None = None) -> int:
+        """Runs the failed inputs again, and returns how many there are."""
+        return int((self._client._json("POST", f"{self._path}/retry", json={"limits": limits}, once=True))["retried"])
+
+    def delete(self) -> None:
+        """Erases it with all of its sessions."""
+        self._client._call("DELETE", self._path, once=True)

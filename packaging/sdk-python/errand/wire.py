@@ -202,12 +202,41 @@ class Deliverable1(TypedDict):
     status: Literal["pending"]
 
 
+class Deliverable2(TypedDict):
+    runId: str
+    status: Literal["ready"]
+    value: Any
+
+
 class Deliverable3(TypedDict):
     runId: str
     status: Literal["failed"]
     error: str
     rawText: NotRequired[str | None]
     violations: NotRequired[list[str]]
+
+
+Deliverable: TypeAlias = Deliverable1 | Deliverable2 | Deliverable3
+
+
+class DeliverableFailedEvent(TypedDict):
+    kind: Literal["deliverable.failed"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    deliverable: Deliverable
+
+
+class DeliverableReadyEvent(TypedDict):
+    kind: Literal["deliverable.ready"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    deliverable: Deliverable
 
 
 DeliverableStatus: TypeAlias = Literal["pending", "ready", "failed"]
@@ -264,17 +293,6 @@ class Evidence(TypedDict):
 class EvidenceListReply(TypedDict):
     success: Literal[True]
     evidence: list[Evidence]
-
-
-FieldSource = TypedDict(
-    "FieldSource",
-    {
-        "pointer": str,
-        "seen": bool,
-        "from": str | None,
-        "excerpt": str | None,
-    },
-)
 
 
 class FileInput(TypedDict):
@@ -405,6 +423,11 @@ Origin: TypeAlias = Literal["person", "external"]
 Outcome: TypeAlias = Literal["succeeded", "errored", "cancelled"]
 
 
+class Part5(TypedDict):
+    type: Literal["data-deliverable"]
+    data: Deliverable
+
+
 ProducedBy: TypeAlias = Literal["model", "reuse", "script"]
 
 
@@ -532,19 +555,7 @@ class SiteAuthInput(TypedDict):
     cookies: NotRequired[dict[str, Any] | None]
 
 
-Source: TypeAlias = Literal["web", "api", "slack", "cli"]
-
-
-class SourceSummary(TypedDict):
-    checked: int
-    seen: int
-    unseen: list[str]
-
-
-class SourcesReply(TypedDict):
-    success: Literal[True]
-    sources: list[FieldSource]
-    nextCursor: str | None
+Source: TypeAlias = Literal["web", "api", "slack", "linear", "cli"]
 
 
 StartupStatus: TypeAlias = Literal["uninitialized", "ready"]
@@ -600,7 +611,6 @@ class ToolResult(TypedDict):
     isError: bool
     durationMs: int
     images: NotRequired[list[Image]]
-    preloaded: NotRequired[str | None]
 
 
 class ToolStartedEvent(TypedDict):
@@ -661,8 +671,6 @@ class ValueChange(TypedDict):
 WarningCode: TypeAlias = Literal[
     "target_unreachable",
     "target_blocked",
-    "target_not_read",
-    "evidence_not_found",
     "browser_unavailable",
     "shell_unavailable",
     "mcp_skipped",
@@ -698,6 +706,12 @@ class ListOptions(TypedDict):
     until: NotRequired[str]
     user_id: NotRequired[str]
     source: NotRequired[Source]
+    q: NotRequired[str]
+
+
+class ResultOptions(TypedDict):
+    status: NotRequired[Literal["pending", "running", "ready", "failed"]]
+    changed: NotRequired[bool]
     q: NotRequired[str]
 
 
@@ -917,36 +931,6 @@ class Child(TypedDict):
     outcome: Outcome | None
 
 
-class Deliverable2(TypedDict):
-    runId: str
-    status: Literal["ready"]
-    value: Any
-    sources: NotRequired[SourceSummary | None]
-
-
-Deliverable: TypeAlias = Deliverable1 | Deliverable2 | Deliverable3
-
-
-class DeliverableFailedEvent(TypedDict):
-    kind: Literal["deliverable.failed"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    deliverable: Deliverable
-
-
-class DeliverableReadyEvent(TypedDict):
-    kind: Literal["deliverable.ready"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    deliverable: Deliverable
-
-
 class Delivery(TypedDict):
     id: str
     event: str
@@ -1087,11 +1071,6 @@ class Part3(ToolCall):
 
 class Part4(ToolResult):
     type: Literal["tool-result"]
-
-
-class Part5(TypedDict):
-    type: Literal["data-deliverable"]
-    data: Deliverable
 
 
 Part: TypeAlias = Part1 | Part3 | Part4 | Part5
@@ -1306,6 +1285,57 @@ class CreateOptions(TypedDict):
     site_auth: NotRequired[list[SiteAuthInput] | None]
 
 
+class SaveOptions(TypedDict):
+    reuse: NotRequired[Reuse | None]
+    inputs: NotRequired[list[BatchInput] | None]
+    schedule: NotRequired[ScheduleInput | None]
+    callback: NotRequired[BatchCallbackInput | None]
+    batch_limits: NotRequired[LimitsInput | None]
+    concurrency: NotRequired[int | None]
+    concurrency_per_site: NotRequired[int | None]
+    target_url: NotRequired[str | None]
+    target_page_urls: NotRequired[list[TargetPageUrl] | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    user_id: NotRequired[str | None]
+    source: NotRequired[Source | None]
+    output_schema: NotRequired[dict[str, Any] | None]
+    collect: NotRequired[Collect | None]
+    tools: NotRequired[ToolsInput | None]
+    system_prompt: NotRequired[str | None]
+    mcp_servers: NotRequired[dict[str, McpServerInput]]
+    capabilities: NotRequired[CapabilitiesInput | None]
+    sub_agents: NotRequired[bool]
+    delegation: NotRequired[DelegationInput | None]
+    model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
+    limits: NotRequired[LimitsInput | None]
+    files: NotRequired[list[FileInput] | None]
+    site_auth: NotRequired[list[SiteAuthInput] | None]
+
+
+class RunOptions(TypedDict):
+    key: NotRequired[str | None]
+    target_url: NotRequired[str | None]
+    values: NotRequired[dict[str, Any] | None]
+    files: NotRequired[list[FileInput] | None]
+    idempotency_key: NotRequired[str | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    user_id: NotRequired[str | None]
+    source: NotRequired[Source | None]
+    model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
+    limits: NotRequired[LimitsInput | None]
+    callback: NotRequired[CallbackInput | None]
+
+
+class BatchOptions(TypedDict):
+    limits: NotRequired[LimitsInput | None]
+    concurrency: NotRequired[int | None]
+    concurrency_per_site: NotRequired[int | None]
+    callback: NotRequired[BatchCallbackInput | None]
+    idempotency_key: NotRequired[str | None]
+
+
 class AgentStatusReply(TypedDict):
     success: Literal[True]
     sessionId: str
@@ -1313,7 +1343,6 @@ class AgentStatusReply(TypedDict):
     activeRunId: str | None
     lastRunId: str | None
     deliverable: Deliverable | None
-    reply: str | None
     error: str | None
     model: str | None
     usage: Usage
@@ -1408,7 +1437,6 @@ class RequestStatusReply(TypedDict):
     error: str | None
     deliverable: Deliverable | None
     model: str | None
-    reply: str | None
     usage: Usage
     warnings: list[Warning]
 
@@ -1431,7 +1459,6 @@ class RunCompletedEvent(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | None
-    reply: str | None
 
 
 class Data3(TypedDict):
@@ -1452,7 +1479,6 @@ class Data3(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | TruncatedDeliverable | None
-    reply: str | None
     truncated: NotRequired[Literal[True]]
 
 

@@ -1,5 +1,6 @@
 //! Errand as an MCP server. It keeps no state of its own: a call starts or follows a turn, which outlives the call.
 
+mod tasks;
 mod tools;
 mod waiting;
 
@@ -58,7 +59,15 @@ impl ServerHandler for McpHandler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::general()))
+        let saved =
+            self.0.task_signatures().await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        let general = tools::general();
+        let saved: Vec<_> = saved
+            .into_iter()
+            .filter(|task| general.iter().all(|tool| tool.name != task.name))
+            .map(tasks::tool)
+            .collect();
+        Ok(ListToolsResult::with_all_items([general, saved].concat()))
     }
 
     async fn call_tool(

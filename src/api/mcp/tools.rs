@@ -91,15 +91,15 @@ pub fn general() -> Vec<Tool> {
     ]
 }
 
-fn schema<T: JsonSchema>() -> Arc<JsonObject> {
+pub fn schema<T: JsonSchema>() -> Arc<JsonObject> {
     let settings = SchemaSettings::draft2020_12().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
     let mut schema = std::mem::take(settings.into_generator().into_root_schema_for::<T>().ensure_object());
     schema.shift_remove("title");
     Arc::new(schema)
 }
 
-fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
-    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| match error.path().to_string() {
+pub fn parse<T: DeserializeOwned>(arguments: impl Into<Value>) -> Result<T> {
+    serde_path_to_error::deserialize(arguments.into()).map_err(|error| match error.path().to_string() {
         path if path == "." => Error::invalid("arguments", error.inner()),
         path => Error::invalid(&path, error.inner()),
     })
@@ -149,7 +149,7 @@ impl Invocation<'_> {
             "cancel_session" => {
                 json!({"cancelled": service.cancel(parse::<CancelSession>(arguments)?.session_id).await?})
             }
-            _ => return Err(Error::NotFound(TOOL)),
+            _ => return self.run_task(name, arguments).await,
         };
         Ok(CallToolResult::structured(result))
     }

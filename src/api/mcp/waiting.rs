@@ -57,15 +57,15 @@ pub struct TurnReport {
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     question: Option<Question>,
-    pub warnings: Vec<String>,
+    warnings: Vec<String>,
     session_id: SessionId,
     request_id: RequestId,
     /// The session's page.
-    pub url: String,
+    url: String,
 }
 
 impl TurnReport {
-    fn of(turn: RequestStatus, reply: Option<String>, question: Option<Question>, url: String) -> Result<Self> {
+    fn of(turn: RequestStatus, question: Option<Question>, url: String) -> Result<Self> {
         let deliverable = turn.deliverable.map(|json| serde_json::from_str::<Deliverable>(json.get()));
         let (value, sources, error) = match deliverable.transpose().map_err(Error::internal)?.map(|it| it.verdict) {
             Some(Verdict::Ready { value, sources }) => (Some(value), sources, None),
@@ -81,7 +81,8 @@ impl TurnReport {
         };
         let warnings = turn.warnings.into_iter().map(|warning| warning.message).chain(turn.waiting_for).collect();
         let unseen = sources.map(|sources| sources.unseen).filter(|unseen| !unseen.is_empty());
-        let (reply, session_id, request_id) = (reply.filter(|_| value.is_none()), turn.session_id, turn.request_id);
+        let (reply, session_id, request_id) =
+            (turn.reply.filter(|_| value.is_none()), turn.session_id, turn.request_id);
         Ok(Self { status, next, value, unseen, reply, error, question, warnings, session_id, request_id, url })
     }
 
@@ -98,7 +99,7 @@ impl Invocation<'_> {
         let deadline = Instant::now() + Duration::from_secs(wait.0.min(MAX_WAIT_SECONDS).into());
         let url = format!("{}/edit/{session}", self.service.settings.origin);
         let mut feed = self.service.follow_request(session.clone(), request.clone(), 0).await?;
-        let (mut reply, mut question, mut steps) = (None, None, 0);
+        let (mut question, mut steps) = (None, 0);
         let mut doing = format!("Working in {session}: {url}");
         self.report_progress(steps, &doing).await;
         while let Some(feed) = feed.as_mut().filter(|_| question.is_none()) {
@@ -113,10 +114,9 @@ impl Invocation<'_> {
                 () = self.context.ct.cancelled() => break,
             };
             let mut has_news = frames.is_empty();
-            let kinds = [EventKind::MessageCompleted, EventKind::ToolStarted, EventKind::InputRequested];
+            let kinds = [EventKind::ToolStarted, EventKind::InputRequested];
             for frame in frames.iter().filter(|frame| kinds.contains(&frame.kind)) {
                 match serde_json::from_str(&frame.data).map_err(Error::internal)? {
-                    Event::MessageCompleted { text, .. } if !text.is_empty() => reply = Some(text),
                     Event::ToolStarted { name, summary, .. } => (doing, has_news) = (format!("{name} {summary}"), true),
                     // The feed replays questions that have been answered, too.
                     Event::InputRequested { question: asked, .. } => {
@@ -132,7 +132,7 @@ impl Invocation<'_> {
             }
         }
         let turn = self.service.request_status(session, request).await?;
-        blocking(move || TurnReport::of(turn, reply, question, url)).await
+        blocking(move || TurnReport::of(turn, question, url)).await
     }
 
     async fn report_progress(&self, steps: u32, message: &str) {

@@ -39,7 +39,7 @@ impl Service {
                 _ => request.sub_agents == Some(true),
             },
             delegation: delegation(check, request.delegation.unwrap_or_default(), self.ceiling()),
-            callback: request.callback.take().and_then(|given| remote::callback(check, given, &self.settings.guard)),
+            callback: request.callback.take().and_then(|given| remote::callback(check, given, &self.settings)),
             site_auth: remote::site_auth(check, request.site_auth.take()),
             is_locked: false,
             child: None,

@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::Checker;
-use crate::net::{Guard, Purpose};
+use crate::net::Purpose;
 use crate::service::Settings;
 use crate::service::request::{
     BasicAuthInput, CallbackInput, MAX_COOKIES, MAX_HEADERS, MAX_HOOKS, MAX_SECRET_CHARS, MAX_SITES, McpServerInput,
@@ -18,9 +18,20 @@ use crate::session::{Callback, Hook, JARVIS, McpServer, McpTransport, SiteAuth};
 
 const MAX_MCP_SERVERS: usize = 10;
 
-pub fn callback(check: &mut Checker, given: CallbackInput, guard: &Guard) -> Option<Callback> {
-    let url = check.web_url("callback.url", &given.url)?;
-    check.ok("callback.url", guard.check_url(Purpose::Callback, &url));
+pub fn callback(check: &mut Checker, given: CallbackInput, settings: &Settings) -> Option<Callback> {
+    let is_relayed = |url: &Url| matches!(url.scheme(), "slack" | "linear") && url.has_host();
+    let url = match Url::parse(given.url.trim()).ok().filter(is_relayed) {
+        Some(url) => {
+            let why = format!("the {} relay is not configured", url.scheme());
+            check.require(settings.relays.contains(&url.scheme()), "callback.url", why);
+            url
+        }
+        None => {
+            let url = check.web_url("callback.url", &given.url)?;
+            check.ok("callback.url", settings.guard.check_url(Purpose::Callback, &url));
+            url
+        }
+    };
     if let Some(secret) = given.secret.as_ref().map(ExposeSecret::expose_secret) {
         check.length("callback.secret", secret, MAX_SECRET_CHARS);
         check.require(!secret.is_empty(), "callback.secret", "must not be empty; leave it out for unsigned deliveries");

@@ -180,7 +180,7 @@ impl Service {
             own.metadata = profile::metadata(&mut check, Some(&metadata))?;
         }
         if let Some(given) = callback {
-            version.profile.callback = remote::callback(&mut check, given, &self.settings.guard);
+            version.profile.callback = remote::callback(&mut check, given, &self.settings);
         }
         let asked = SendMessage {
             idempotency_key: idempotency_key.clone(),
@@ -255,7 +255,7 @@ impl Service {
         let events = given.events.map(|events| events.into_iter().filter_map(hook).collect::<Vec<_>>());
         let is_named = events.as_ref().is_some_and(|events| !events.is_empty());
         let given = CallbackInput { url: given.url, secret: given.secret, events };
-        Some((remote::callback(check, given, &self.settings.guard)?, is_named))
+        Some((remote::callback(check, given, &self.settings)?, is_named))
     }
 }
 

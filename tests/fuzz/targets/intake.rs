@@ -50,7 +50,7 @@ async fn service() -> Arc<Service> {
     let turns = errand::turn::Turns::new(store.clone(), Default::default());
     let agent = Agent::new(settings, providers, toolbox.clone(), turns);
     let (environment_key, public_url, origin, jarvis_hosts) = Default::default();
-    let settings = service::Settings { environment_key, public_url, origin, jarvis_hosts, guard };
+    let settings = service::Settings { environment_key, public_url, origin, jarvis_hosts, relays: Vec::new(), guard };
     Service::new(settings, store, toolbox.workspaces.clone(), toolbox.evidence.clone(), toolbox, agent)
 }
 

@@ -8,7 +8,7 @@ use super::openapi::Description;
 use super::sdk::model;
 use super::{client, prepared, project, shell, succeeded};
 use crate::standin::{Dialect, Kind, Reply, StandIn};
-use crate::support::{App, soon};
+use crate::support::{App, Site, soon};
 
 #[tokio::test]
 async fn the_wire_types_are_current() {
@@ -56,8 +56,9 @@ async fn the_manuals_first_example_runs_and_is_typed() {
         _ => Reply::text("Done."),
     })
     .await;
-    let app = App::start(&model).await;
-    fs::write(app.home.path().join("example.py"), example).unwrap();
+    let (app, site) = (App::start(&model).await, Site::receiver().await);
+    let example = example.replace("https://example.com", &site.url);
+    fs::write(app.home.path().join("example.py"), &example).unwrap();
     let printed = succeeded(soon(client(&app, home.join("bin/python")).arg("example.py").output()).await.unwrap());
     assert_eq!(printed, "['Free', 'Team']\n");
 

@@ -152,6 +152,17 @@ class Sdk(unittest.TestCase):
             self.assertRaises(SignatureError, verify_webhook, *wrong)
         self.assertRaisesRegex(TypeError, "raw body", verify_webhook, json.loads(body), signature, "sécret")
 
+    def test_a_task_runs_on_one_input_and_its_batch_gives_rows(self):
+        task = errand.task("words", Answer).save("{{order}}", concurrency_per_site=2)
+        self.assertEqual(task.create(values={"order": "Again."}).value(), Answer(word="again"))
+        batch = task.batch({"key": order, "values": {"order": order}} for order in ("Go.", "Refuse."))
+        good, bad = batch.rows()
+        self.assertEqual(good, {"key": "Go.", "status": "ready", "error": None, "changed": False, "value.word": WORD})
+        self.assertIn("refused", bad["error"])
+        self.assertEqual([result.value for result in batch.results()], [Answer(word=WORD), None])
+        self.assertEqual([result.key for result in batch.results(status="failed")], ["Refuse."])
+        self.assertEqual((batch.retry(), next(task.history("Go.")).value), (1, Answer(word=WORD)))
+
     def test_files_and_deleting(self):
         session = errand.create("Go.").session
         session.write_file("a b/c#?.txt", "né")

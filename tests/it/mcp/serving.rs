@@ -112,3 +112,23 @@ async fn it_needs_a_key_and_refuses_another_origin() {
         assert_eq!(send("POST", &format!("{}/mcp", app.url), &headers, ping.clone()).await.status, status);
     }
 }
+
+#[tokio::test]
+async fn a_saved_task_is_a_tool_with_its_own_arguments_and_schema() {
+    let model = model(&Gate::new()).await;
+    let app = App::start(&model).await;
+    let schema = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
+    let task = json!({"prompt": "{{order}} Find {{what}}, {{what}}.", "outputSchema": schema});
+    app.call("PUT", "/api/tasks/find", task.to_string()).await.json();
+    let tools = connect(&app).await;
+    assert_eq!(tools.get("mcp_s__find").unwrap().input_schema["required"], json!(["order", "what"]));
+    let output = call(&tools, "find", json!({"order": "Go.", "what": "a word"})).await;
+    assert!(!output.is_error && output.text.starts_with(r#"{"word":"né"}"#), "{output:?}");
+    assert!(model.requests_of(Kind::Step)[0].mentions("Go. Find a word, a word."));
+    for (arguments, why) in
+        [(json!({"order": "Wait.", "what": 1, "waitSeconds": 0}), "get_result"), (json!({"order": "Go."}), "what")]
+    {
+        let output = call(&tools, "find", arguments).await;
+        assert!(output.is_error && output.text.contains(why), "{output:?}");
+    }
+}

@@ -186,7 +186,7 @@ async fn the_settings_page_has_every_setting_with_its_default() {
         );
     }
     // The server warns of any variable that it does not read.
-    let named = regex::Regex::new(r"ERRAND_[A-Z_]+").unwrap();
+    let named = regex::Regex::new(r"ERRAND_[A-Z_]*[A-Z]\b").unwrap();
     let blank: Vec<_> = named.find_iter(page).map(|name| (name.as_str(), "")).collect();
     assert_lacks(App::without_model(&blank).await.log(), "is not a setting");
 }

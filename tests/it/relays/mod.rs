@@ -1,0 +1,72 @@
+//! Slack and Linear, against stand-ins on loopback.
+
+mod linear;
+mod slack;
+mod slack_standin;
+
+use std::process::Stdio;
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+
+use crate::standin::{Dialect, Gate, Kind, Reply, StandIn};
+use crate::support::{App, declared, installed};
+
+const SECRET: &str = "signing-secret";
+const PINGS: &str = "Done, <!here> <@U9> @ana: **two** plans.";
+
+/// Acts by the words of the newest message.
+async fn model(gate: &Gate) -> StandIn {
+    let gate = gate.clone();
+    StandIn::scripted(Dialect::Chat, move |seen| match seen.last_user_text() {
+        _ if seen.kind == Kind::Structured => Reply::json(json!({"price": if seen.mentions("dear") { 12 } else { 9 }})),
+        text if text.contains("Wait.") && seen.results.is_empty() => Reply::call("list_files", json!({})),
+        text if text.contains("Wait.") => Reply::text("Late.").held(&gate),
+        _ if !seen.results.is_empty() => Reply::text(format!("Got: {}", seen.last_result())),
+        text if text.contains("Ask.") => {
+            Reply::call("elicit_user_input", json!({"question": "Which?", "options": ["Red", "Blue"]}))
+        }
+        text if text.contains("Write.") => Reply::call("write_file", json!({"path": "a.txt", "content": "x"})),
+        text if text.contains("Read.") => Reply::call("read_file", json!({"path": "note.txt"})),
+        text if text.contains("Long.") => Reply::text("A & B <are> long.\n".repeat(3000)),
+        _ => Reply::text(PINGS),
+    })
+    .await
+}
+
+fn sign(text: &str) -> String {
+    hex::encode(
+        Hmac::<sha2::Sha256>::new_from_slice(SECRET.as_bytes()).unwrap().chain_update(text).finalize().into_bytes(),
+    )
+}
+
+async fn sessions(app: &App) -> Vec<Value> {
+    app.get("/api/sessions").await["sessions"].as_array().unwrap().clone()
+}
+
+/// The line of `errand doctor` about one check.
+async fn doctor(app: &App, check: &str) -> String {
+    let output = app.command(&["doctor"]).env("PATH", "/nowhere").output().await.unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    report.lines().find(|line| line.split_whitespace().nth(1) == Some(check)).expect(&report).into()
+}
+
+/// Runs one check of `vet.py`.
+async fn vet(check: &str, argument: &str, input: Value) {
+    let steps = ["python3 -m venv venv", "venv/bin/python -m pip install -r requirements.txt"];
+    let home = tokio::task::spawn_blocking(move || installed("relays", "relays", &["requirements.txt"], &steps))
+        .await
+        .unwrap();
+    let mut command = tokio::process::Command::new(home.join("venv/bin/python"));
+    command
+        .env_clear()
+        .arg(declared("relays", "vet.py"))
+        .args([check, argument])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = command.kill_on_drop(true).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).await.unwrap();
+    let output = child.wait_with_output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
