@@ -18,65 +18,6 @@ class AgentSpawnedEvent(TypedDict):
     title: str
 
 
-class AllowanceInput(TypedDict):
-    maxTurns: NotRequired[int | None]
-    maxCostUsd: NotRequired[float | None]
-
-
-class Approval(TypedDict):
-    approvalId: str
-    name: str
-    input: Any
-    deadline: str
-    callId: str
-    agentId: str | None
-
-
-class ApprovalDecidedEvent(TypedDict):
-    kind: Literal["approval.decided"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    approvalId: str
-    name: str
-    callId: str
-    agentId: str | None
-    approved: bool
-    reason: str | None
-    decidedBy: str | None
-    userId: str | None
-    decidedAt: str
-
-
-class Data(TypedDict):
-    kind: Literal["approval.decided"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    approvalId: str
-    name: str
-    callId: str
-    agentId: str | None
-    approved: bool
-    reason: str | None
-    decidedBy: str | None
-    userId: str | None
-    decidedAt: str
-    truncated: NotRequired[Literal[True]]
-
-
-class ApprovalDecidedWebhook(TypedDict):
-    event: Literal["approval.decided"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    data: Data
-    truncated: NotRequired[Literal[True]]
-
-
 class Attempt(TypedDict):
     at: str
     durationMs: int
@@ -171,20 +112,6 @@ class Counts(TypedDict):
 
 
 TargetPageUrl: TypeAlias = str
-
-
-class Decision(TypedDict):
-    approved: bool
-    reason: str | None
-    decidedBy: str | None
-    userId: str | None
-    decidedAt: str
-
-
-class DecisionInput(TypedDict):
-    approve: bool
-    reason: NotRequired[str | None]
-    userId: NotRequired[str | None]
 
 
 class Delegation(TypedDict):
@@ -295,6 +222,17 @@ class EvidenceListReply(TypedDict):
     evidence: list[Evidence]
 
 
+FieldSource = TypedDict(
+    "FieldSource",
+    {
+        "pointer": str,
+        "seen": bool,
+        "from": str | None,
+        "excerpt": str | None,
+    },
+)
+
+
 class FileInput(TypedDict):
     path: str
     text: NotRequired[str | None]
@@ -347,11 +285,6 @@ class Lineage(TypedDict):
 LinkRole: TypeAlias = Literal["watch", "join"]
 
 
-class LinkUsage(TypedDict):
-    turns: int
-    costUsd: float
-
-
 class ListingReply(TypedDict):
     success: Literal[True]
     files: list[Entry]
@@ -363,12 +296,12 @@ class MadeLinkReply(TypedDict):
     id: str
     role: LinkRole
     name: str | None
-    files: bool
-    maxTurns: int
-    maxCostUsd: float
     createdAt: str
     expiresAt: str
     url: str
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
 
 
 class McpSkippedEvent(TypedDict):
@@ -407,8 +340,8 @@ class MessageInput(TypedDict):
 class NewLink(TypedDict):
     role: NotRequired[LinkRole | None]
     name: NotRequired[str | None]
-    files: NotRequired[bool | None]
     expiresInSeconds: NotRequired[float | None]
+    files: NotRequired[bool | None]
     maxTurns: NotRequired[int | None]
     maxCostUsd: NotRequired[float | None]
 
@@ -558,6 +491,18 @@ class SiteAuthInput(TypedDict):
 Source: TypeAlias = Literal["web", "api", "slack", "linear", "cli"]
 
 
+class SourceSummary(TypedDict):
+    checked: int
+    seen: int
+    unseen: list[str]
+
+
+class SourcesReply(TypedDict):
+    success: Literal[True]
+    sources: list[FieldSource]
+    nextCursor: str | None
+
+
 StartupStatus: TypeAlias = Literal["uninitialized", "ready"]
 
 
@@ -611,6 +556,7 @@ class ToolResult(TypedDict):
     isError: bool
     durationMs: int
     images: NotRequired[list[Image]]
+    preloaded: NotRequired[str | None]
 
 
 class ToolStartedEvent(TypedDict):
@@ -687,63 +633,63 @@ WarningCode: TypeAlias = Literal[
 ]
 
 
-class SendOptions(TypedDict):
-    idempotency_key: NotRequired[str | None]
-    user_id: NotRequired[str | None]
-    source: NotRequired[Source | None]
-    input_id: NotRequired[str | None]
-    steer: NotRequired[bool | None]
-    model: NotRequired[str | None]
-    effort: NotRequired[Effort | None]
-    limits: NotRequired[LimitsInput | None]
-    files: NotRequired[list[FileInput] | None]
+class AllowanceInput(TypedDict):
+    maxTurns: NotRequired[int | None]
+    maxCostUsd: NotRequired[float | None]
 
 
-class ListOptions(TypedDict):
-    state: NotRequired[Literal["idle", "running", "errored"]]
-    deliverable: NotRequired[Literal["pending", "ready", "failed"]]
-    since: NotRequired[str]
-    until: NotRequired[str]
-    user_id: NotRequired[str]
-    source: NotRequired[Source]
-    q: NotRequired[str]
+class Approval(TypedDict):
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
 
 
-class ResultOptions(TypedDict):
-    status: NotRequired[Literal["pending", "running", "ready", "failed"]]
-    changed: NotRequired[bool]
-    q: NotRequired[str]
-
-
-class AgentCompletedEvent(TypedDict):
-    kind: Literal["agent.completed"]
+class ApprovalDecidedEvent(TypedDict):
+    kind: Literal["approval.decided"]
     sessionId: str
     requestId: str
     runId: str
     timestamp: str
-    agentId: str
-    outcome: Outcome
-
-
-class ApprovalRecord(TypedDict):
     approvalId: str
     name: str
-    input: Any
-    deadline: str
     callId: str
     agentId: str | None
-    decision: Decision | None
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
 
 
-class ApprovalRecordReply(TypedDict):
-    success: Literal[True]
+class Data3(TypedDict):
+    kind: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
     approvalId: str
     name: str
-    input: Any
-    deadline: str
     callId: str
     agentId: str | None
-    decision: Decision | None
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+    truncated: NotRequired[Literal[True]]
+
+
+class ApprovalDecidedWebhook(TypedDict):
+    event: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    data: Data3
+    truncated: NotRequired[Literal[True]]
 
 
 class ApprovalRequestedEvent(TypedDict):
@@ -767,7 +713,7 @@ class ApprovalRequestedEvent(TypedDict):
     agentId: str | None
 
 
-class Data1(TypedDict):
+class Data4(TypedDict):
     kind: Literal["approval.requested"]
     sessionId: str
     requestId: str
@@ -795,13 +741,78 @@ class ApprovalRequestedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data1
+    data: Data4
     truncated: NotRequired[Literal[True]]
 
 
-class ApprovalsReply(TypedDict):
-    success: Literal[True]
-    approvals: list[ApprovalRecord]
+class Decision(TypedDict):
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+
+
+class DecisionInput(TypedDict):
+    approve: bool
+    reason: NotRequired[str | None]
+    userId: NotRequired[str | None]
+
+
+class InputSteeredEvent(TypedDict):
+    kind: Literal["input.steered"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    text: str
+    origin: Origin
+    userId: str | None
+    source: Source
+
+
+class LinkUsage(TypedDict):
+    turns: int
+    costUsd: float
+
+
+class SendOptions(TypedDict):
+    idempotency_key: NotRequired[str | None]
+    user_id: NotRequired[str | None]
+    source: NotRequired[Source | None]
+    input_id: NotRequired[str | None]
+    model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
+    limits: NotRequired[LimitsInput | None]
+    files: NotRequired[list[FileInput] | None]
+    steer: NotRequired[bool | None]
+
+
+class ListOptions(TypedDict):
+    state: NotRequired[Literal["idle", "running", "errored"]]
+    deliverable: NotRequired[Literal["pending", "ready", "failed"]]
+    since: NotRequired[str]
+    until: NotRequired[str]
+    user_id: NotRequired[str]
+    source: NotRequired[Source]
+    q: NotRequired[str]
+
+
+class ResultOptions(TypedDict):
+    status: NotRequired[Literal["pending", "running", "ready", "failed"]]
+    changed: NotRequired[bool]
+    q: NotRequired[str]
+
+
+class AgentCompletedEvent(TypedDict):
+    kind: Literal["agent.completed"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    agentId: str
+    outcome: Outcome
 
 
 class Batch(TypedDict):
@@ -973,7 +984,7 @@ class InputRequestedEvent(TypedDict):
     deadline: str
 
 
-class Data2(TypedDict):
+class Data(TypedDict):
     kind: Literal["input.requested"]
     sessionId: str
     requestId: str
@@ -1000,21 +1011,8 @@ class InputRequestedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data2
+    data: Data
     truncated: NotRequired[Literal[True]]
-
-
-class InputSteeredEvent(TypedDict):
-    kind: Literal["input.steered"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    text: str
-    origin: Origin
-    userId: str | None
-    source: Source
 
 
 class LastingAddress(TypedDict):
@@ -1024,34 +1022,12 @@ class LastingAddress(TypedDict):
     previous: Release | None
 
 
-class LinkStatus(TypedDict):
+class Link(TypedDict):
     id: str
     role: LinkRole
     name: str | None
-    files: bool
-    maxTurns: int
-    maxCostUsd: float
     createdAt: str
     expiresAt: str
-    used: LinkUsage
-
-
-class LinkStatusReply(TypedDict):
-    success: Literal[True]
-    id: str
-    role: LinkRole
-    name: str | None
-    files: bool
-    maxTurns: int
-    maxCostUsd: float
-    createdAt: str
-    expiresAt: str
-    used: LinkUsage
-
-
-class LinksReply(TypedDict):
-    success: Literal[True]
-    links: list[LinkStatus]
 
 
 class McpServer(TypedDict):
@@ -1113,7 +1089,7 @@ class RunStartedEvent(TypedDict):
     firstRunId: str
 
 
-class Data4(TypedDict):
+class Data2(TypedDict):
     kind: Literal["run.started"]
     sessionId: str
     requestId: str
@@ -1135,7 +1111,7 @@ class RunStartedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data4
+    data: Data2
     truncated: NotRequired[Literal[True]]
 
 
@@ -1191,11 +1167,11 @@ class SendMessage(TypedDict):
     userId: NotRequired[str | None]
     source: NotRequired[Source | None]
     inputId: NotRequired[str | None]
-    steer: NotRequired[bool | None]
     model: NotRequired[str | None]
     effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
+    steer: NotRequired[bool | None]
 
 
 class TaskStandingReply(TypedDict):
@@ -1260,6 +1236,57 @@ class VariantVersion(TypedDict):
 class Warning(TypedDict):
     code: WarningCode
     message: str
+
+
+class ApprovalRecord(TypedDict):
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+    decision: Decision | None
+
+
+class ApprovalRecordReply(TypedDict):
+    success: Literal[True]
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+    decision: Decision | None
+
+
+class ApprovalsReply(TypedDict):
+    success: Literal[True]
+    approvals: list[ApprovalRecord]
+
+
+class LinkStatus(TypedDict):
+    id: str
+    role: LinkRole
+    name: str | None
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
+    createdAt: str
+    expiresAt: str
+    used: LinkUsage
+
+
+class LinkStatusReply(TypedDict):
+    success: Literal[True]
+    id: str
+    role: LinkRole
+    name: str | None
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
+    createdAt: str
+    expiresAt: str
+    used: LinkUsage
 
 
 class CreateOptions(TypedDict):
@@ -1343,6 +1370,7 @@ class AgentStatusReply(TypedDict):
     activeRunId: str | None
     lastRunId: str | None
     deliverable: Deliverable | None
+    reply: NotRequired[str | None]
     error: str | None
     model: str | None
     usage: Usage
@@ -1350,9 +1378,9 @@ class AgentStatusReply(TypedDict):
     queued: int
     waitingFor: str | None
     pendingInput: Question | None
-    pendingApprovals: list[Approval]
     startupStatus: StartupStatus
     delegation: Caps
+    pendingApprovals: list[Approval]
 
 
 class CreateBatch(TypedDict):
@@ -1392,6 +1420,11 @@ class CreateSession(TypedDict):
 class DeliveriesReply(TypedDict):
     success: Literal[True]
     deliveries: list[Delivery]
+
+
+class LinksReply(TypedDict):
+    success: Literal[True]
+    links: list[LinkStatus]
 
 
 class Message(TypedDict):
@@ -1437,6 +1470,7 @@ class RequestStatusReply(TypedDict):
     error: str | None
     deliverable: Deliverable | None
     model: str | None
+    reply: NotRequired[str | None]
     usage: Usage
     warnings: list[Warning]
 
@@ -1459,9 +1493,10 @@ class RunCompletedEvent(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | None
+    reply: NotRequired[str | None]
 
 
-class Data3(TypedDict):
+class Data1(TypedDict):
     kind: Literal["run.completed"]
     sessionId: str
     requestId: str
@@ -1479,6 +1514,7 @@ class Data3(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | TruncatedDeliverable | None
+    reply: NotRequired[str | None]
     truncated: NotRequired[Literal[True]]
 
 
@@ -1488,7 +1524,7 @@ class RunCompletedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data3
+    data: Data1
     truncated: NotRequired[Literal[True]]
 
 

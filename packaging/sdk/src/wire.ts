@@ -1624,7 +1624,7 @@ export interface components {
             } | null;
         };
         /** @enum {string} */
-        Source: "web" | "api" | "slack" | "cli";
+        Source: "web" | "api" | "slack" | "linear" | "cli";
         StartSession: components["schemas"]["CreateSession"] | components["schemas"]["RunTask"];
         /** @enum {string} */
         StartupStatus: "uninitialized" | "ready";
