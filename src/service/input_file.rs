@@ -48,7 +48,7 @@ impl InputFile {
         } else if text.trim_start().starts_with(['[', '{']) {
             Self::from_json(&text)
         } else {
-            Self::from_table(text_rows(&text)?, &names)
+            Self::from_table(text_rows(&text, &names)?, &names)
         }
     }
 
@@ -79,13 +79,11 @@ impl InputFile {
 
     fn from_table(mut rows: Vec<Row>, names: &[&str]) -> Result<Self> {
         let Some((_, first)) = rows.first() else { return Err(refuse("the list is empty")) };
-        let is_known = |cell: &String| {
-            let mut known = KEY_HEADINGS.iter().chain(&TARGET_HEADINGS).chain(names);
-            known.any(|name| letters(name) == letters(cell))
-        };
-        let headings = match rows.iter().take(MAX_TITLE_ROWS).position(|(_, cells)| cells.values().any(is_known)) {
-            _ if first.values().any(|cell| is_address(cell)) && !first.values().any(is_known) => BTreeMap::new(),
-            at => rows.drain(..=at.unwrap_or(0)).next_back().unwrap_or_default().1,
+        let known = |cells: &BTreeMap<usize, String>| cells.values().filter(|cell| is_heading(cell, names)).count();
+        let candidates = rows.iter().take(MAX_TITLE_ROWS).enumerate();
+        let headings = match candidates.min_by_key(|(_, (_, cells))| std::cmp::Reverse(known(cells))) {
+            _ if first.values().any(|cell| is_address(cell)) && known(first) == 0 => BTreeMap::new(),
+            best => rows.drain(..=best.map_or(0, |(at, _)| at)).next_back().unwrap_or_default().1,
         };
         let headed =
             |name: &str| headings.iter().find(|(_, heading)| letters(heading) == letters(name)).map(|(at, _)| *at);
@@ -112,6 +110,9 @@ impl InputFile {
                 "no column is headed url or key, and \"{}\" is not an address",
                 excerpt(first, 40)
             )));
+        }
+        if rows.is_empty() {
+            return Err(refuse("the list has headings, but no rows"));
         }
         let (mut file, mut seen) = (Self { inputs: Vec::new(), rows: Vec::new() }, HashSet::new());
         for (number, cells) in &rows {
@@ -143,6 +144,10 @@ fn letters(heading: &str) -> String {
     heading.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
 }
 
+fn is_heading(cell: &str, names: &[&str]) -> bool {
+    KEY_HEADINGS.iter().chain(&TARGET_HEADINGS).chain(names).any(|name| letters(name) == letters(cell))
+}
+
 /// With its scheme, or as in an address bar.
 fn is_address(text: &str) -> bool {
     let text = text.to_lowercase();
@@ -152,7 +157,7 @@ fn is_address(text: &str) -> bool {
     text.starts_with("http://") || text.starts_with("https://") || is_domain && !text.contains(' ')
 }
 
-fn text_rows(text: &str) -> Result<Vec<Row>> {
+fn text_rows(text: &str, names: &[&str]) -> Result<Vec<Row>> {
     let lines = || (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
     let first = lines().next().map_or("", |(_, line)| line);
     // An address may hold commas and semicolons, so a list of them is not split.
@@ -169,18 +174,15 @@ fn text_rows(text: &str) -> Result<Vec<Row>> {
     // Excel's own way to name the delimiter.
     let named = first.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
     let count = |delimiter: u8| {
-        let outside_quotes = |(_, line): (usize, &str)| {
-            line.split('"').step_by(2).map(|it| it.matches(char::from(delimiter)).count()).sum::<usize>()
-        };
-        (
-            lines().take(1).map(outside_quotes).sum::<usize>(),
-            lines().take(MAX_TITLE_ROWS).map(outside_quotes).filter(|&it| it > 0).count(),
-        )
+        let outside_quotes =
+            |line: &str| line.split('"').step_by(2).map(|it| it.matches(char::from(delimiter)).count()).sum::<usize>();
+        (lines().take(MAX_TITLE_ROWS).filter(|(_, line)| outside_quotes(line) > 0).count(), outside_quotes(first))
     };
-    let likeliest = [b',', b';', b'\t'].into_iter().max_by_key(|&delimiter| count(delimiter)).unwrap_or(b',');
-    // Under a single heading nothing is split. A title above several is longer than one word.
-    let is_single = count(likeliest).0 == 0
-        && (!first.contains(' ') || count(likeliest).1 + 1 < lines().take(MAX_TITLE_ROWS).count());
+    let delimiters = [b',', b';', b'\t'];
+    let likeliest = delimiters.into_iter().max_by_key(|&delimiter| count(delimiter)).unwrap_or(b',');
+    // Under a single heading nothing is split.
+    let is_single = delimiters.into_iter().all(|delimiter| count(delimiter).1 == 0)
+        && (is_heading(first, names) || lines().nth(1).is_some_and(|(_, second)| is_address(second)));
     let delimiter = named.unwrap_or(if is_single { 0 } else { likeliest });
     let mut reader =
         csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
@@ -252,7 +254,7 @@ mod tests {
             encoding_rs::WINDOWS_1252.encode(clean).0.into(),
             clean.replace('\n', "\r").into(),
             "\u{feff}sep=;\r\n KEY ;Target URL;City;Note\r\n\r\n;;;\r\na; https://a.example/x ;\"Köln\";1,5\r\na;https://a.example/x;Köln".into(),
-            "Our pages\nKey;Homepage;City\na;a.example/x;Köln\n".into(),
+            "Pages\nExported, as of May\nID:;7\n\nKey;Homepage;City\na;a.example/x;Köln\n".into(),
             expected.into(),
         ] {
             assert_eq!(read(&saved, "In {{city}}."), expected, "{}", String::from_utf8_lossy(&saved));

@@ -102,9 +102,8 @@ impl Change<'_, '_> {
         if retried > 0 {
             (status.counts.pending, status.counts.failed) = (status.counts.pending + retried, 0);
             (status.status, status.outcome, status.completed_at) = (BatchState::Running, None, None);
-            self.feed(&mut batch)?;
         }
-        Ok(retried)
+        self.feed(&mut batch).map(|()| retried)
     }
 
     /// Counts a turn that has ended toward its batch, if it has one, and passes on the place that it held.
