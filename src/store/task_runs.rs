@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::columns::{Json, json};
 use super::{Db, Error, Result, SessionKey, Tx};
-use crate::session::{ProducedBy, SessionId};
+use crate::session::{BatchId, ProducedBy, SessionId};
 
 #[derive(Clone)]
 pub struct TaskRun {
@@ -81,6 +81,14 @@ impl Db<'_> {
     pub fn key_history(&self, task: i64, key: &str, before: i64, limit: u32) -> Result<Vec<TaskRun>> {
         let sql = select_runs!("task_id = ? AND key = ? AND session_id < ? ORDER BY session_id DESC LIMIT ?");
         self.all(sql, params![task, key, before, limit], run)
+    }
+
+    /// How many scripts and pages that a batch's sessions, or their sub-agents, have published are still online.
+    pub fn count_published_by_batch(&self, batch: &BatchId) -> Result<u32> {
+        let sql = "SELECT count(*) FROM publications CROSS JOIN sessions ON sessions.id = publications.session_id
+                   CROSS JOIN task_runs ON task_runs.session_id = coalesce(root_id, sessions.id)
+                   WHERE withdrawn_at IS NULL AND batch_id = (SELECT id FROM batches WHERE public_id = ?)";
+        Ok(self.value(sql, [batch])?.unwrap_or(0))
     }
 
     /// Some of the sessions that a batch has made, those of earlier tries included.

@@ -26,6 +26,8 @@ struct BatchPage {
     query: ResultQuery,
     table: Table,
     next_cursor: Option<String>,
+    /// What deleting the batch would take offline.
+    published: u32,
 }
 
 impl BatchPage {
@@ -66,7 +68,9 @@ pub async fn show(
     let (Paged { items, next_cursor }, task) =
         (editor.service.results(id, query.clone()).await?, details.batch.task.clone());
     let table = blocking(move || Ok(Table::of(items, Some(task)))).await?;
-    large_page(BatchPage { member, details, query, table, next_cursor }).await
+    let id = details.batch.batch_id.clone();
+    let published = editor.service.read(move |db| db.count_published_by_batch(&id)).await?;
+    large_page(BatchPage { member, details, query, table, next_cursor, published }).await
 }
 
 pub async fn download(
