@@ -16,7 +16,7 @@ use crate::store::{Begun, Phase, Wait};
 use crate::tools::{self, Command, Effect, Output, Tool, ToolError, ToolOutcome};
 use crate::turn::{CallState, Entry, call_states};
 
-const SUMMARY_CHARS: usize = 200;
+pub const SUMMARY_CHARS: usize = 200;
 const MAX_PARALLEL_CALLS: usize = 16;
 const DEFAULT_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -184,12 +184,17 @@ impl Run<'_> {
         for notice in (count >= TELL_AT).then_some(repeated).into_iter().chain(self.limit_notice()) {
             result.output.push_str(&format!("\n\n[{notice}]"));
         }
-        let (session, last, turn) = (self.session.clone(), self.transcript.last_id(), self.journal.lease.turn);
         let is_error = result.is_error;
+        self.append_result(result).await?;
+        self.check_repeats(&call.name, count, is_error)
+    }
+
+    pub async fn append_result(&mut self, result: ToolResult) -> Result<(), Stop> {
+        let (session, last, turn) = (self.session.clone(), self.transcript.last_id(), self.journal.lease.turn);
         // Redacting reads all of a result, which may be many megabytes.
         let entry = move || Entry::new(&session, last, turn, Role::Tool, vec![Part::ToolResult(result)]);
         self.append(tokio::task::spawn_blocking(entry).await.map_err(Stop::errored)?);
-        self.check_repeats(&call.name, count, is_error)
+        Ok(())
     }
 
     pub fn check_repeats(&mut self, name: &str, count: u8, is_error: bool) -> Result<(), Stop> {

@@ -108,7 +108,8 @@ impl Run<'_> {
         match (&stop, &mut self.format) {
             (Stop::Provider(failure), Some(format)) if failure.kind == FailureKind::NoFormat => {
                 format.plan = None;
-                self.system = prompt::System::new(&self.tools, Some(format));
+                self.system =
+                    prompt::System::new(&self.tools, Some(format), super::task::wants_recipe(self.terms, &self.tools));
                 Ok(())
             }
             _ => Err(stop),

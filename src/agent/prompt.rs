@@ -25,7 +25,7 @@ pub struct System {
 }
 
 impl System {
-    pub fn new(tools: &Context, format: Option<&Format>) -> Self {
+    pub fn new(tools: &Context, format: Option<&Format>, wants_recipe: bool) -> Self {
         let (session, profile) = (&tools.session, &tools.session.profile);
         let mut text = String::from(include_str!("prompts/harness.md"));
         if let Some(programs) = tools.shell_programs() {
@@ -41,6 +41,9 @@ impl System {
             if ["run_shell", "write_file"].iter().any(|name| tools.offered(name).is_some()) {
                 text.push_str(include_str!("prompts/value_file.md"));
             }
+        }
+        if wants_recipe {
+            text.push_str(include_str!("prompts/recipe.md"));
         }
         if profile.child.is_some() {
             text.extend(["\n", include_str!("prompts/child.md")]);

@@ -101,6 +101,9 @@ pub async fn execute(
 impl<'a> Run<'a> {
     async fn turn(&mut self, start: Start) -> Result<Option<Verdict>, Stop> {
         self.unpack_attachments().await?;
+        if let Some(verdict) = self.try_without_model().await? {
+            return Ok(Some(verdict));
+        }
         let was_held_at_probe = self.journal.progress.hold.take().is_some_and(|hold| hold.is_probe);
         self.open(start == Start::NewRun || was_held_at_probe).await?;
         while self.journal.progress.phase == Phase::Work {
@@ -168,7 +171,8 @@ impl<'a> Run<'a> {
         tools.recall_browsing(transcript.messages());
         let allowance = Allowance::new(turn.terms.limits, agent.settings.limits);
         let caller = ModelCaller { agent, model, candidates, allowance, has_stepped: false };
-        let (terms, system) = (&turn.terms, System::new(&tools, format.as_ref()));
+        let (terms, system) =
+            (&turn.terms, System::new(&tools, format.as_ref(), super::task::wants_recipe(&turn.terms, &tools)));
         Ok(Self { agent, session, terms, journal, transcript, caller, format, system, tools, specs })
     }
 

@@ -123,6 +123,8 @@ impl Seen {
         let medium = Medium::of(&result.name);
         let mut echoes = match medium {
             Medium::Notes => return Ok(()),
+            // Such as a recipe that failed, with all that the model once typed into it.
+            _ if result.preloaded.is_some() && result.is_error => return Ok(()),
             _ if result.preloaded.is_some() => Vec::new(),
             Medium::Workspace => trail.in_workspace.clone(),
             Medium::Page => trail.on_page.clone(),

@@ -8,12 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Approval, Caps, InputId, RequestId, RunId, SessionId, SourceSummary, Timestamp};
+use super::{Approval, Caps, InputId, ProducedBy, RequestId, RunId, SessionId, SourceSummary, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Deliverable {
     pub run_id: RunId,
+    /// Only for the ready value of a task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub produced_by: Option<ProducedBy>,
     #[serde(flatten)]
     pub verdict: Verdict,
 }
@@ -110,6 +113,7 @@ pub enum WarningCode {
     TargetBlocked,
     TargetNotRead,
     EvidenceNotFound,
+    RecipeRejected,
     BrowserUnavailable,
     ShellUnavailable,
     McpSkipped,

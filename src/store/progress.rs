@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::session::{Question, SessionId, Timestamp, Usage, Warning, WarningCode};
+use crate::session::{ProducedBy, Question, SessionId, Timestamp, Usage, Warning, WarningCode};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -61,6 +61,9 @@ pub struct Progress {
     pub old_value_file: Option<FileStamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reviewed_value_file: Option<FileStamp>,
+    /// Set with the value of a turn that runs a task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub produced_by: Option<ProducedBy>,
     /// What a child handed in.
     pub submitted: Option<String>,
 }

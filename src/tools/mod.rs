@@ -22,6 +22,7 @@ mod tool;
 mod toolbox;
 mod transcript;
 
+pub use browser::{RecipeRun, SeenPage};
 pub use context::Context;
 pub use delegation::{AgentOrder, Delegate};
 pub use documents::converter_main;

@@ -22,7 +22,7 @@ const MAX_WAIT_FOR_BROWSER: Duration = Duration::from_secs(10);
 
 impl Context {
     /// `None` if the turn does not have that tool.
-    async fn preload(self: &Arc<Self>, name: &str, input: Value, subject: &str) -> Option<ToolResult> {
+    pub async fn preload(self: &Arc<Self>, name: &str, input: Value, subject: &str) -> Option<ToolResult> {
         let (tool, began) = (self.tool(name)?, Instant::now());
         let call = ToolCall {
             call_id: format!("preloaded-{}", hex::encode(rand::random::<[u8; 4]>())),

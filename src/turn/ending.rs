@@ -124,6 +124,7 @@ impl Change<'_, '_> {
         }
         let deliverable = session.profile.output_schema.as_ref().map(|_| Deliverable {
             run_id: turn.run_id.clone(),
+            produced_by: turn.progress.produced_by,
             verdict: verdict.unwrap_or_else(|| Verdict::failed(error.as_deref().unwrap_or("the turn was cancelled"))),
         });
         if let Some(deliverable) = &deliverable {

@@ -35,6 +35,11 @@ impl Entry {
         }
         Self { message: Message::new(id, turn, role, parts), whole }
     }
+
+    /// All of its tool result.
+    pub fn output(&self) -> &str {
+        self.whole.as_deref().or(self.message.result().map(|result| &*result.output)).unwrap_or_default()
+    }
 }
 
 impl Change<'_, '_> {

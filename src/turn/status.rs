@@ -96,7 +96,11 @@ fn deliverable_json(db: &Db, session: &Session, turn: &Turn) -> Result<Option<Bo
 pub fn deliverable(db: &Db, session: &Session, turn: &Turn) -> Result<Option<Deliverable>> {
     let Some(id) = turn.deliverable_at else {
         let is_pending = session.profile.output_schema.is_some() && turn.attempt > 0;
-        return Ok(is_pending.then(|| Deliverable { run_id: turn.run_id.clone(), verdict: Verdict::Pending }));
+        return Ok(is_pending.then(|| Deliverable {
+            run_id: turn.run_id.clone(),
+            produced_by: None,
+            verdict: Verdict::Pending,
+        }));
     };
     Ok(db.message(session.key, id)?.and_then(|mut message| match message.parts.pop()? {
         Part::DataDeliverable { data } => Some(data),

@@ -50,7 +50,7 @@ impl Table {
         let row = |(result, record): (RunResult, &Value)| {
             let (changes, unseen) = (result.change_list(), result.unseen());
             TableRow {
-                cells: columns.iter().map(|column| TableCell::of(column, record, &changes, &unseen)).collect(),
+                cells: columns.iter().map(|column| TableCell::of(column, record, &changes, unseen)).collect(),
                 history: batch.iter().flatten().next().map(|task| super::history_path(task, &result.key)),
                 result,
             }

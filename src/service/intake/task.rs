@@ -5,13 +5,14 @@ use std::sync::Arc;
 use super::inputs::InputChecker;
 use super::{Checker, Sender, message, non_blank, profile, remote};
 use crate::service::request::{
-    BatchCallbackInput, BatchHook, BatchInput, CallbackInput, CreateBatch, CreateSession, LimitsInput, MAX_CONCURRENCY,
-    MAX_NAME_CHARS, MessageInput, RunTask, SaveTask, ScheduleInput, SendMessage, TaskChoice,
+    BatchCallbackInput, BatchHook, BatchInput, CallbackInput, CreateBatch, CreateSession, FileInput, LimitsInput,
+    MAX_CONCURRENCY, MAX_NAME_CHARS, MessageInput, RunTask, SaveTask, ScheduleInput, SendMessage, TaskChoice,
 };
 use crate::service::sessions::refuse_child;
-use crate::service::{Error, Result, Service, TaskDetails, blocking};
+use crate::service::{Error, MAX_FILE_BYTES, Result, Service, TaskDetails, blocking};
 use crate::session::{
-    Assignment, BatchId, Callback, Hook, Limits, Origin, Pace, Profile, Reuse, Schedule, SessionId, Timestamp,
+    Assignment, AttachedFile, AttachedFiles, BatchId, Callback, Hook, Limits, Origin, Pace, Profile, Reuse, Schedule,
+    SessionId, Timestamp,
 };
 use crate::store::{LOCKED, PackedFiles, Task, TaskPlan, TaskVersion};
 use crate::turn::{Accepted, BatchInputs, NewBatch, NewRun, NewTask};
@@ -43,16 +44,31 @@ impl Service {
         reuse: Reuse,
     ) -> Result<()> {
         check_name(&name)?;
-        let read = self.read_session(id, |db, session| Ok((db.turn(session.key, 1)?.terms, session)));
-        let (terms, session) = read.await?;
+        let read = self.read_session(id, |db, session| {
+            Ok((db.turn(session.key, 1)?.terms, db.note::<AttachedFiles>(session.key)?, session))
+        });
+        let (terms, attached, session) = read.await?;
         refuse_child(&session)?;
         refuse_locked(&session.profile)?;
         let (service, key_id) = (self.clone(), sender.caller.key_id);
         let new = blocking(move || {
+            let workspace = service.workspaces.of(&session.id);
+            let file = |AttachedFile { path, .. }| {
+                let bytes = workspace
+                    .read(&path, MAX_FILE_BYTES as u64)
+                    .map_err(|error| Error::Conflict(format!("the attachment {path} cannot be kept: {error}")))?;
+                Ok(FileInput { path, bytes: Some(bytes.into()), ..FileInput::default() })
+            };
+            let files = Some(attached.files.into_iter().map(file).collect::<Result<_>>()?);
             let output_schema =
                 session.profile.output_schema.as_ref().and_then(|it| serde_json::from_str(it.get()).ok());
-            let create =
-                CreateSession { output_schema, model: terms.model, effort: terms.effort, ..CreateSession::default() };
+            let create = CreateSession {
+                output_schema,
+                files,
+                model: terms.model,
+                effort: terms.effort,
+                ..CreateSession::default()
+            };
             let mut new = service
                 .check_task(&sender, SaveTask { prompt, reuse: Some(reuse), session: create, ..SaveTask::default() })?;
             new.version.profile = Profile { callback: None, ..session.profile };

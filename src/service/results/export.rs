@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 use rust_xlsxwriter::{Format, Workbook};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{ResultFormat, ResultQuery, RunResult, batch_page};
 use crate::service::{Error, Result, Service, blocking};
@@ -99,9 +99,8 @@ impl RunResult {
     }
 
     /// The pointers of the fields that were not seen in any source.
-    pub fn unseen(&self) -> Vec<String> {
-        let mut sources: Map<String, Value> = parse(self.sources.as_deref());
-        sources.remove("unseen").and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default()
+    pub fn unseen(&self) -> &[String] {
+        self.sources.as_ref().map_or(&[], |sources| &sources.unseen)
     }
 }
 

@@ -12,7 +12,9 @@ pub use export::Export;
 
 use super::listing::{DEFAULT_PAGE, MAX_PAGE, numeric_cursor, page_size};
 use super::{Paged, Result, Service};
-use crate::session::{BatchId, InputState, Outcome, ProducedBy, SessionId, Timestamp, Usage, ValueChange, Warning};
+use crate::session::{
+    BatchId, InputState, Outcome, ProducedBy, SessionId, SourceSummary, Timestamp, Usage, ValueChange, Warning,
+};
 use crate::store::{self, Batch, Db, InputFilter, InputRow, State, TaskRun};
 
 /// A page ends early once its values and changes pass this.
@@ -32,9 +34,7 @@ pub struct RunResult {
     pub reply: Option<String>,
     pub error: Option<String>,
     pub warnings: Vec<Warning>,
-    /// As on the deliverable.
-    #[schemars(with = "Option<Map<String, Value>>")]
-    pub sources: Option<Box<RawValue>>,
+    pub sources: Option<SourceSummary>,
     pub produced_by: Option<ProducedBy>,
     #[schemars(with = "Vec<ValueChange>")]
     pub changes: Box<RawValue>,
@@ -149,7 +149,7 @@ impl RunResult {
             },
             error: error.or_else(|| (status == InputState::Failed).then(|| "the turn was cancelled".into())),
             warnings: turn.progress.all_warnings(),
-            sources: field("sources"),
+            sources: field("sources").and_then(|json| serde_json::from_str(json.get()).ok()),
             produced_by: run.produced_by,
             changes: run.changes,
             compared_with: run.compared_with,

@@ -4,8 +4,10 @@ mod capture;
 mod execute;
 mod open;
 mod read;
+mod recipe;
 
 pub use capture::{CapturePreview, Screenshot, keep_capture};
 pub use execute::BrowserExecute;
 pub use open::{Browsing, OpenPage};
 pub use read::{BrowserSearch, DomQuery, InspectFrames, SaveCleanedHtml};
+pub use recipe::{RecipeRun, SeenPage};

@@ -12,7 +12,11 @@ use crate::support::{App, assert_has, assert_lacks};
 async fn a_session_becomes_a_task_and_a_list_becomes_a_table_with_its_changes() {
     let (_model, app, shop) = pricing().await;
     let login = json!([{"origin": shop.site.url, "headers": {"x-token": "hush-site-71ab"}}]);
-    let session = app.create(price_task(json!({"targetUrl": shop.url(0), "siteAuth": login}))).await;
+    let session = app
+        .create(price_task(
+            json!({"targetUrl": shop.url(0), "siteAuth": login, "files": [{"path": "a.txt", "text": "a"}]}),
+        ))
+        .await;
     session.end(&app).await;
     let (member, form) = (Visitor::member(&app).await, format!("/edit/{}/task", session.session_id));
     assert_has(member.open(&form).await, "Do the task.");
@@ -20,6 +24,7 @@ async fn a_session_becomes_a_task_and_a_list_becomes_a_table_with_its_changes() 
     assert_eq!(member.post(&form, &fields).await.header("location"), "/tasks/prices");
     assert_has(member.post(&form, &fields).await.text(), "There is a task of that name already.");
 
+    assert_eq!(app.get("/api/tasks/prices").await["filePaths"], json!(["a.txt"]));
     let refused =
         member.post("/tasks/prices", &[("list", &format!("url,plan\n{},a\n\nnonsense,b", shop.url(1)))]).await;
     assert_has(refused.text(), "ow 4, targetUrl: must be a full");

@@ -52,7 +52,8 @@ async fn an_earlier_deliverable_is_a_note_on_the_users_side() {
     for dialect in Dialect::ALL {
         let mut talk = Talk::new(dialect, [Reply::text("Done."), Reply::text("ok")]).await;
         talk.step().await;
-        let data = Deliverable { run_id: RunId::mint(), verdict: Verdict::ready(json!({"city": "Oslo"})) };
+        let data =
+            Deliverable { run_id: RunId::mint(), produced_by: None, verdict: Verdict::ready(json!({"city": "Oslo"})) };
         talk.history[1].parts.push(Part::DataDeliverable { data });
         let seen = talk.step().await;
         assert!(seen.last_user_text().contains(r#"{"city":"Oslo"}"#));
