@@ -16,7 +16,7 @@ use crate::sandbox::{FileError, Folder};
 use crate::session::{Message, ProducedBy, Timestamp, Verdict};
 use crate::store::{self, Attachment, Phase, Progress, Session, Terms, Turn};
 use crate::tools::Context;
-use crate::turn::{End, Entry, Journal, Lease, RETRY_PAUSE, Start};
+use crate::turn::{CallState, End, Entry, Journal, Lease, RETRY_PAUSE, Start, call_states};
 
 /// Why a run stops short of a result.
 pub enum Stop {
@@ -100,7 +100,11 @@ pub async fn execute(
 
 impl<'a> Run<'a> {
     async fn turn(&mut self, start: Start) -> Result<Option<Verdict>, Stop> {
-        self.unpack_attachments().await?;
+        // Files that came meanwhile must not change what an open call, perhaps an approved one, works on.
+        let calls = call_states(self.transcript.messages(), &self.journal.progress);
+        if calls.iter().all(|(_, state)| *state == CallState::Done) {
+            self.unpack_attachments().await?;
+        }
         if let Some(verdict) = self.try_without_model().await? {
             return Ok(Some(verdict));
         }
@@ -108,6 +112,7 @@ impl<'a> Run<'a> {
         self.open(start == Start::NewRun || was_held_at_probe).await?;
         while self.journal.progress.phase == Phase::Work {
             self.answer_calls().await?;
+            self.unpack_attachments().await?;
             self.take_steering().await?;
             let Progress { submitted, phase, .. } = &self.journal.progress;
             if submitted.is_some() || *phase != Phase::Work || self.is_out_of_room().await? {

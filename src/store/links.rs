@@ -122,7 +122,7 @@ impl Tx<'_> {
 
     /// Ends one link, or with no `id` all of the session's, and says how many there were.
     pub fn revoke_links(&mut self, session: SessionKey, id: Option<&str>) -> Result<usize> {
-        let sql = "UPDATE links SET expires_at = 0
+        let sql = "UPDATE links SET expires_at = 0, max_turns = 0
                    WHERE session_id = ? AND public_id = coalesce(?, public_id) AND expires_at > ?";
         self.execute(sql, params![session, id, self.now])
     }

@@ -178,9 +178,13 @@ impl Change<'_, '_> {
             self.answer(session, turn, answer, message.origin, message.terms.user_id)?;
             return Ok(Ok(accepted));
         }
-        // Steering spends the running turn's limits, so a guest can steer only a turn of the same link.
+        // Steering spends the running turn's limits, so a guest can steer only a turn of the same link. A turn keeps
+        // its tools too, so those that only a person may use are not steered from outside.
         if let (Intent::Steer, Some(turn)) = (intent, open.first())
             && (message.terms.link.is_none() || message.terms.link == turn.terms.link)
+            && (message.origin == Origin::Person
+                || turn.origin == Origin::External
+                || session.profile.tools.external_turn_exclude.is_empty())
             && self.inbox(session.key, Some(turn.number))?.len() < MAX_OPEN_TURNS
             && self.open_to_steering(turn)
         {
@@ -210,7 +214,12 @@ impl Change<'_, '_> {
         mut new: NewTurn,
     ) -> Result<std::result::Result<Accepted, Refusal>> {
         let ended = Some(self.turn(session.key, number)?).filter(|turn| turn.state == State::Done);
-        let unsent = self.unsent_messages(&ended.ok_or(Error::NotFound("ended turn"))?)?;
+        let ended = ended.ok_or(Error::NotFound("ended turn"))?;
+        let unsent = self.unsent_messages(&ended)?;
+        // A guest must not undo the stop of someone else's message.
+        if !unsent.is_empty() && new.terms.link.is_some() && new.terms.link != ended.terms.link {
+            return Err(Error::NotFound("stopped message of yours"));
+        }
         let unsent = Vec::from_iter(unsent.into_iter().flat_map(|sent| sent.messages));
         if !unsent.is_empty() {
             new.messages = unsent;

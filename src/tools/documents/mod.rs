@@ -90,8 +90,13 @@ pub async fn read(cx: &Context, mut file: SourceFile, selection: &Selection) -> 
     if selection.save_path().is_some() && (!selection.wants_rows() || is_json && file.kind() == FileKind::Other) {
         // A page is read all the same, so that a sign-in form is not saved in place of a download.
         let page = if file.is_page() { web::read(cx, &file, selection).await? } else { Converted::default() };
-        let to_save = Some(without_secrets(cx, file).await?);
-        return Ok(Reading { text: page.text, page_bytes: page.page_bytes, to_save, ..Reading::default() });
+        let (length, bytes) = (file.bytes.len(), without_secrets(cx, file).await?);
+        let notes = [
+            page.is_stub.then_some("It is a stub that its scripts fill in, which only a browser can run."),
+            (bytes.len() != length).then_some("A secret in it was redacted, and it is now UTF-8."),
+        ];
+        let (to_save, save_note) = (Some(bytes), notes.into_iter().flatten().collect::<Vec<_>>().join(" "));
+        return Ok(Reading { text: page.text, page_bytes: page.page_bytes, to_save, save_note, ..Reading::default() });
     }
     let (mut reading, attachments) = read_one(cx, file, selection).await?;
     if selection.save_path().is_none() && selection.page.unwrap_or(1) <= 1 && selection.first_row() == 1 {

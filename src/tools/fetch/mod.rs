@@ -69,7 +69,8 @@ impl Builtin for FetchUrl {
             Url::parse(self.url.trim()).map_or(true, |asked| asked[..url::Position::AfterQuery] != url[..]);
         Ok(match text {
             text if text.is_empty() => format!("HTTP {status}, with no text."),
-            text if is_page && is_elsewhere => format!("Address: {url}\n{text}"),
+            // A path may have been meant for a site that an earlier run read.
+            text if (is_page || self.url.trim().starts_with('/')) && is_elsewhere => format!("Address: {url}\n{text}"),
             text => text,
         }
         .into())
@@ -91,7 +92,7 @@ impl FetchedSites {
     fn resolve(&self, address: &str) -> Result<String, ToolError> {
         match &self.0.lock()[..] {
             _ if !address.starts_with('/') => Ok(address.into()),
-            [site] => Ok(format!("{site}{address}")),
+            [site] => Ok(Url::parse(site)?.join(address)?.into()),
             _ => Err("Put the site before that path: the scheme and host of the page that had the link.".into()),
         }
     }

@@ -1,6 +1,6 @@
 //! A Word document (DOCX).
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::drawing::Drawings;
 use super::math::equation;
@@ -37,18 +37,35 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
             }
         }
     }
+    // Word keeps a first-page or even-page margin after it has been switched off.
+    let has_first = root.descendants().any(|node| node.toggle("titlePg") == Some(true));
+    let has_even = package.related(&relationships, "settings")?.toggle("evenAndOddHeaders") == Some(true);
+    let is_off = |node: &&XmlNode| match node.attr("type") {
+        Some("first") => !has_first,
+        Some("even") => !has_even,
+        _ => false,
+    };
+    let unused: Vec<_> =
+        root.descendants().filter(is_off).filter_map(|node| relationships.target(node.relationship())).collect();
     for (kind, nodes) in ["header", "footer"].into_iter().zip(&mut margins) {
         for path in relationships.of_kind(kind).filter(|path| package.has(path)) {
             let content =
                 reader(package.relationships(path)?, Notes::new()).content(&package.xml(path)?, &<_>::default());
             let is_blank = view::render(&content).trim().is_empty();
-            let margin = Node::Block(vec![note(format!("page {kind}"), content)]);
+            let margin = Node::Block(vec![note(
+                format!("{}page {kind}", if unused.contains(&path) { "unused " } else { "" }),
+                content,
+            )]);
             if !is_blank && !nodes.contains(&margin) {
                 nodes.push(margin);
             }
         }
     }
-    let body = reader(relationships, notes).content(root, &RunFormat::default());
+    let mut reader = reader(relationships, notes);
+    let mut body = reader.content(root, &RunFormat::default());
+    // Those that are left are on footnotes or margins.
+    let comments = reader.notes.into_iter().filter(|((kind, _), _)| kind == "commentReference");
+    body.extend(BTreeMap::from_iter(comments).into_values().map(|comment| Node::Block(vec![comment])));
     let [headers, footers] = margins;
     Ok(headers.into_iter().chain(body).chain(footers).collect())
 }

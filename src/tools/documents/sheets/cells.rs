@@ -50,9 +50,11 @@ impl SheetCell {
         let has_digits = digits(&shown).contains(digits(&exact).trim_matches('0'));
         let has_sign = number >= 0.0 || shown.contains(['-', '−', '(', '▲', '△']);
         let is_bare = shown.chars().all(|c| c.is_ascii_digit() || matches!(c, ',' | '.' | '-'));
+        // A format can scale by thousands, and then a round number keeps all of its digits.
+        let is_scaled = is_bare && shown.replace(',', "").parse().is_ok_and(|it: f64| it.abs() * 100.0 < number.abs());
         match shown.as_str() {
             "" => Self { text: exact, value, text_says_more: false },
-            _ if !has_digits || !has_sign => {
+            _ if !has_digits || !has_sign || is_scaled => {
                 Self { text: format!("{shown} {{exactly {exact}}}"), value, text_says_more: !is_bare }
             }
             _ if has_leading_zero(&shown) => Self::string(shown),
