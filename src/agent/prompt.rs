@@ -80,6 +80,10 @@ impl System {
                 site.origin
             );
         }
+        for (name, secret) in &profile.secrets {
+            let (kind, origins) = (if secret.totp { "one-time code" } else { "secret" }, secret.origins.join(", "));
+            let _ = writeln!(text, "Type the {kind} for {origins} with page.fill(selector, secret('{name}')).");
+        }
         text.shrink_to_fit();
         Self { text, cache_points, cache_key }
     }

@@ -17,7 +17,7 @@ const MAX_PARTS: f64 = 5.0;
 /// What overflows further sideways is left out.
 const MAX_WIDTH: f64 = 4000.0;
 const LAZY_CONTENT_TIMEOUT: Duration = Duration::from_secs(2);
-const FRAME_PAINT_TIMEOUT: Duration = Duration::from_millis(500);
+const FRAME_PAINT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Resolves after the next paint: the second animation frame starts only once the first is drawn.
 const DRAWN: &str = "new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))";
 
@@ -86,11 +86,59 @@ pub struct Capture {
     /// Top to bottom, at most five.
     pub pictures: Vec<Tile>,
     pub page_height: f64,
+    pub cut_panels: Vec<Panel>,
     pub url: String,
     pub viewport: Viewport,
 }
 
+/// An element that scrolls inside the page, and has content that a picture does not show.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Panel {
+    pub selector: String,
+    /// Whether a capture of the full page shows all of it.
+    pub unfolds: bool,
+}
+
 impl Page {
+    /// The main frame's children whose documents are taller than they are: each one's key, id and overflow.
+    async fn overflowing_frames(&self) -> Vec<(String, String, f64)> {
+        let keys: Vec<String> = match self.frames().len() {
+            1 => Vec::new(),
+            _ => self.operate(self.id(), json!(["frameKeys"])).await.unwrap_or_default(),
+        };
+        let overflow = async |key: String| {
+            let frame = self.frame_with_key(self.id(), &key).await?;
+            let extra = tokio::time::timeout(FRAME_PAINT_TIMEOUT, self.operate::<f64>(&frame, json!(["overflow"])));
+            let extra = extra.await.ok()?.ok()?;
+            (extra > 0.0).then_some((key, frame, extra))
+        };
+        join_all(keys.into_iter().map(overflow)).await.into_iter().flatten().collect()
+    }
+
+    async fn cut_panels(&self) -> Vec<Panel> {
+        let (panels, frames) = tokio::join!(self.operate(self.id(), json!(["cutPanels"])), self.overflowing_frames());
+        let mut panels: Vec<Panel> = panels.unwrap_or_default();
+        for (key, frame, _) in frames.into_iter().take(3) {
+            panels.push(Panel { selector: self.reference(self.id(), &key), unfolds: !self.is_cross_site(&frame) });
+        }
+        panels
+    }
+
+    fn is_cross_site(&self, frame: &str) -> bool {
+        self.state.lock().frames.cross_site().any(|(id, _)| id == frame)
+    }
+
+    /// Runs `work` while each panel and frame that scrolls inside the page is as tall as its content.
+    pub async fn unfolded<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        // Chromium does not paint a cross-site frame far beyond the viewport, so it would only come out blank.
+        let frames = self.overflowing_frames().await.into_iter().filter(|(_, frame, _)| !self.is_cross_site(frame));
+        let frames: Vec<_> = frames.map(|(key, _, extra)| (key, extra)).collect();
+        self.operate::<Value>(self.id(), json!(["unfoldPanels", frames])).await?;
+        let result = work.await;
+        self.operate::<Value>(self.id(), json!(["refoldPanels"])).await?;
+        Ok(result)
+    }
+
     /// The part of the document that is in view, and the whole of it.
     pub async fn extent(&self) -> Result<(Rect, Rect), Error> {
         let metrics = self.recovering(self.session.call("Page.getLayoutMetrics", json!({})).await).await?;
@@ -136,10 +184,14 @@ impl Page {
 
     pub async fn screenshot(&self, area: Area, format: TileFormat) -> Result<Capture, Error> {
         let _one_at_a_time = self.capturing.lock().await;
-        let (extent, ()) = tokio::join!(self.extent(), self.frames_drawn());
+        let cut_panels = async {
+            let is_clip = matches!(area, Area::Clip(_));
+            if is_clip { Vec::new() } else { self.cut_panels().await }
+        };
+        let (extent, cut_panels, ()) = tokio::join!(self.extent(), cut_panels, self.frames_drawn());
         let (visible, whole) = extent?;
         let viewport = self.viewport();
-        let capture = |pictures| Capture { pictures, page_height: whole.height, url: self.url(), viewport };
+        let capture = |pictures| Capture { pictures, page_height: whole.height, cut_panels, url: self.url(), viewport };
         let wanted = match area {
             Area::Viewport if f64::from(viewport.width.max(viewport.height)) <= MAX_SIDE => {
                 // A phone zooms out to fit a page that was made for a desktop.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
@@ -82,8 +83,7 @@ impl CdpConnection {
         if IGNORED_EVENTS.iter().any(|start| bytes.starts_with(start)) {
             return;
         }
-        let parsed = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&replace_lone_surrogates(bytes)));
-        let Ok(CdpMessage { id, session_id, method, params, result, error }) = parsed else {
+        let Ok(CdpMessage { id, session_id, method, params, result, error }) = parse_json(bytes) else {
             return self.fail_command(bytes, "the answer is nested too deeply");
         };
         if let Some(id) = id {
@@ -229,6 +229,10 @@ impl JsonFields for Value {
 }
 
 /// A page's strings may hold half of a surrogate pair, which Chromium escapes and serde refuses.
+pub(super) fn parse_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(json).or_else(|_| serde_json::from_slice(&replace_lone_surrogates(json)))
+}
+
 fn replace_lone_surrogates(json: &[u8]) -> Vec<u8> {
     let unit_at = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;

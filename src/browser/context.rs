@@ -6,13 +6,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, broadcast};
+use tokio::sync::{OwnedSemaphorePermit, broadcast, watch};
+use url::Url;
 
 use super::cdp::{CdpSession, JsonFields};
+use super::downloads::{self, Downloads};
 use super::instance::Instance;
 use super::intercept::Interceptor;
+use super::references::References;
+use super::secrets::Vault;
 use super::{BrowserTimeouts, Error, Page, Viewport};
-use crate::session::text::excerpt;
 
 /// Popups count.
 const MAX_PAGES: usize = 8;
@@ -22,7 +25,6 @@ pub struct BrowserContext {
     pub(super) shared: Arc<ContextState>,
     pub(super) timeouts: BrowserTimeouts,
     instance: Arc<Instance>,
-    id: String,
     permit: Option<OwnedSemaphorePermit>,
     runtime: Handle,
 }
@@ -32,8 +34,12 @@ pub(super) struct ContextState {
     pub interceptor: Arc<Interceptor>,
     /// What happens on its pages, as JSON, for scripts that are running.
     pub events: broadcast::Sender<Arc<str>>,
-    root: CdpSession,
-    user_agent: String,
+    pub id: String,
+    pub root: CdpSession,
+    pub user_agent: String,
+    pub references: Arc<Mutex<References>>,
+    pub vault: Mutex<Vault>,
+    pub downloads: watch::Sender<Downloads>,
     /// Oldest first.
     pages: Mutex<Vec<Arc<Page>>>,
     front: Mutex<Option<Arc<Page>>>,
@@ -46,8 +52,8 @@ impl BrowserContext {
     pub(super) async fn create(instance: &Instance) -> Result<String, Error> {
         let created = instance.root.call("Target.createBrowserContext", json!({"disposeOnDetach": true})).await?;
         let id = created.text("browserContextId");
-        let refuse = json!({"behavior": "deny", "browserContextId": id, "eventsEnabled": true});
-        instance.root.send("Browser.setDownloadBehavior", refuse);
+        let save = json!({"behavior": "allowAndName", "downloadPath": downloads::FOLDER, "browserContextId": id, "eventsEnabled": true});
+        instance.root.send("Browser.setDownloadBehavior", save);
         Ok(id.into())
     }
 
@@ -59,6 +65,10 @@ impl BrowserContext {
         permit: OwnedSemaphorePermit,
     ) -> Self {
         let shared = Arc::new(ContextState {
+            id: id.clone(),
+            references: Arc::default(),
+            vault: Mutex::new(Vault::new(&interceptor.site_auth)),
+            downloads: watch::Sender::default(),
             interceptor,
             events: broadcast::Sender::new(512),
             root: instance.root.clone(),
@@ -66,8 +76,8 @@ impl BrowserContext {
             pages: Mutex::default(),
             front: Mutex::default(),
         });
-        instance.contexts.lock().insert(id.clone(), Arc::downgrade(&shared));
-        Self { shared, timeouts, instance, id, permit: Some(permit), runtime: Handle::current() }
+        instance.contexts.lock().insert(id, Arc::downgrade(&shared));
+        Self { shared, timeouts, instance, permit: Some(permit), runtime: Handle::current() }
     }
 
     /// False once the browser has crashed or the connection to it has broken.
@@ -85,7 +95,7 @@ impl BrowserContext {
         if self.pages().len() >= MAX_PAGES {
             return Err(Error::Failed(format!("{MAX_PAGES} pages are open, which is the limit. Close one first.")));
         }
-        let blank = json!({"url": "about:blank", "browserContextId": self.id});
+        let blank = json!({"url": "about:blank", "browserContextId": self.shared.id});
         // Chromium attaches to the target before it answers.
         let created = self.instance.root.call("Target.createTarget", blank).await?;
         let page = self.shared.page(created.text("targetId")).ok_or(Error::Gone)?;
@@ -106,30 +116,36 @@ impl BrowserContext {
 
     /// The page that was last brought to the front, even if it has closed since.
     pub fn front(&self) -> Option<Arc<Page>> {
-        self.shared.front.lock().clone()
+        self.shared.front()
     }
 
     pub fn bring_to_front(&self, page: Arc<Page>) {
         *self.shared.front.lock() = Some(page);
     }
 
-    /// Removes the session's site credentials from text that a site may have echoed them into.
-    pub fn redact(&self, text: &mut String) {
-        self.shared.interceptor.redact(text);
+    /// The names and values of the cookies that the browser would send to `url`.
+    pub async fn cookies_for(&self, url: &Url) -> Result<Vec<(String, String)>, Error> {
+        let Some(page) = self.pages().into_iter().next() else { return Ok(Vec::new()) };
+        let found = page.session.call("Network.getCookies", json!({"urls": [url]})).await?;
+        Ok(found
+            .list("cookies")
+            .iter()
+            .map(|cookie| (cookie.text("name").into(), cookie.text("value").into()))
+            .collect())
     }
 }
 
 impl Drop for BrowserContext {
     fn drop(&mut self) {
         let (instance, permit, idle) = (self.instance.clone(), self.permit.take(), self.timeouts.idle);
-        let disposed = instance.root.call("Target.disposeBrowserContext", json!({"browserContextId": self.id}));
-        let (id, shared) = (std::mem::take(&mut self.id), self.shared.clone());
+        let disposed = instance.root.call("Target.disposeBrowserContext", json!({"browserContextId": self.shared.id}));
+        let shared = self.shared.clone();
         self.runtime.spawn(async move {
             // A browser that cannot close a context is stuck, and the next caller starts another.
             if let Err(Error::Timeout { .. }) = disposed.await {
                 instance.connection.close();
             }
-            instance.contexts.lock().remove(&id);
+            instance.contexts.lock().remove(&shared.id);
             shared.pages().iter().for_each(|page| page.mark_closed());
             drop((shared, permit));
             tokio::time::sleep(idle).await;
@@ -143,6 +159,10 @@ impl ContextState {
         let mut pages = self.pages.lock();
         pages.retain(|page| !page.is_closed());
         pages.clone()
+    }
+
+    pub fn front(&self) -> Option<Arc<Page>> {
+        self.front.lock().clone()
     }
 
     pub fn page(&self, id: &str) -> Option<Arc<Page>> {
@@ -160,7 +180,7 @@ impl ContextState {
             self.interceptor.block(&session);
             return self.root.send("Target.closeTarget", json!({"targetId": id}));
         }
-        let page = Page::attach(session, id, self.interceptor.clone(), self.events.clone(), &self.user_agent);
+        let page = Page::attach(session, id, self);
         self.pages.lock().push(page.clone());
         if let Some(opener) = opener {
             tokio::spawn(async move {
@@ -168,14 +188,6 @@ impl ContextState {
                 opener.emit("popup", || json!({"id": page.id()}));
             });
         }
-    }
-
-    pub fn refused_download(&self, download: &Value) {
-        let pages = self.pages();
-        let Some(page) = pages.iter().find(|page| page.has_frame(download.text("frameId"))) else { return };
-        let url = excerpt(download.text("url"), 500);
-        page.notify(format!("The browser saves no downloads, so {url} was not saved. fetch_url can read a file."));
-        page.emit("download", || json!({"url": url, "name": download["suggestedFilename"]}));
     }
 }
 

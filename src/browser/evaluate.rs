@@ -18,11 +18,20 @@ static INJECTED: LazyLock<String> = LazyLock::new(|| {
         include_str!("values.js"),
         include_str!("injected/tree.js"),
         include_str!("injected/aria.js"),
+        include_str!("injected/references.js"),
         include_str!("injected/css.js"),
         include_str!("injected/locate.js"),
         include_str!("injected/describe.js"),
         include_str!("injected/actions.js"),
+        include_str!("injected/appearance.js"),
+        include_str!("injected/controls.js"),
+        include_str!("injected/grids.js"),
+        include_str!("injected/pieces.js"),
+        include_str!("injected/lists.js"),
+        include_str!("injected/replaced.js"),
+        include_str!("injected/snapshot.js"),
         include_str!("injected/analysis.js"),
+        include_str!("injected/panels.js"),
         include_str!("injected/overlay.js"),
         include_str!("injected/main.js"),
     ])
@@ -64,7 +73,7 @@ impl Page {
 
     /// The boxes of a selector's visible matches, from the top left of the frame's document.
     pub async fn boxes_in(&self, frame: &str, selector: &str) -> Result<Vec<Rect>, Error> {
-        self.operate(frame, json!(["boxes", [["selector", selector]]])).await
+        self.operate(frame, json!(["boxes", self.locate(selector).steps])).await
     }
 
     pub(super) async fn run_injected(&self, frame: &str, world: World, request: &str) -> Result<String, Error> {
@@ -84,7 +93,7 @@ impl Page {
         }
     }
 
-    async fn call_injected(
+    pub(super) async fn call_injected(
         &self,
         frame: &str,
         world: World,
@@ -203,7 +212,7 @@ async fn inject(document: &ExecutionContext, frame: &str, world: World) -> Resul
     Ok(result_of(document.session.call("Runtime.evaluate", evaluate).await?)?.text("objectId").into())
 }
 
-fn result_of(mut answer: Value) -> Result<Value, Error> {
+pub(super) fn result_of(mut answer: Value) -> Result<Value, Error> {
     match answer.get("exceptionDetails") {
         Some(thrown) => Err(Error::Failed(ConsoleLine::thrown(thrown).text)),
         None => Ok(answer["result"].take()),

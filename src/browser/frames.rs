@@ -37,6 +37,7 @@ pub struct FrameInfo {
 pub(super) struct ExecutionContext {
     pub session: CdpSession,
     pub context: String,
+    pub origin: String,
     /// Our injected object in each `World`, made on first use.
     pub injected: [OnceCell<String>; 2],
 }

@@ -63,6 +63,10 @@ impl Instance {
         attached.await.map(drop)
     }
 
+    fn live_contexts(&self) -> Vec<Arc<ContextState>> {
+        self.contexts.lock().values().filter_map(Weak::upgrade).collect()
+    }
+
     fn observe(&self, event: &str, params: &Value) {
         match event {
             "Target.attachedToTarget" => {
@@ -75,8 +79,14 @@ impl Instance {
                 }
             }
             "Browser.downloadWillBegin" => {
-                let contexts: Vec<_> = self.contexts.lock().values().filter_map(Weak::upgrade).collect();
-                contexts.iter().for_each(|context| context.refused_download(params));
+                let contexts = self.live_contexts();
+                // Its frame has gone, so nothing would save it or limit its size.
+                if !contexts.iter().any(|context| context.download_began(params)) {
+                    contexts.iter().for_each(|context| context.cancel_download(params.text("guid")));
+                }
+            }
+            "Browser.downloadProgress" => {
+                self.live_contexts().iter().for_each(|context| context.download_progressed(params))
             }
             _ => {}
         }

@@ -39,7 +39,7 @@ impl Hosted {
 pub(super) struct Interceptor {
     hosted: Option<Arc<Hosted>>,
     guard: Arc<Guard>,
-    site_auth: Vec<SiteAuth>,
+    pub site_auth: Vec<SiteAuth>,
     checks_addresses: bool,
     /// Interception slows every request, so it stays off for these sessions until a hosted URL needs it.
     /// `None` once it is on for all.
@@ -158,10 +158,6 @@ impl Interceptor {
 
     fn host_of(&self, url: &Url) -> Option<&Hosted> {
         self.hosted.as_deref().filter(|hosted| url.as_str().starts_with(&hosted.prefix))
-    }
-
-    pub fn redact(&self, text: &mut String) {
-        self.site_auth.iter().for_each(|auth| auth.redact(text));
     }
 }
 

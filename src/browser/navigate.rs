@@ -63,7 +63,7 @@ impl Page {
             };
         let (loader, error) = (answer.text("loaderId"), answer.text("errorText"));
         if answer["isDownload"] == true {
-            return Err(failed("it is a file, not a page. fetch_url can read it.".into()));
+            return Err(failed("it is a file, not a page, so it is downloaded".into()));
         }
         // Chromium shows a page of its own for a failure. Only an abort leaves the old one.
         if error != "net::ERR_ABORTED" {

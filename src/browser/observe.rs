@@ -131,9 +131,10 @@ impl Page {
             "Runtime.executionContextCreated" if params["context"]["auxData"]["isDefault"] == true => {
                 let context = &params["context"];
                 if let Some(frame) = frames.get_mut(context["auxData"].text("frameId")) {
-                    let (session, context) = (session.clone(), context.text("uniqueId").into());
-                    frame.document =
-                        Some(Arc::new(ExecutionContext { session, context, injected: Default::default() }));
+                    let (session, origin, injected) =
+                        (session.clone(), context.text("origin").into(), Default::default());
+                    let context = context.text("uniqueId").into();
+                    frame.document = Some(Arc::new(ExecutionContext { session, context, origin, injected }));
                 }
             }
             "Runtime.executionContextDestroyed" => {

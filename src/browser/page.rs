@@ -12,10 +12,12 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast};
 
 use super::cdp::{CdpSession, JsonFields};
+use super::context::ContextState;
 use super::dialog::Dialogs;
 use super::frames::Frames;
 use super::instance::attach_to_new_targets;
 use super::intercept::Interceptor;
+use super::references::References;
 use super::traffic::Traffic;
 use super::{ConsoleLine, Error, FrameInfo};
 
@@ -67,6 +69,8 @@ pub struct Page {
     events: broadcast::Sender<Arc<str>>,
     pub(super) session: CdpSession,
     pub(super) interceptor: Arc<Interceptor>,
+    /// Shared by the context's pages.
+    pub(super) references: Arc<Mutex<References>>,
     pub(super) state: Mutex<PageState>,
     pub(super) changed: Notify,
     /// Taking a screenshot beyond the viewport resizes the page for a moment.
@@ -93,13 +97,7 @@ pub(super) struct PageState {
 }
 
 impl Page {
-    pub(super) fn attach(
-        session: CdpSession,
-        id: &str,
-        interceptor: Arc<Interceptor>,
-        events: broadcast::Sender<Arc<str>>,
-        user_agent: &str,
-    ) -> Arc<Self> {
+    pub(super) fn attach(session: CdpSession, id: &str, context: &ContextState) -> Arc<Self> {
         let state = Mutex::new(PageState {
             closed: false,
             blocks_requests: false,
@@ -117,10 +115,11 @@ impl Page {
         let (changed, capturing) = Default::default();
         let page = Arc::new(Self {
             id: id.into(),
-            user_agent: user_agent.into(),
-            events,
+            user_agent: context.user_agent.clone(),
+            events: context.events.clone(),
             session,
-            interceptor,
+            interceptor: context.interceptor.clone(),
+            references: context.references.clone(),
             state,
             changed,
             capturing,
@@ -224,7 +223,7 @@ impl Page {
         std::mem::take(&mut self.state.lock().console)
     }
 
-    /// What the model should know since the last call: dialogs, popups, downloads and refused requests.
+    /// What the model should know since the last call: dialogs, popups and refused requests.
     pub fn take_notices(&self) -> Vec<String> {
         std::mem::take(&mut self.state.lock().notices)
     }

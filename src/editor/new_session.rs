@@ -2,6 +2,7 @@
 
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
+use indexmap::IndexMap;
 use url::Url;
 
 use super::form::{Form, LargeForm};
@@ -9,12 +10,12 @@ use super::list::{Filters, ListPage};
 use super::reply::{PageResult, explain, large_page, refusal};
 use super::visit::SignedIn;
 use super::{EditorState, format};
-use crate::service::request::{BasicAuthInput, CreateSession, MessageInput, SecretMap, SiteAuthInput};
+use crate::service::request::{BasicAuthInput, CreateSession, MessageInput, SecretInput, SecretMap, SiteAuthInput};
 use crate::service::{Error, FieldError, Sender, blocking};
 use crate::session::{Origin, Source};
 
 /// The start of a path in the request, and the field of the form that it comes from.
-const FIELDS: [(&str, &str); 7] = [
+const FIELDS: [(&str, &str); 11] = [
     ("targetUrl", "targetUrl"),
     ("files", "files"),
     ("outputSchema", "outputSchema"),
@@ -22,10 +23,19 @@ const FIELDS: [(&str, &str); 7] = [
     ("siteAuth[0].basic.password", "sitePassword"),
     ("siteAuth[0].cookies", "siteCookies"),
     ("siteAuth[0].headers", "siteHeaders"),
+    ("secrets.password.origins", "formSites"),
+    ("secrets.code.origins", "formSites"),
+    ("secrets.password", "formPassword"),
+    ("secrets.code", "formTotp"),
 ];
 /// These are never sent back to the browser.
-const SECRETS: [(&str, &str); 3] =
-    [("sitePassword", "the password"), ("siteCookies", "the cookies"), ("siteHeaders", "the headers")];
+const SECRETS: [(&str, &str); 5] = [
+    ("sitePassword", "the password"),
+    ("siteCookies", "the cookies"),
+    ("siteHeaders", "the headers"),
+    ("formPassword", "the form's password"),
+    ("formTotp", "the authenticator key"),
+];
 const NOT_AN_ADDRESS: &str = "Give a web address, such as example.com/pricing.";
 
 /// The form as it was sent, and why it was refused.
@@ -61,7 +71,7 @@ impl NewSessionForm {
     }
 
     pub fn has_login(&self) -> bool {
-        let mut fields = SECRETS.iter().map(|(field, _)| *field).chain(["siteOrigin", "siteUsername"]);
+        let mut fields = SECRETS.iter().map(|(field, _)| *field).chain(["siteOrigin", "siteUsername", "formSites"]);
         fields.any(|field| self.form.get(field).is_some())
     }
 
@@ -78,6 +88,7 @@ impl NewSessionForm {
                 serde_json::from_str(text).map_err(|error| format!("This is not JSON: {error}."))
             }),
             site_auth: self.site_auth(target_url.as_deref()).map(|site| vec![site]),
+            secrets: self.secrets(target_url.as_deref()),
             target_url,
             files: Some(files),
             idempotency_key: self.form.fingerprint.clone(),
@@ -111,6 +122,23 @@ impl NewSessionForm {
         }
         let origin = site.and_then(|site| Url::parse(&site).ok()).map(|url| url.origin().ascii_serialization());
         Some(SiteAuthInput { origin: origin.unwrap_or_default(), basic, headers, cookies })
+    }
+
+    fn secrets(&mut self, target: Option<&str>) -> Option<IndexMap<String, SecretInput>> {
+        let given = |field| self.form.get(field).map(|_| self.form.raw(field).into());
+        let (value, totp) = (given("formPassword"), given("formTotp"));
+        if value.is_none() && totp.is_none() {
+            return None;
+        }
+        if self.form.get("formSites").or(self.form.get("targetUrl")).is_none() {
+            self.problems.push(("formSites", "Give the form's address, here or as the target.".into()));
+        }
+        let listed = |text: &str| text.split([' ', ',']).filter(|site| !site.is_empty()).map(web_address).collect();
+        let sites: Vec<String> = self.read("formSites", listed).or(target.map(|target| vec![target.into()]))?;
+        let origins = sites.iter().filter_map(|site| Some(Url::parse(site).ok()?.origin().ascii_serialization()));
+        let secret = |value, totp| SecretInput { value, totp, origins: origins.clone().collect() };
+        let password = value.map(|value| ("password".into(), secret(Some(value), None)));
+        Some(password.into_iter().chain(totp.map(|totp| ("code".into(), secret(None, Some(totp))))).collect())
     }
 
     fn add_refusal(&mut self, error: &Error) {

@@ -19,6 +19,7 @@ impl Profile {
     fn tool_secrets(&self) -> Vec<(String, SecretString)> {
         let mut named: Vec<_> = self.site_auth.iter().flat_map(SiteAuth::request_headers).collect();
         named.extend(self.mcp_servers.values().flat_map(McpServer::named_secrets));
+        named.extend(self.secrets.values().map(|secret| (CREDENTIAL.into(), secret.value.clone())));
         named
     }
 

@@ -7,6 +7,7 @@ pub mod changes;
 mod credentials;
 mod event;
 pub mod export;
+mod form_secret;
 mod ids;
 mod message;
 mod notes;
@@ -32,6 +33,7 @@ pub use batch::{
 pub use changes::ValueChange;
 pub use credentials::{hide_secrets, without_credentials};
 pub use event::{Ending, Envelope, Event, EventKind, Hook, Lifecycle, StoredEvent};
+pub use form_secret::{FormSecret, totp_key};
 pub use ids::{ApprovalId, BatchId, DeliveryId, InputId, MessageId, RequestId, RunId, SessionId, random_token};
 pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
 pub use notes::{AttachedFile, AttachedFiles, Compaction, Note, Plan, PlanStep, Requirements, StepStatus};

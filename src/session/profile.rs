@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::{Hook, SessionId, SiteAuth, ToolPolicy};
+use super::{FormSecret, Hook, SessionId, SiteAuth, ToolPolicy};
 
 /// The id of the house MCP server.
 pub const JARVIS: &str = "jarvis";
@@ -34,6 +34,8 @@ pub struct Profile {
     /// Its secrets are encrypted under a key that this process lacks, so it has none of them.
     #[serde(skip)]
     pub is_locked: bool,
+    #[schemars(with = "std::collections::BTreeMap<String, FormSecret>")]
+    pub secrets: IndexMap<String, FormSecret>,
     /// Set for a sub-agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<Lineage>,

@@ -6,8 +6,6 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Redactor;
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SiteAuth {
     /// Scheme, host and port, as a browser writes them.
@@ -35,11 +33,6 @@ impl SiteAuth {
             headers.push(("cookie".into(), pairs.collect::<Vec<_>>().join("; ").into()));
         }
         headers
-    }
-
-    /// Removes the values from text that a site may have echoed them into.
-    pub fn redact(&self, text: &mut String) {
-        *text = Redactor::new(&self.request_headers()).text(std::mem::take(text));
     }
 
     fn basic_token(&self) -> Option<String> {

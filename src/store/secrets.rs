@@ -17,6 +17,8 @@ pub struct Secrets<S> {
     callback: Option<S>,
     mcp: Vec<Pairs<S>>,
     sites: Vec<Site<S>>,
+    #[serde(default = "Vec::new")]
+    forms: Vec<S>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +41,7 @@ pub fn expose(profile: &Profile) -> Secrets<&str> {
         callback: profile.callback.as_ref().and_then(|callback| callback.secret.as_ref()).map(|s| s.expose_secret()),
         mcp: profile.mcp_servers.values().map(|server| server.headers.iter().map(pair).collect()).collect(),
         sites: sites.collect(),
+        forms: profile.secrets.values().map(|secret| secret.value.expose_secret()).collect(),
     }
 }
 
@@ -153,6 +156,9 @@ fn restore(profile: &mut Profile, secrets: Secrets<SecretString>) {
     }
     for (server, headers) in profile.mcp_servers.values_mut().zip(secrets.mcp) {
         server.headers = headers;
+    }
+    for (secret, value) in profile.secrets.values_mut().zip(secrets.forms) {
+        secret.value = value;
     }
     for (site, Site { basic, headers, cookies }) in profile.site_auth.iter_mut().zip(secrets.sites) {
         (site.basic, site.headers, site.cookies) = (basic, headers, cookies);

@@ -33,6 +33,10 @@ impl PageLoad<'_> {
         matches!(self.judge(), TargetLoad::Loaded)
     }
 
+    pub fn asks_to_sign_in(&self) -> bool {
+        matches!(self.judge(), TargetLoad::Blocked(why) if why.contains("sign-in"))
+    }
+
     fn judge(&self) -> TargetLoad {
         let is_sparse = self.text_bytes <= MAX_WALL_TEXT;
         let html = if is_sparse || self.status >= 400 { self.html.to_ascii_lowercase() } else { String::new() };
@@ -51,14 +55,23 @@ impl PageLoad<'_> {
 }
 
 impl Context {
+    pub(super) fn is_target(&self, url: &str) -> bool {
+        self.session.profile.target_url.as_deref().is_some_and(|target| is_same_page(target, url))
+    }
+
     /// Records how loading `requested` went, and returns what the model must be told if that was not the page.
     pub(super) fn judge_load(&self, requested: &str, answer: Result<PageLoad, String>) -> Option<String> {
+        let can_sign_in =
+            !self.session.profile.secrets.is_empty() && answer.as_ref().is_ok_and(PageLoad::asks_to_sign_in);
         let load = answer.map_or_else(TargetLoad::Unreachable, |answer| answer.judge());
-        if self.session.profile.target_url.as_deref().is_some_and(|target| is_same_page(target, requested)) {
+        if self.is_target(requested) {
             self.note_target(load.clone());
         }
         match load {
             TargetLoad::Loaded => None,
+            TargetLoad::Blocked(why) if can_sign_in => {
+                Some(format!("To read the page, sign in with the browser: {why}."))
+            }
             TargetLoad::Blocked(why) | TargetLoad::Unreachable(why) => {
                 Some(format!("The page was not read: {why}. Say so in your answer, and do not guess at what it holds."))
             }

@@ -131,7 +131,10 @@ pub fn tables(nodes: &[Node]) -> Vec<Vec<Map<String, Value>>> {
         if let Node::Table(rows) = node
             && !is_layout(rows)
         {
-            let grid = Grid::new(rows, |cell| Writer::new(&palette, Mode::Value).line_of(&cell.children));
+            let writer = Writer::new(&palette, Mode::Value);
+            let grid = Grid::new(rows, |cell| {
+                if cell.header { writer.key_of(&cell.children) } else { writer.line_of(&cell.children) }
+            });
             found.extend((!grid.rows.is_empty()).then(|| grid.into_json()));
         }
         false

@@ -128,6 +128,13 @@ impl<'a> Writer<'a> {
         if is_hidden { "{hidden}".into() } else { line }
     }
 
+    /// A header cell as a key, without the icons and arrows that sort its column.
+    pub fn key_of(&self, nodes: &[Node]) -> String {
+        let words = self.apart(nodes, self.one_line(), true);
+        let words = words.trim_matches([' ', ';', '▲', '▼', '↑', '↓']);
+        if words.is_empty() { self.line_of(nodes) } else { words.into() }
+    }
+
     fn one_line(&self) -> Mode {
         if self.mode == Mode::Value { Mode::Value } else { Mode::Line }
     }
@@ -301,7 +308,14 @@ impl<'a> Writer<'a> {
             Node::Text(text) | Node::Image(text) => text.contains(char::is_alphabetic),
             _ => false,
         });
-        let content = self.apart(children, self.one_line(), has_words || !name.is_empty());
+        let mut content = self.apart(children, self.one_line(), has_words || !name.is_empty() || self.drops_decoration);
+        // A control that shows only an icon goes by the icon's name.
+        if let Some(icon) = content.strip_prefix("{icon: ").and_then(|rest| rest.strip_suffix('}'))
+            && !icon.contains(['{', '#'])
+            && self.mode != Mode::Value
+        {
+            content = icon.into();
+        }
         let (content, name) = match content {
             _ if content.is_empty() => (name, None),
             _ if content.to_lowercase().contains(&name.to_lowercase()) => (content, None),
@@ -315,20 +329,23 @@ impl<'a> Writer<'a> {
             return self.between(gap, |writer| writer.words(&text));
         }
         let mut facts: Vec<String> = Vec::new();
-        facts.extend((role != "link" || target.is_empty()).then(|| role.clone()));
+        // Most of a page's controls only take a click, and their reference says all there is to say.
+        let is_reference = target.strip_prefix('e').is_some_and(|rest| rest.parse::<usize>().is_ok());
+        let is_short = is_reference && matches!(role.as_str(), "link" | "button");
+        facts.extend((!is_short && (role != "link" || target.is_empty())).then(|| role.clone()));
         facts.extend((!target.is_empty()).then(|| target.clone()));
         facts.extend(name.map(|name| format!("\"{name}\"")));
         facts.extend(states.iter().cloned());
         facts.extend(value.as_deref().map(|value| format!("={}", serde_json::Value::from(value))));
         facts.extend((!options.is_empty()).then(|| format!("or {}", options.join("; "))));
         let gap = if role == "link" { Gap::None } else { Gap::Space };
-        self.between(gap, |writer| writer.put(&format!("[{content}]({})", facts.join(" "))));
+        let facts = facts.join(" ");
+        let text = if is_short { format!("[{content} {facts}]") } else { format!("[{content}]({facts})") };
+        self.between(gap, |writer| writer.put(&text));
     }
 
     fn region(&mut self, region: Region, children: &[Node]) {
-        // A header with the page's title is a part of its content.
-        let is_title = |node: &Node| matches!(node, Node::Heading(1, _));
-        let stays = self.regions.is_none() || (region == Region::Header && contains(children, is_title));
+        let stays = self.regions.is_none() || (region == Region::Header && is_introduction(children));
         if region == Region::Frame || (region == Region::Dialog && stays) {
             self.between(Gap::Line, |writer| writer.note(label(region), children));
         } else if stays {
@@ -347,6 +364,13 @@ impl<'a> Writer<'a> {
             self.separate(Gap::Line);
         }
     }
+}
+
+/// A header with the page's title, or with more words than links, is a part of the content.
+fn is_introduction(header: &[Node]) -> bool {
+    let is_words = |node: &Node| matches!(node, Node::Text(text) if text.split_whitespace().nth(3).is_some());
+    let has_menu = contains(header, |node| matches!(node, Node::Region(Region::Navigation, _) | Node::Item(..)));
+    contains(header, |node| matches!(node, Node::Heading(1, _))) || (!has_menu && header.iter().any(is_words))
 }
 
 /// Keeps a page's own text from reading as one of our markers.
@@ -395,7 +419,7 @@ mod tests {
         assert_eq!(render(&stars), "{icon: yellow star ×2} {icon: grey star}");
         let button = |children| Node::Control(Box::new(control("button", children)));
         let buttons = [button(vec![icon("fa-trash")]), button(vec![icon("fa-trash"), text("Delete")])];
-        assert_eq!(render(&buttons), "[{icon: trash}](button e1) [Delete](button e1)");
+        assert_eq!(render(&buttons), "[trash e1] [Delete e1]");
     }
 
     #[test]

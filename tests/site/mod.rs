@@ -28,6 +28,7 @@ pub const TOKEN: &str = "bypass-token-93";
 #[derive(Clone, Debug)]
 pub struct Visit {
     pub path: String,
+    pub query: String,
     pub headers: HeaderMap,
 }
 
@@ -117,7 +118,8 @@ impl Site {
 
 async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response {
     let (path, headers) = (request.uri().path().to_owned(), request.headers().clone());
-    server.visits.lock().push(Visit { path: path.clone(), headers: headers.clone() });
+    let query = request.uri().query().unwrap_or_default().into();
+    server.visits.lock().push(Visit { path: path.clone(), query, headers: headers.clone() });
     let has = |name: &str, part: &str| headers.get(name).is_some_and(|value| value.to_str().unwrap().contains(part));
     let signed_in =
         has("authorization", "Basic dGVhbTpzdGFnaW5nLXBhc3MtNzE=") && has("cookie", COOKIE) && has("x-bypass", TOKEN);

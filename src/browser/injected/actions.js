@@ -48,7 +48,8 @@ function whyMissed(element, { x, y }) {
   const target = element.closest("button, a, [role=button], [role=link]") ?? element;
   const hit = elementAt(x, y);
   if (!hit) return "the element is outside the viewport";
-  return closest(hit, (at) => at === target) ? "" : `${previewOf(hit)} intercepts pointer events`;
+  const reaches = closest(hit, (at) => at === target || (at instanceof HTMLLabelElement && at.control === target));
+  return reaches ? "" : `${previewOf(hit)} intercepts pointer events`;
 }
 
 /** @param {Element} element */
@@ -111,10 +112,25 @@ export const ACTIONS = {
     throw new NotReady(miss);
   },
 
-  /** Moving the pointer may itself move the element, as when a menu closes. */
+  /** Moving the pointer may itself move the element, as when a menu closes. Says if a click will download. */
   confirmAim(element, point) {
     const miss = whyMissed(element, point);
     if (miss) throw new NotReady(miss);
+    return !!element.closest("a[download][href]:not([href^='#'], [href^='javascript:'])");
+  },
+
+  setFiles(element, /** @type {{ name: string, type: string, base64: string }[]} */ files) {
+    const control = controlOf(element);
+    if (!control.matches("input[type=file]")) throw new Error(`${previewOf(control)} is not an input[type=file]`);
+    if (files.length > 1 && !control.multiple) throw new Error("the input takes one file");
+    const chosen = new DataTransfer();
+    for (const { name, type, base64 } of files) {
+      const text = atob(base64);
+      const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+      chosen.items.add(new File([bytes], name, { type }));
+    }
+    control.files = chosen.files;
+    announce(control);
   },
 
   /** Selects the field's content, and says whether the text remains to be typed over it. */

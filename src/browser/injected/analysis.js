@@ -1,25 +1,33 @@
 // What the analysis tools read from a document.
 
 import { matches, normalizeSpace } from "../values.js";
+import { concealment, svgHints } from "./appearance.js";
 import { nameOf, roleOf } from "./aria.js";
+import { CONTROLS, fieldValue, isMasked, statesOf } from "./controls.js";
 import { smallestWithText } from "./css.js";
 import { documentBox, selectorOf } from "./describe.js";
+import { keyOf } from "./references.js";
+import { contentOfElement } from "./snapshot.js";
 import { NON_CONTENT, clip, closest, deepQuery, isVisible, renderedChildren, shownText } from "./tree.js";
 
-const CONTROLS = `a[href], button, input:not([type=hidden]), select, textarea, summary, [contenteditable], [onclick],
-  [role=button], [role=link], [role=tab], [role=menuitem], [role=checkbox], [role=radio], [role=switch],
-  [role=combobox], [role=textbox], [role=option]`;
-
-/** @param {Element} element */
+/** The server turns `key` into a reference, and `text` into a line of the view. @param {Element} element */
 function summary(element, maxLength = 160) {
-  const [role, text, name] = [roleOf(element), shownText(element, maxLength), clip(nameOf(element), maxLength)];
+  const [role, name] = [roleOf(element), clip(nameOf(element), maxLength)];
+  const states = element.matches(CONTROLS) ? statesOf(element) : [];
+  const { value } = fieldValue(element);
+  const isSeen = isVisible(element) && !closest(element, (at) => concealment(at, getComputedStyle(at)));
   return {
+    key: keyOf(element),
     selector: selectorOf(element),
     tag: element.localName,
     ...(role && { role }),
-    ...(text && { text }),
-    ...(name && name !== text && { name }),
-    ...(isVisible(element) ? { box: documentBox(element) } : { hidden: true }),
+    text: contentOfElement(element, maxLength),
+    ...(name && name !== shownText(element, maxLength) && { name }),
+    ...(value !== undefined && { value: clip(element instanceof HTMLSelectElement ? element.value : value, 300) }),
+    ...(element instanceof HTMLSelectElement && { selected: value }),
+    ...(states.length && { states }),
+    ...(isVisible(element) && { box: documentBox(element) }),
+    ...(!isSeen && { hidden: true }),
   };
 }
 
@@ -28,7 +36,7 @@ function summary(element, maxLength = 160) {
 export function search(query, limit) {
   const all = deepQuery(document, "*");
   const labelled = all
-    .filter((element) => element.matches(`${CONTROLS}, img[alt], iframe[title], [aria-label]`))
+    .filter((element) => element.matches(`${CONTROLS}, [onclick], img[alt], iframe[title], [aria-label]`))
     .map((element) => {
       const hints = ["placeholder", "name", "id", "title", "data-testid"].map((name) => element.getAttribute(name));
       return { element, label: [nameOf(element), roleOf(element), ...hints].join(" ") };
@@ -59,10 +67,8 @@ export function inspect(elements, styles, limit) {
     /** @type {(name: string) => string} */
     const dashed = (name) => (name.startsWith("--") ? name : name.replace(/[A-Z]/g, "-$&").toLowerCase());
     const attributes = [...element.attributes].map(({ name, value }) => [name, clip(value, 300)]);
-    const { value } = /** @type {HTMLInputElement} */ (element);
     return {
       ...summary(element, elements.length === 1 ? 4000 : 400),
-      ...(element.matches("input:not([type=password]), textarea, select") && { value: clip(value, 300) }),
       ...(attributes.length && { attributes: Object.fromEntries(attributes) }),
       ...(styles.length && {
         styles: Object.fromEntries(styles.map((name) => [name, computed.getPropertyValue(dashed(name))])),
@@ -75,11 +81,38 @@ export function inspect(elements, styles, limit) {
 const DROPPED = new Set([...NON_CONTENT, "link", "meta", "base", "object", "embed", "source", "track"]);
 const VOID = new Set(["area", "br", "col", "hr", "img", "input", "wbr"]);
 const KEPT_ATTRIBUTE =
-  /^(id|class|href|src|alt|title|role|name|type|placeholder|for|action|lang|colspan|rowspan|open|disabled|required|checked|selected|datetime|data-testid|aria-[a-z]+)$/;
+  /^(id|class|href|src|alt|title|role|name|type|placeholder|for|action|lang|colspan|rowspan|open|disabled|required|datetime|data-testid|aria-[a-z]+)$/;
 
 /** @param {string} text */
 function escaped(text) {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll('"', "&quot;");
+}
+
+/** The state and the styles that change what an element means, as they are now. @param {any} element */
+function liveAttributes(element) {
+  const style = getComputedStyle(element);
+  const isHidden =
+    style.display === "none" || style.visibility !== "visible" || concealment(element, style) === "hidden";
+  const styles = [
+    style.textDecorationLine.includes("line-through") && !element.matches("del, s") && "text-decoration:line-through",
+    /^su(b|per)$/.test(style.verticalAlign) && !element.matches("sub, sup") && `vertical-align:${style.verticalAlign}`,
+  ].filter(Boolean);
+  const hasValue = element.matches("input, option[value]") && element.value && !isMasked(element);
+  return [
+    hasValue ? ` value="${escaped(clip(element.value, 300))}"` : "",
+    element.matches(":checked") ? (element.matches("option") ? " selected" : " checked") : "",
+    styles.length ? ` style="${styles.join(";")}"` : "",
+    isHidden ? " hidden" : "",
+  ];
+}
+
+/** @param {Element} element @returns {string} */
+function cleanedContent(element) {
+  if (element instanceof HTMLTextAreaElement) return isMasked(element) ? "" : escaped(element.value);
+  if (element.localName === "iframe") return "<!-- a frame: save it with its number from inspect_frames -->";
+  if (element.localName !== "svg") return renderedChildren(element).map(cleaned).join("");
+  const words = [...element.querySelectorAll("title, text")].map((part) => part.textContent).join("; ");
+  return `<title>${escaped(words || svgHints(element))}</title>`;
 }
 
 /** @param {Node} node @returns {string} */
@@ -90,7 +123,7 @@ function cleaned(node) {
   }
   if (!(node instanceof Element) || DROPPED.has(node.localName) || node.matches("input[type=hidden]")) return "";
   const tag = node.localName;
-  const inner = tag === "svg" || tag === "iframe" ? "" : renderedChildren(node).map(cleaned).join("");
+  const inner = cleanedContent(node);
   if (tag === "slot") return inner;
   const kept = [...node.attributes].filter(({ name }) => KEPT_ATTRIBUTE.test(name));
   const attributes = kept.flatMap(({ name, value }) => {
@@ -98,13 +131,14 @@ function cleaned(node) {
     const url = URL.parse(value, document.baseURI);
     return url && /^(https?|mailto|tel):$/.test(url.protocol) ? ` ${name}="${escaped(url.href)}"` : [];
   });
-  if (node.matches("input[value]:not([type=password]), option[value]")) {
-    attributes.push(` value="${escaped(clip(node.getAttribute("value") ?? "", 300))}"`);
-  }
-  if ((tag === "div" || tag === "span") && !inner.trim() && !node.matches("[id], [role], [aria-label]")) return inner;
-  const { display } = getComputedStyle(node);
-  const open = `<${tag}${attributes.join("")}${display === "none" ? " hidden" : ""}>`;
-  return (display.startsWith("inline") ? "" : "\n") + (VOID.has(tag) ? open : `${open}${inner}</${tag}>`);
+  attributes.push(...liveAttributes(node));
+  if ((tag === "div" || tag === "span") && !inner.trim() && !node.matches("[id], [role], [aria-label], [class]:empty"))
+    return inner;
+  const open = `<${tag}${attributes.join("")}>`;
+  return (
+    (getComputedStyle(node).display.startsWith("inline") ? "" : "\n") +
+    (VOID.has(tag) ? open : `${open}${inner}</${tag}>`)
+  );
 }
 
 /** The page as rendered, with shadow roots written in place. */
@@ -127,6 +161,8 @@ export async function summarize(timeout) {
   }
   // Only a password field that shows makes a sign-in wall, and it may be in a shadow root.
   const source = document.documentElement?.outerHTML.slice(0, 200_000).replaceAll('type="password"', "") ?? "";
-  const password = deepQuery(document, "[type=password]").some(isVisible) ? '<input type="password">' : "";
+  const password = deepQuery(document, "[type=password], [autocomplete=one-time-code]").some(isVisible)
+    ? '<input type="password">'
+    : "";
   return { title: clip(document.title, 200), textLength: shown.length, markup: source + password };
 }

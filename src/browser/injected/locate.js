@@ -12,6 +12,7 @@ import {
   splitOutside,
   withOwnText,
 } from "./css.js";
+import { elementWithKey } from "./references.js";
 import { deepQuery, isVisible } from "./tree.js";
 
 /** @typedef {import("./tree.js").Scope} Scope */
@@ -73,6 +74,7 @@ const STEPS = {
   within: (found, steps) => inEach(found, (scope) => follow([scope], steps)),
   and: (found, steps) => found.filter(among(locate(steps))),
   or: (found, steps) => inOrder([...found, ...locate(steps)]),
+  reference: (_, key, message) => [elementWithKey(key, message)],
   held: (_, element) => [element],
 };
 

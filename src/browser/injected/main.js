@@ -5,7 +5,10 @@ import { ACTIONS, NotReady, READ } from "./actions.js";
 import { cleanedHtml, summarize, inspect, search } from "./analysis.js";
 import { documentBox, selectorOf, previewOf } from "./describe.js";
 import { locate } from "./locate.js";
-import { drawBoxes, scrollThrough } from "./overlay.js";
+import { drawBoxes, finishAnimations, scrollThrough } from "./overlay.js";
+import { cutPanels, frameKeys, frameOverflow, refoldPanels, unfoldPanels } from "./panels.js";
+import { Stale } from "./references.js";
+import { snapshot } from "./snapshot.js";
 import { elementAt, isVisible, nextFrame } from "./tree.js";
 
 /** @typedef {import("./locate.js").Step} Step */
@@ -40,6 +43,16 @@ function one(steps) {
   );
 }
 
+/** For questions to which "it is gone" is an answer. @param {Step[]} steps */
+function countOf(steps) {
+  try {
+    return locate(steps).length;
+  } catch (error) {
+    if (error instanceof Stale) return 0;
+    throw error;
+  }
+}
+
 /** Must be reached before any `await`: only until then does DevTools lift a page's ban on `eval`.
  * @param {string} source @param {unknown[]} args */
 function invoke(source, args) {
@@ -50,9 +63,9 @@ function invoke(source, args) {
 /** @type {Record<string, (...args: any[]) => unknown>} */
 const OPERATIONS = {
   act: (steps, action, ...args) => ACTIONS[action](one(steps), ...args),
-  count: (steps) => locate(steps).length,
+  count: countOf,
   readAll: (steps, what, argument) => locate(steps).map((element) => READ[what](element, argument)),
-  readIfAny: (steps, what) => (locate(steps).length ? READ[what](one(steps)) : false),
+  readIfAny: (steps, what) => (countOf(steps) ? READ[what](one(steps)) : false),
   holdAll: (steps) => locate(steps).map(hold),
   async evaluate(source, argument, { steps, all, keep }) {
     const subject = steps ? [all ? locate(steps) : one(steps)] : [];
@@ -82,6 +95,12 @@ const OPERATIONS = {
   summarize,
   drawBoxes,
   scrollThrough,
+  finishAnimations,
+  overflow: frameOverflow,
+  cutPanels,
+  frameKeys,
+  unfoldPanels,
+  refoldPanels,
 };
 
 export const entry = {
@@ -100,6 +119,12 @@ export const entry = {
           .slice(0, 4000),
       });
     }
+  },
+
+  /** The keys of the document's frames on one line, then its pieces as JSON. */
+  snapshot() {
+    const { frames, pieces } = snapshot(MAX_CHARACTERS);
+    return `${frames.join(" ")}\n${JSON.stringify(pieces)}`;
   },
 
   /** The element that the steps lead to, for DevTools to describe. @param {string} steps */

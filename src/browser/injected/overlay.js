@@ -1,4 +1,4 @@
-// Prepares a document for a screenshot.
+// Prepares a document for a screenshot or a view.
 
 import { nextFrame } from "./tree.js";
 
@@ -48,4 +48,17 @@ export async function scrollThrough(from, to) {
     await nextFrame();
   }
   scrollTo({ left, top, behavior: "instant" });
+}
+
+/** Waits for a second at most, so that a dialog which is fading in or out is read as it will end up. */
+export async function finishAnimations() {
+  /** @type {(animation: Animation) => boolean} */
+  const endsSoon = ({ playState, effect }) =>
+    playState === "running" && Number(effect?.getComputedTiming().endTime) <= 1000;
+  const deadline = performance.now() + 1000;
+  // One transition often starts when another ends.
+  for (let quietFrames = 0; quietFrames < 3 && performance.now() < deadline; quietFrames++) {
+    await nextFrame();
+    if (document.getAnimations().some(endsSoon)) quietFrames = -1;
+  }
 }

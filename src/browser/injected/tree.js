@@ -28,8 +28,11 @@ export function closest(element, test) {
 
 /** The nodes rendered as an element's children. @param {Element} element @returns {Node[]} */
 export function renderedChildren(element) {
-  const assigned = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
-  return assigned.length ? assigned : [...(element.shadowRoot ?? element).childNodes];
+  const children = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
+  if (children.length) return children;
+  // Several times faster than spreading `childNodes`.
+  for (let child = (element.shadowRoot ?? element).firstChild; child; child = child.nextSibling) children.push(child);
+  return children;
 }
 
 /** @param {Element} element @returns {element is HTMLInputElement} */

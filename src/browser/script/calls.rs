@@ -2,18 +2,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::TryFutureExt;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::VariantHook;
+use super::{Hooks, Workspace};
 use crate::browser::evaluate::World;
 use crate::browser::{Area, BrowserContext, Capture, Error, LoadState, Page, Rect, TileFormat, Viewport};
 
 const MAX_PICTURES: usize = 10;
+const MAX_UPLOAD_BYTES: u64 = 32 << 20;
 
 #[derive(Deserialize)]
 struct BrowserCall {
@@ -38,6 +42,11 @@ enum Action {
     Mouse { event: Value },
     Key { event: KeyEvent },
     InsertText { text: String },
+    TypeSecret { name: String },
+    SetFiles { world: World, request: String, files: Vec<Upload> },
+    ExpectDownload,
+    SaveDownload { id: String, path: Option<String> },
+    Tables,
     AfterInput,
     SetViewport { width: u32, height: u32 },
     EmulateMedia { changes: Media },
@@ -49,6 +58,28 @@ enum Action {
     Close,
     NewPage,
     ApplyVariant { args: Vec<Value> },
+}
+
+impl Action {
+    fn types(&self) -> bool {
+        matches!(self, Self::Key { .. } | Self::InsertText { .. } | Self::TypeSecret { .. })
+    }
+
+    fn acts(&self) -> bool {
+        let loads = matches!(self, Self::Goto { .. } | Self::Traverse { .. } | Self::SetContent { .. });
+        loads || self.types() || matches!(self, Self::Mouse { .. } | Self::AfterInput)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    rename_all_fields = "camelCase",
+    expecting = "a workspace path, or {name, mimeType, buffer} with text"
+)]
+enum Upload {
+    Path(String),
+    Text { name: String, mime_type: Option<String>, buffer: String },
 }
 
 #[derive(Deserialize, Serialize)]
@@ -94,7 +125,9 @@ impl Media {
 
 pub(super) struct Calls<'a, 'v> {
     pub context: &'a BrowserContext,
-    pub apply_variant: Option<VariantHook<'v>>,
+    pub hooks: Hooks<'v>,
+    pub acted: AtomicBool,
+    pub typed: AtomicBool,
     pub captures: Mutex<Vec<Capture>>,
 }
 
@@ -110,13 +143,15 @@ impl Calls<'_, '_> {
             Err(error @ Error::Navigated) => json!({"error": error.to_string(), "kind": "navigated"}),
             Err(error) => json!({"error": error.to_string()}),
         };
-        answer.to_string()
+        self.context.shared.redact_for_script(answer.to_string())
     }
 
     async fn perform(&self, BrowserCall { page, frame, action }: BrowserCall) -> Result<Value, Error> {
         let found = self.context.shared.page(&page);
         let page = || found.as_ref().ok_or(Error::Gone);
         let limit = |millis: f64| Duration::from_millis(millis as u64).min(self.context.timeouts.script);
+        self.acted.fetch_or(action.acts(), Ordering::Relaxed);
+        self.typed.fetch_or(action.types(), Ordering::Relaxed);
         Ok(match action {
             Action::Ask { world, request } => page()?.run_injected(&frame, world, &request).await?.into(),
             Action::ContentFrame { world, request } => page()?.content_frame(&frame, world, &request).await?.into(),
@@ -135,6 +170,17 @@ impl Calls<'_, '_> {
             }
             Action::Key { event } => input(page()?, "Input.dispatchKeyEvent", json!(event)).await?,
             Action::InsertText { text } => input(page()?, "Input.insertText", json!({"text": text})).await?,
+            Action::TypeSecret { name } => self.context.type_secret(page()?, &frame, &name).await?.into(),
+            Action::SetFiles { world, request, files } => {
+                let request = format!(r#"["act",{request},"setFiles",{}]"#, self.read_uploads(files).await?);
+                page()?.run_injected(&frame, world, &request).await?.into()
+            }
+            Action::ExpectDownload => self.context.shared.expect_download().into(),
+            Action::SaveDownload { id, path } => {
+                let download = self.context.read_download(&id).await?;
+                self.workspace()?.save(download, path).await.map_err(Error::Failed)?.into()
+            }
+            Action::Tables => self.context.tables(page()?).await?,
             Action::AfterInput => OptionFuture::from(found.as_deref().map(Page::after_input)).await.into(),
             Action::SetViewport { width, height } => {
                 page()?.set_viewport(Viewport::sized(width, height)?).await?.into()
@@ -151,10 +197,39 @@ impl Calls<'_, '_> {
             Action::NewPage => self.context.new_page(Viewport::DESKTOP).await?.id().into(),
             Action::ApplyVariant { args } => {
                 let apply =
-                    self.apply_variant.ok_or_else(|| Error::Failed("variants cannot be changed here".into()))?;
+                    self.hooks.apply_variant.ok_or_else(|| Error::Failed("variants cannot be changed here".into()))?;
                 apply(args).await.map_err(Error::Failed)?
             }
         })
+    }
+
+    fn workspace(&self) -> Result<&dyn Workspace, Error> {
+        self.hooks.workspace.ok_or_else(|| Error::Failed("files can be used only in browser_execute".into()))
+    }
+
+    /// The files as `setFiles` in `injected/actions.js` takes them. Their bytes never enter the script's memory.
+    async fn read_uploads(&self, uploads: Vec<Upload>) -> Result<String, Error> {
+        let (mut files, mut room) = (Vec::new(), MAX_UPLOAD_BYTES);
+        for upload in uploads {
+            let (name, media_type, bytes) = match upload {
+                Upload::Path(path) => {
+                    let name = path.rsplit('/').next().unwrap_or_default().to_owned();
+                    (name, None, self.workspace()?.read(path, room).await.map_err(Error::Failed)?)
+                }
+                Upload::Text { name, mime_type, buffer } => (name, mime_type, buffer.into_bytes()),
+            };
+            room = room.saturating_sub(bytes.len() as u64);
+            let media_type =
+                media_type.unwrap_or_else(|| mime_guess::from_path(&name).first_or_octet_stream().to_string());
+            files.push((name, media_type, bytes));
+        }
+        let encode = move || {
+            let files = files.iter().map(
+                |(name, kind, bytes)| json!({"name": name, "type": kind, "base64": BASE64_STANDARD.encode(bytes)}),
+            );
+            files.collect::<Value>().to_string()
+        };
+        tokio::task::spawn_blocking(encode).await.map_err(|error| Error::Failed(error.to_string()))
     }
 
     /// A clip is measured from the viewport, or with `full_page` from the top of the document.
@@ -170,10 +245,14 @@ impl Calls<'_, '_> {
                 let (visible, _) = page.extent().await?;
                 Area::Clip(clip.moved(visible.x, visible.y))
             }
-            None if full_page => page.load_lazy_content(0.0).await.map(|()| Area::PageFrom(0.0))?,
+            None if full_page => Area::PageFrom(0.0),
             None => Area::Viewport,
         };
-        let mut capture = page.screenshot(area, TileFormat::Jpeg).await?;
+        let shoot = page.screenshot(area, TileFormat::Jpeg);
+        let mut capture = match area {
+            Area::PageFrom(from) => page.unfolded(page.load_lazy_content(from).and_then(|()| shoot)).await??,
+            _ => shoot.await?,
+        };
         capture.pictures.truncate(room()?);
         self.captures.lock().push(capture);
         Ok("[The screenshot is attached to this result.]".into())

@@ -17,6 +17,7 @@ static API: LazyLock<String> = LazyLock::new(|| {
         include_str!("api/url.js"),
         include_str!("api/network.js"),
         include_str!("api/input.js"),
+        include_str!("api/secret.js"),
         include_str!("api/finder.js"),
         include_str!("api/locator.js"),
         include_str!("api/handle.js"),

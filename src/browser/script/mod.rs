@@ -15,10 +15,24 @@ use serde_json::Value;
 use self::calls::Calls;
 use self::engine::{Engine, FromScript};
 use super::context::ContextState;
-use super::{BrowserContext, Capture, Page};
+use super::{BrowserContext, Capture, Download, Page};
 
 /// Answers `page.applyVariant(...)`, given its arguments.
 pub type VariantHook<'a> = &'a (dyn Fn(Vec<Value>) -> BoxFuture<'a, Result<Value, String>> + Sync);
+
+/// The session's files, for uploads and downloads.
+pub trait Workspace: Sync {
+    fn read(&self, path: String, max_bytes: u64) -> BoxFuture<'_, Result<Vec<u8>, String>>;
+    /// Returns the file's path, which it chooses if none is given.
+    fn save(&self, download: Download, path: Option<String>) -> BoxFuture<'_, Result<String, String>>;
+}
+
+/// What a script can reach beyond the browser.
+#[derive(Default)]
+pub struct Hooks<'a> {
+    pub apply_variant: Option<VariantHook<'a>>,
+    pub workspace: Option<&'a dyn Workspace>,
+}
 
 #[derive(Debug)]
 pub struct ScriptOutcome {
@@ -27,16 +41,14 @@ pub struct ScriptOutcome {
     /// What it wrote to its own console.
     pub printed: String,
     pub captures: Vec<Capture>,
+    /// Whether it used the pointer or the keyboard, or loaded something.
+    pub acted: bool,
+    pub typed: bool,
 }
 
 /// Runs `code`, the body of an async function. Dropping the future stops the script.
-pub async fn run(
-    context: &BrowserContext,
-    page: &Page,
-    code: &str,
-    apply_variant: Option<VariantHook<'_>>,
-) -> ScriptOutcome {
-    let calls = Calls { context, apply_variant, captures: Mutex::default() };
+pub async fn run(context: &BrowserContext, page: &Page, code: &str, hooks: Hooks<'_>) -> ScriptOutcome {
+    let calls = Calls { context, hooks, captures: Mutex::default(), acted: false.into(), typed: false.into() };
     let printed = Arc::new(Mutex::new(String::new()));
     let limit = context.timeouts.script;
     let result = match tokio::time::timeout(limit, drive(&calls, page, code, printed.clone())).await {
@@ -47,7 +59,8 @@ pub async fn run(
         }
     };
     let printed = std::mem::take(&mut *printed.lock());
-    ScriptOutcome { result, printed, captures: calls.captures.into_inner() }
+    let (acted, typed) = (calls.acted.into_inner(), calls.typed.into_inner());
+    ScriptOutcome { result, printed, captures: calls.captures.into_inner(), acted, typed }
 }
 
 async fn drive(
@@ -59,16 +72,17 @@ async fn drive(
     let shared = calls.context.shared.clone();
     let _dialogs = ReleaseDialogs(shared.clone());
     let mut events = shared.events.subscribe();
-    let ask = move |call: &str| sync_calls::answer(&shared, &printed, call);
-    let mut engine = Engine::start(page.id(), code, calls.apply_variant.is_some(), ask)?;
+    let ask = move |call: &str| shared.redact_for_script(sync_calls::answer(&shared, &printed, call));
+    let redacted = |event: Arc<str>| calls.context.shared.redact_for_script(event.to_string()).into();
+    let mut engine = Engine::start(page.id(), code, calls.hooks.apply_variant.is_some(), ask)?;
     let mut running = FuturesUnordered::new();
     loop {
         tokio::select! {
-            event = events.recv() => event.into_iter().for_each(|event| engine.dispatch(event)),
+            event = events.recv() => event.into_iter().for_each(|event| engine.dispatch(redacted(event))),
             Some((id, answer)) = running.next() => {
                 // What happened during a call reaches its listeners before the call ends.
                 for _ in 0..events.len() {
-                    events.try_recv().into_iter().for_each(|event| engine.dispatch(event));
+                    events.try_recv().into_iter().for_each(|event| engine.dispatch(redacted(event)));
                 }
                 engine.deliver(id, answer);
             }

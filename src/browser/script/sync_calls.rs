@@ -14,6 +14,7 @@ const MAX_PRINTED: usize = 1 << 20;
 enum SyncCall {
     State { page: String },
     Pages,
+    Locate { page: String, selector: String },
     HoldDialogs { page: String, hold: bool },
     Print { line: String },
     ParseUrl { url: String, base: Option<String> },
@@ -31,6 +32,7 @@ fn reply(context: &ContextState, printed: &Mutex<String>, call: SyncCall) -> Opt
             json!({"closed": false, "viewport": page.viewport(), "frames": page.frames()})
         }
         SyncCall::Pages => context.pages().iter().map(|page| page.id()).collect(),
+        SyncCall::Locate { page, selector } => json!(context.page(&page)?.locate(&selector)),
         SyncCall::HoldDialogs { page, hold } => context.page(&page).map(|page| page.hold_dialogs(hold)).into(),
         SyncCall::Print { line } => {
             print(&mut printed.lock(), &line);

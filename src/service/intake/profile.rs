@@ -42,6 +42,7 @@ impl Service {
             callback: request.callback.take().and_then(|given| remote::callback(check, given, &self.settings)),
             site_auth: remote::site_auth(check, request.site_auth.take()),
             is_locked: false,
+            secrets: remote::secrets(check, request.secrets.take().unwrap_or_default()),
             child: None,
         }
     }

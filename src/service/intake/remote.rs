@@ -10,11 +10,11 @@ use super::Checker;
 use crate::net::Purpose;
 use crate::service::Settings;
 use crate::service::request::{
-    BasicAuthInput, CallbackInput, MAX_COOKIES, MAX_HEADERS, MAX_HOOKS, MAX_SECRET_CHARS, MAX_SITES, McpServerInput,
-    SecretMap, SiteAuthInput,
+    BasicAuthInput, CallbackInput, MAX_COOKIES, MAX_FORM_SECRETS, MAX_HEADERS, MAX_HOOKS, MAX_SECRET_CHARS, MAX_SITES,
+    McpServerInput, SecretInput, SecretMap, SiteAuthInput,
 };
 use crate::session::text::excerpt;
-use crate::session::{Callback, Hook, JARVIS, McpServer, McpTransport, SiteAuth};
+use crate::session::{Callback, FormSecret, Hook, JARVIS, McpServer, McpTransport, SiteAuth, totp_key};
 
 const MAX_MCP_SERVERS: usize = 10;
 
@@ -98,13 +98,52 @@ pub fn site_auth(check: &mut Checker, given: Option<Vec<SiteAuthInput>>) -> Vec<
         let headers = pairs(check, &format!("{path}.headers"), site.headers, MAX_HEADERS, "");
         let cookies = pairs(check, &format!("{path}.cookies"), site.cookies, MAX_COOKIES, ";");
         let path = format!("{path}.origin");
-        let url = check.web_url(&path, &site.origin)?;
-        let origin = url.origin().ascii_serialization();
-        let why = "must be only a scheme, host and port, such as https://staging.example.com";
-        check.require(url.as_str() == format!("{origin}/"), &path, why);
+        let origin = origin(check, &path, &site.origin)?;
         check.require(seen.insert(origin.clone()), &path, "is listed twice");
         Some(SiteAuth { origin, basic, headers, cookies })
     })
+}
+
+fn origin(check: &mut Checker, path: &str, given: &str) -> Option<String> {
+    let url = check.web_url(path, given)?;
+    let origin = url.origin().ascii_serialization();
+    let why = "must be only a scheme, host and port, such as https://staging.example.com";
+    check.require(url.as_str() == format!("{origin}/") && !origin.contains('*'), path, why);
+    Some(origin)
+}
+
+pub fn secrets(check: &mut Checker, given: IndexMap<String, SecretInput>) -> IndexMap<String, FormSecret> {
+    check.require(
+        given.len() <= MAX_FORM_SECRETS,
+        "secrets",
+        format_args!("must have at most {MAX_FORM_SECRETS} entries"),
+    );
+    let given = given.into_iter().take(MAX_FORM_SECRETS);
+    given.filter_map(|(name, secret)| form_secret(check, &name, secret).map(|secret| (name, secret))).collect()
+}
+
+fn form_secret(check: &mut Checker, name: &str, given: SecretInput) -> Option<FormSecret> {
+    let path = format!("secrets.{}", excerpt(name, 64));
+    let is_legal =
+        (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    check.require(is_legal, &path, "the name must match [A-Za-z0-9_.-]{1,64}");
+    check.require(!given.origins.is_empty(), &format!("{path}.origins"), "must name at least one origin");
+    let origins = check.list(&format!("{path}.origins"), Some(given.origins), MAX_SITES, |check, path, given| {
+        origin(check, path, &given)
+    });
+    let totp = given.totp.is_some();
+    let value = check.ok(&path, given.value.xor(given.totp).ok_or("must have either value or totp"))?;
+    let (path, text) = (format!("{path}.{}", if totp { "totp" } else { "value" }), value.expose_secret());
+    check.length(&path, text, MAX_SECRET_CHARS);
+    match totp {
+        true => check.require(
+            totp_key(text).is_some(),
+            &path,
+            "must be the base32 key that the site shows beside its QR code",
+        ),
+        false => check.require(!text.is_empty(), &path, "must not be empty"),
+    }
+    Some(FormSecret { origins, totp, value })
 }
 
 /// Names and values that can travel in a header (RFC 9110, 5.1 and 5.5), the values without any of `forbidden`.

@@ -35,6 +35,7 @@ pub(super) const MAX_HEADERS: usize = 20;
 pub(super) const MAX_COOKIES: usize = 100;
 pub(super) const MAX_HOOKS: usize = 16;
 pub(super) const MAX_SITES: usize = 20;
+pub(super) const MAX_FORM_SECRETS: usize = 20;
 pub(super) const MAX_SECONDS: f64 = 366.0 * 24.0 * 3600.0;
 
 /// Unknown fields are ignored, except respellings of known ones.
@@ -91,6 +92,10 @@ pub struct CreateSession {
     /// From the header of that name.
     #[serde(skip)]
     pub traceparent: Option<String>,
+    /// By name. The agent can type each into a form without seeing it.
+    #[schemars(with = "Option<BTreeMap<String, SecretInput>>", extend("maxProperties" = MAX_FORM_SECRETS))]
+    #[schemars(extend("propertyNames" = { "pattern": "^[A-Za-z0-9_.-]{1,64}$" }))]
+    pub secrets: Option<IndexMap<String, SecretInput>>,
 }
 
 fn boolean_not_null<'de, D: Deserializer<'de>>(field: D) -> Result<Option<bool>, D::Error> {
@@ -272,6 +277,20 @@ pub struct SiteAuthInput {
     pub headers: Option<SecretMap>,
     #[schemars(extend("maxProperties" = MAX_COOKIES))]
     pub cookies: Option<SecretMap>,
+}
+
+/// Give either `value` or `totp`.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretInput {
+    #[schemars(with = "Option<String>", length(min = 1, max = MAX_SECRET_CHARS))]
+    pub value: Option<SecretString>,
+    /// The base32 key of an authenticator app, for one-time codes.
+    #[schemars(with = "Option<String>", length(max = MAX_SECRET_CHARS))]
+    pub totp: Option<SecretString>,
+    /// The only origins at which it is typed, such as `https://login.example.com`.
+    #[schemars(length(min = 1, max = MAX_SITES), inner(length(max = MAX_URL_CHARS)))]
+    pub origins: Vec<String>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -26,12 +26,11 @@ const MARGIN: f64 = 120.0;
 pub struct CapturePreview {
     /// Goes there first; otherwise the open page
     url: Option<String>,
-    /// desktop, tablet, mobile or a size such as 1440x900. A size other than the open page's loads a separate copy
+    /// desktop, tablet, mobile or such as 1440x900. Another size than the open page's loads a copy
     #[schemars(with = "Option<String>")]
     viewport: Option<Size>,
-    /// Elements to box and label. The picture moves to include them
+    /// Elements to box and label
     highlight: Option<Vec<Highlight>>,
-    /// The whole page, in up to five parts
     #[serde(alias = "full_page")]
     full_page: Option<bool>,
     /// The height at which fullPage starts
@@ -51,7 +50,6 @@ enum Size {
 struct Highlight {
     selector: String,
     label: Option<String>,
-    /// A number from inspect_frames
     frame: Option<usize>,
 }
 
@@ -98,8 +96,14 @@ impl Builtin for CapturePreview {
 
 impl CapturePreview {
     async fn capture(&self, open: &OpenPage<'_>) -> ToolOutcome {
+        match self.from_y.or(self.full_page.unwrap_or(false).then_some(0.0)) {
+            Some(from) => open.page.unfolded(self.shoot(open, Some(from.max(0.0)))).await?,
+            None => self.shoot(open, None).await,
+        }
+    }
+
+    async fn shoot(&self, open: &OpenPage<'_>, from: Option<f64>) -> ToolOutcome {
         let page = &open.page;
-        let from = self.from_y.or(self.full_page.unwrap_or(false).then_some(0.0)).map(|y| y.max(0.0));
         if let Some(from) = from {
             page.load_lazy_content(from).await?;
         }
@@ -140,7 +144,7 @@ impl CapturePreview {
 async fn find_marks(open: &OpenPage<'_>, highlights: &[Highlight]) -> Result<(Vec<Callout>, Vec<String>), ToolError> {
     let (mut marks, mut lines) = (Vec::new(), Vec::new());
     for Highlight { selector, label, frame } in highlights {
-        let frame = open.frame(*frame)?;
+        let frame = open.frame_for(selector, *frame)?;
         let rects = open.page.boxes_in(&frame, selector).await?;
         let (right, down) = open.origin_of(&frame).await?;
         match rects.len() {
@@ -187,8 +191,7 @@ pub async fn keep_capture(
     capture: Capture,
     marks: &[Callout],
 ) -> Result<(String, Vec<Image>), ToolError> {
-    let mut url = excerpt(&capture.url, 2000);
-    cx.session.profile.site_auth.iter().for_each(|site| site.redact(&mut url));
+    let url = excerpt(&cx.redactor().text(capture.url.clone()), 2000);
     let (mut lines, mut images) = (Vec::new(), Vec::new());
     for picture in &capture.pictures {
         let boxes: Vec<_> = marks.iter().filter_map(|mark| box_in(picture, mark)).collect();
@@ -215,6 +218,10 @@ pub async fn keep_capture(
     {
         lines.push(format!("The page goes on. For the rest, call capture_preview with fromY {}.", last.area.bottom()));
     }
+    lines.extend(capture.cut_panels.iter().map(|panel| {
+        let advice = if panel.unfolds { "fullPage shows all of it" } else { "Scroll it with a script to see the rest" };
+        format!("{} scrolls inside the page. {advice}.", json!(panel.selector))
+    }));
     Ok((lines.join("\n"), images))
 }
 

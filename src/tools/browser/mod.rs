@@ -2,9 +2,11 @@
 
 mod capture;
 mod execute;
+mod files;
 mod open;
 mod read;
 mod recipe;
+mod view;
 
 pub use capture::{CapturePreview, Screenshot, keep_capture};
 pub use execute::BrowserExecute;

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
+use url::Url;
 
+use super::files::Transfers;
+use super::view::LastView;
 use crate::browser::{self, Page, PageResponse, Viewport};
 use crate::session::Message;
 use crate::session::text::excerpt;
@@ -23,6 +26,17 @@ pub struct Browsing {
     opening: tokio::sync::Mutex<()>,
     /// Why the model's earlier page is no longer there.
     loss: Mutex<Option<&'static str>>,
+    pub(super) last_view: Mutex<Option<LastView>>,
+    sign_in: Mutex<SignIn>,
+}
+
+/// How far the model is with a sign-in form that answered in the target's place.
+#[derive(Default, Clone, Copy, PartialEq)]
+enum SignIn {
+    #[default]
+    NotAsked,
+    Asked,
+    Typed,
 }
 
 /// The open page for the length of one call.
@@ -42,6 +56,17 @@ struct PageSummary {
     title: String,
     text_length: usize,
     markup: String,
+}
+
+impl PageSummary {
+    fn load(&self, response: Option<PageResponse>) -> PageLoad<'_> {
+        let status = response.map_or(200, |response| response.status);
+        PageLoad { status, html: &self.markup, text_bytes: self.text_length }
+    }
+}
+
+fn is_same_origin(a: &str, b: &str) -> bool {
+    Url::parse(a).is_ok_and(|a| Url::parse(b).is_ok_and(|b| a.origin() == b.origin()))
 }
 
 impl Context {
@@ -73,7 +98,11 @@ impl Context {
         }
         let browser = match &*held {
             Some(browser) => browser.clone(),
-            None => held.insert(Arc::new(self.toolbox.browsers.open(&self.session.profile.site_auth).await?)).clone(),
+            None => {
+                let browser = self.toolbox.browsers.open(&self.session.profile.site_auth).await?;
+                browser.set_secrets(&self.session.profile.secrets);
+                held.insert(Arc::new(browser)).clone()
+            }
         };
         browser.intercept_hosted().await;
         Ok(browser)
@@ -127,6 +156,12 @@ impl Context {
         Ok((open, scratch))
     }
 
+    /// The cookies that the browser would send to `url`, if this run has used it.
+    pub async fn browser_cookies(&self, url: &Url) -> Vec<(String, String)> {
+        let Some(browser) = self.browsing.browser.lock().await.clone() else { return Vec::new() };
+        browser.cookies_for(url).await.unwrap_or_default()
+    }
+
     /// The open page's address and size, without opening one.
     pub async fn current_page(&self) -> Option<(String, Viewport)> {
         let page = self.browsing.browser.lock().await.as_ref()?.front().filter(|page| !page.is_closed())?;
@@ -146,29 +181,73 @@ impl OpenPage<'_> {
     }
 
     /// Says which page is open, and whether it is a wall or an error in place of the one asked for.
-    pub(super) async fn describe_arrival(&mut self, requested: &str, response: Option<PageResponse>) {
-        let summary = self.page.operate::<PageSummary>(self.page.id(), json!(["summarize", CONTENT_TIMEOUT_MS])).await;
-        let url = excerpt(&self.page.url(), 500);
-        let answer = match &summary {
+    async fn describe_arrival(&mut self, requested: &str, response: Option<PageResponse>) {
+        match self.summarize().await {
             Ok(summary) => {
-                self.notes.push(format!("Opened {url}, titled {}.", json!(summary.title)));
-                let status = response.map_or(200, |response| response.status);
-                Ok(PageLoad { status, html: &summary.markup, text_bytes: summary.text_length })
+                self.notes.push(format!("Opened {}, titled {}.", excerpt(&self.page.url(), 500), json!(summary.title)));
+                let load = summary.load(response);
+                if load.asks_to_sign_in() && self.cx.is_target(requested) {
+                    *self.cx.browsing.sign_in.lock() = SignIn::Asked;
+                }
+                self.notes.extend(self.cx.judge_load(requested, Ok(load)));
             }
-            Err(error) => Err(error.to_string()),
+            Err(error) => self.notes.extend(self.cx.judge_load(requested, Err(error.to_string()))),
+        }
+    }
+
+    async fn summarize(&self) -> Result<PageSummary, browser::Error> {
+        self.page.operate(self.page.id(), json!(["summarize", CONTENT_TIMEOUT_MS])).await
+    }
+
+    /// Says where a script that began on `document` at `url` has ended up.
+    pub(super) async fn after_script(&mut self, document: &str, url: &str, typed: bool) {
+        let is_signing_in = {
+            let mut sign_in = self.cx.browsing.sign_in.lock();
+            if typed && *sign_in == SignIn::Asked {
+                *sign_in = SignIn::Typed;
+            }
+            *sign_in == SignIn::Typed
         };
-        self.notes.extend(self.cx.judge_load(requested, answer));
+        if self.page.document_id() != document {
+            self.page.wait_until_loaded().await;
+            self.describe_arrival(&self.page.url(), self.page.response(self.page.id())).await;
+        } else if self.page.url() != url {
+            self.notes.push(format!("The address is now {}.", excerpt(&self.page.url(), 500)));
+        }
+        // A site often sends a signed-in visitor to another address than the target's, or stays on one document.
+        let target = self.cx.session.profile.target_url.as_deref().filter(|_| is_signing_in);
+        if let Some(target) = target.filter(|target| is_same_origin(target, &self.page.url()))
+            && let Ok(summary) = self.summarize().await
+            && let load = summary.load(self.page.response(self.page.id()))
+            && load.is_page()
+        {
+            *self.cx.browsing.sign_in.lock() = SignIn::NotAsked;
+            self.cx.judge_load(target, Ok(load));
+        }
     }
 
     /// Runs `read` if there is a page to read, and finishes the call.
     pub async fn look(self, read: impl AsyncFnOnce(&Self) -> ToolOutcome) -> ToolOutcome {
-        let outcome = if self.failed {
+        let outcome = match self.require_page().await {
+            Ok(()) => read(&self).await,
+            Err(error) => Err(error),
+        };
+        self.finish_read(outcome).await
+    }
+
+    pub(super) async fn require_page(&self) -> Result<(), ToolError> {
+        if self.failed {
             Err(String::new().into())
         } else if self.is_blank().await {
-            Err("No page is open. Give capture_preview a url, or call page.goto in browser_execute.".into())
+            Err("No page is open. Call page.goto in browser_execute.".into())
         } else {
-            read(&self).await
-        };
+            Ok(())
+        }
+    }
+
+    /// Also saves what the page has downloaded meanwhile.
+    pub(super) async fn finish_read(mut self, outcome: ToolOutcome) -> ToolOutcome {
+        self.notes.extend(Transfers::new(self.cx).finish(&self.browser).await);
         self.finish(outcome)
     }
 
@@ -182,6 +261,11 @@ impl OpenPage<'_> {
     pub fn frame(&self, number: Option<usize>) -> Result<String, ToolError> {
         let frame = self.page.frames().into_iter().nth(number.unwrap_or(0));
         Ok(frame.ok_or("There is no such frame. inspect_frames lists them.")?.id)
+    }
+
+    /// The frame to look for a selector in: that of its reference, or else the one with that number.
+    pub fn frame_for(&self, selector: &str, number: Option<usize>) -> Result<String, ToolError> {
+        self.page.locate(selector).frame.map_or_else(|| self.frame(number), Ok)
     }
 
     /// What to add to a point of a frame's document to get that of the page.
@@ -204,7 +288,9 @@ impl OpenPage<'_> {
         self.notes.extend(pages.flat_map(|page| page.take_notices()));
         let noted = |text: String| {
             let notes = self.notes.iter().map(|note| format!("[{note}]\n"));
-            notes.chain([text]).collect::<String>().trim_end().to_owned()
+            let mut text = notes.chain([text]).collect::<String>().trim_end().to_owned();
+            self.browser.redact(&mut text);
+            text
         };
         match outcome {
             Ok(Output::Content { text, images }) => Ok(Output::Content { text: noted(text), images }),

@@ -29,6 +29,14 @@ impl Matches {
     /// Runs `operation` in one frame, and gives its boxes in the page's coordinates.
     async fn in_frame(open: &OpenPage<'_>, number: usize, frame: &str, operation: Value) -> Result<Self, ToolError> {
         let mut found: Self = open.page.operate(frame, operation).await?;
+        for item in found.matches.iter_mut().filter_map(Value::as_object_mut) {
+            let key = item.shift_remove("key").unwrap_or_default();
+            item.shift_insert(0, "ref".into(), open.page.reference(frame, key.as_str().unwrap_or_default()).into());
+            match item.get("text").map(|pieces| open.browser.line_of(&open.page, frame, pieces)) {
+                Some(text) if !text.is_empty() => item.insert("text".into(), text.into()),
+                _ => item.shift_remove("text"),
+            };
+        }
         if number == 0 || found.matches.is_empty() {
             return Ok(found);
         }
@@ -76,25 +84,28 @@ fn limit(asked: Option<usize>) -> usize {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct BrowserSearch {
-    /// Words as the page shows them, in any letter case
-    query: String,
+    /// Finds only these words, in hidden text too
+    query: Option<String>,
+    /// Of a long view
+    part: Option<usize>,
     limit: Option<usize>,
 }
 
 impl Builtin for BrowserSearch {
     const NAME: &'static str = "browser_search";
-    const DESCRIPTION: &'static str = "Finds text and controls on the open page, in its frames too, with a selector and a box for each. Not a web search.";
+    const DESCRIPTION: &'static str = "Shows the open page as rendered, starting at the target: its text, and each control with a reference such as e12, \
+        which is a selector in every browser tool. Not a web search.";
     const NEED: Need = Need::Browser;
     const FACILITY: Option<Facility> = Some(Facility::Browser);
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
-        if self.query.trim().is_empty() {
-            return Err("query is blank. Give the words to look for.".into());
-        }
+        let Some(query) = self.query.filter(|query| !query.trim().is_empty()) else {
+            return cx.view_page(self.part.unwrap_or(1).max(1)).await;
+        };
         let limit = limit(self.limit);
         let search = async |open: &OpenPage| {
-            let mut found = Matches::everywhere(open, &json!(["search", self.query, limit])).await?;
+            let mut found = Matches::everywhere(open, &json!(["search", query, limit])).await?;
             found.matches.sort_by_key(|item| item["hidden"] == true);
             Ok(found
                 .render(limit, "Nothing matches. Try fewer words, or scroll first: some content loads only then.")
@@ -106,30 +117,30 @@ impl Builtin for BrowserSearch {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct DomQuery {
-    /// CSS, or a Playwright selector such as `text=Buy` or `li:has-text("Pro")`
+    /// A reference, CSS or a Playwright selector
     selector: String,
-    /// CSS properties whose computed values to give
+    /// CSS properties to compute
     styles: Option<Vec<String>>,
-    /// A number from inspect_frames
     frame: Option<usize>,
     limit: Option<usize>,
 }
 
 impl Builtin for DomQuery {
     const NAME: &'static str = "dom_query";
-    const DESCRIPTION: &'static str = "Gives the text, attributes, box and chosen styles of the open page's matching elements, \
-        in open shadow roots too. Boxes are in pixels from the page's top left.";
+    const DESCRIPTION: &'static str =
+        "Gives the text, attributes (such as a link's address), box and styles of matching elements.";
     const NEED: Need = Need::Browser;
     const FACILITY: Option<Facility> = Some(Facility::Browser);
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
         let limit = limit(self.limit);
-        let operation = json!(["inspect", [["selector", self.selector]], self.styles.unwrap_or_default(), limit]);
         let query = async |open: &OpenPage| {
-            let mut found =
-                Matches::in_frame(open, self.frame.unwrap_or(0), &open.frame(self.frame)?, operation.clone()).await?;
-            if found.total == 0 && self.frame.is_none() {
+            let (located, frame) = (open.page.locate(&self.selector), open.frame_for(&self.selector, self.frame)?);
+            let operation = json!(["inspect", located.steps, self.styles.as_deref().unwrap_or_default(), limit]);
+            let number = open.page.frames().iter().position(|other| other.id == frame).unwrap_or(0);
+            let mut found = Matches::in_frame(open, number, &frame, operation.clone()).await?;
+            if found.total == 0 && self.frame.is_none() && located.frame.is_none() {
                 found = Matches::everywhere(open, &operation).await?;
             }
             Ok(found.render(limit, "No element matches. browser_search finds elements by their text.").into())
@@ -143,8 +154,8 @@ pub struct InspectFrames {}
 
 impl Builtin for InspectFrames {
     const NAME: &'static str = "inspect_frames";
-    const DESCRIPTION: &'static str = "Lists the open page's frames, cross-site ones too. A frame's number is the `frame` of \
-        the other tools, and its index in `page.frames()`.";
+    const DESCRIPTION: &'static str =
+        "Lists the open page's frames, numbered as in `page.frames()` and other tools' `frame`.";
     const NEED: Need = Need::Browser;
     const FACILITY: Option<Facility> = Some(Facility::Browser);
     const TOUCHES: Touches = Touches::Session;
@@ -178,16 +189,14 @@ async fn describe_frame(open: &OpenPage<'_>, visible: Rect, number: usize, frame
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SaveCleanedHtml {
-    /// Where in the workspace; by default under pages/
     path: Option<String>,
-    /// A number from inspect_frames
     frame: Option<usize>,
 }
 
 impl Builtin for SaveCleanedHtml {
     const NAME: &'static str = "save_cleaned_html";
     const DESCRIPTION: &'static str =
-        "Saves the open page as rendered, without scripts, styles and other noise, to the workspace and as evidence.";
+        "Saves the rendered page's HTML, without scripts and styles, to the workspace and as evidence.";
     const NEED: Need = Need::Browser;
     const FACILITY: Option<Facility> = Some(Facility::Browser);
     const EFFECT: Effect = Effect::Writes;

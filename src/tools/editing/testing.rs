@@ -137,7 +137,8 @@ impl Runner {
             return Err("The file is empty.".into());
         }
         let page = open_with(&self.browser, self.viewport, self.script.as_deref(), self.url.as_deref()).await?;
-        let script::ScriptOutcome { result, printed, .. } = script::run(&self.browser, &page, code, None).await;
+        let script::ScriptOutcome { result, printed, .. } =
+            script::run(&self.browser, &page, code, script::Hooks::default()).await;
         match result {
             Ok(Some(value)) if value == "false" => Err(format!("It returned false.\n{printed}").into()),
             Ok(_) => Ok(printed),

@@ -79,6 +79,9 @@ async fn request(cx: &Context, url: &Url, signs_in: bool, set: &CookieStore) -> 
             request = request.header(name, value.expose_secret());
         }
     }
+    if signs_in {
+        cookie_headers.extend(cx.browser_cookies(url).await.iter().map(|(name, value)| format!("{name}={value}")));
+    }
     // Of two cookies with one name the later wins, and those that a redirect has just set come last.
     let pairs =
         cookie_headers.iter().flat_map(|header| header.split(';')).filter_map(|pair| pair.trim().split_once('='));

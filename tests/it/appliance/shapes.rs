@@ -40,7 +40,7 @@ fn trials(description: &Value, schema: &Value, sample: &Value, at: String, all: 
         }
         let missing: Vec<_> = properties.keys().filter(|name| sample.get(name).is_none()).map(String::as_str).collect();
         assert!(
-            missing.iter().all(|name| ["base64", "messages", "inputId"].contains(name)),
+            missing.iter().all(|name| ["base64", "messages", "inputId", "totp"].contains(name)),
             "give the sample {at} {missing:?}"
         );
     } else if schema["additionalProperties"].is_object() {
@@ -59,7 +59,9 @@ async fn agree(app: &App, path: &str, shape: &str, sample: Value) {
     let mut disagreements = Vec::new();
     for (at, value) in all {
         // One of two alternatives must be there, which the description says in words.
-        if ["/text", "/files/0/text"].contains(&at.as_str()) && value.as_ref().is_none_or(Value::is_null) {
+        if ["/text", "/files/0/text", "/secrets/a/value"].contains(&at.as_str())
+            && value.as_ref().is_none_or(Value::is_null)
+        {
             continue;
         }
         let mut body = sample.clone();
@@ -118,6 +120,7 @@ async fn the_validator_accepts_exactly_what_is_described() {
         "subAgents": true,
         "delegation": {"maxLiveChildren": 2, "maxLiveBrowsers": 1},
         "siteAuth": [{"origin": site.url, "basic": {"username": "u", "password": "p"}, "headers": {"x-a": "b"}, "cookies": {"a": "b"}}],
+        "secrets": {"a": {"value": "v", "origins": [site.url]}},
     });
     agree(&app, "/api/session", "CreateSession", with_shared(create)).await;
 }

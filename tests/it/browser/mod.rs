@@ -1,16 +1,20 @@
 //! The browser and its tools, with the real Chromium in the real jail.
 
+mod applications;
 mod confinement;
+mod files;
 mod kernel;
 mod lifecycle;
 mod pages;
 pub mod processes;
 mod remote;
 mod scripts;
+mod secrets;
 #[path = "../../site/mod.rs"]
 pub mod site;
 mod tools;
 mod turns;
+mod view;
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
@@ -78,7 +82,7 @@ struct Tab {
 
 impl Tab {
     async fn run(&self, code: &str) -> script::ScriptOutcome {
-        script::run(&self.context, &self.page, code, None).await
+        script::run(&self.context, &self.page, code, script::Hooks::default()).await
     }
 
     /// What a script that must succeed returns.
@@ -125,4 +129,31 @@ async fn outputs(app: &App, turn: &Turn) -> Vec<String> {
 
 fn execute(code: &str) -> Reply {
     Reply::call("browser_execute", serde_json::json!({"code": code}))
+}
+
+fn look() -> Reply {
+    Reply::call("browser_search", serde_json::json!({}))
+}
+
+/// The reference of the last control with this name in a view.
+fn reference(view: &str, name: &str) -> String {
+    let control = regex::Regex::new(&format!(r"\[{}(?: |\]\(\w+ )(e\d+)", regex::escape(name))).unwrap();
+    control.captures_iter(view).last().unwrap_or_else(|| panic!("no {name} in {view}"))[1].into()
+}
+
+/// Runs a turn whose model chooses each call from the results so far, and stops when there is none.
+async fn play(
+    allowance: &str,
+    fields: serde_json::Value,
+    choose: impl Fn(&[String]) -> Option<Reply> + Send + Sync + 'static,
+) -> (App, Turn, Vec<String>) {
+    let model = StandIn::start(Dialect::Chat, move |seen| {
+        let told: Vec<_> = seen.results.iter().map(|result| result.text.clone()).collect();
+        choose(&told).unwrap_or_else(|| Reply::text("Done."))
+    })
+    .await;
+    let app = App::with(&model, &[("ERRAND_ALLOW_PRIVATE", allowance)]).await;
+    let turn = app.create(fields).await;
+    let told = outputs(&app, &turn).await;
+    (app, turn, told)
 }

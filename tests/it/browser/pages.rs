@@ -27,11 +27,12 @@ async fn dialogs_are_answered_by_rule_and_reported() {
 }
 
 #[tokio::test]
-async fn popups_are_reported_and_capped_and_downloads_refused() {
+async fn popups_are_reported_and_capped_and_downloads_kept() {
     let fixture = Fixture::new().await;
     let tab = fixture.open("/dialogs").await;
     tab.value("await Promise.all([page.waitForEvent('download'), page.click('#download')])").await;
-    assert!(tab.notices().contains("/report.csv was not saved"));
+    let download = tab.context.read_download(&tab.context.unsaved_downloads().await[0]).await.unwrap();
+    assert_eq!((download.name.as_str(), &download.bytes[..]), ("report.csv", &b"a,b\n1,2\n"[..]));
     tab.fails("page.goto('/report.csv')", &["a file, not a page"]).await;
 
     tab.value("await page.click('#popup')").await;

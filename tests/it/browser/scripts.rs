@@ -197,7 +197,7 @@ async fn dropping_a_script_stops_it() {
     };
     let code = "page.applyVariant(); for (;;);";
     tokio::select! {
-        outcome = script::run(&tab.context, &tab.page, code, Some(&signal)) => panic!("{outcome:?}"),
+        outcome = script::run(&tab.context, &tab.page, code, script::Hooks { apply_variant: Some(&signal), workspace: None }) => panic!("{outcome:?}"),
         () = started.notified() => {}
     }
     let is_script =
@@ -211,6 +211,12 @@ async fn apply_variant_exists_only_with_its_callback() {
     let tab = fixture.open("/controls").await;
     assert_eq!(tab.value("typeof page.applyVariant").await, "undefined");
     let echo = |args| async move { Ok(json!({"got": args})) }.boxed();
-    let outcome = script::run(&tab.context, &tab.page, "page.applyVariant({ name: 'a' })", Some(&echo)).await;
+    let outcome = script::run(
+        &tab.context,
+        &tab.page,
+        "page.applyVariant({ name: 'a' })",
+        script::Hooks { apply_variant: Some(&echo), workspace: None },
+    )
+    .await;
     assert_eq!(outcome.result.unwrap().unwrap(), r#"{"got":[{"name":"a"}]}"#);
 }

@@ -72,6 +72,25 @@ async fn a_site_login_reaches_the_site_and_never_the_page() {
 }
 
 #[tokio::test]
+async fn a_forms_password_becomes_a_secret_and_never_reaches_the_page() {
+    let (_model, app) = plain_app().await;
+    let member = Visitor::member(&app).await;
+    let fields = |key| {
+        let sites = ("formSites", "shop.test/login, https://id.test");
+        [("text", "Sign in"), sites, ("formPassword", "hidden-5"), ("formTotp", key)]
+    };
+    let refused = member.post("/", &fields("123456")).await.text();
+    assert_has(&refused, "must be the base32 key");
+    let turn = started(&member.post("/", &fields("jbsw y3dp")).await);
+    settled(&app, &turn).await;
+    let page = member.open(turn.field("shareUrl")).await;
+    ["password", "code"]
+        .iter()
+        .for_each(|name| assert_has(&page, &format!("{name} for https://shop.test, https://id.test")));
+    assert_lacks(refused + &page, "hidden-5");
+}
+
+#[tokio::test]
 async fn both_forms_take_files() {
     let (_model, app) = plain_app().await;
     let member = Visitor::member(&app).await;

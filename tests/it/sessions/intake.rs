@@ -106,6 +106,14 @@ fn bad_requests() -> Vec<(Value, &'static str)> {
             json!({"files": [{"path": "a", "text": ""}], "capabilities": {"sandbox": false}}),
             "files: this session has no workspace",
         ),
+        (json!({"secrets": {"a": {"value": "x", "origins": []}}}), "secrets.a.origins: must name"),
+        (json!({"secrets": {"a": {"value": "x", "origins": ["https://*.a.test"]}}}), "secrets.a.origins[0]: must be"),
+        (json!({"secrets": {"a": {"origins": ["https://a.test"]}}}), "secrets.a: must have either"),
+        (
+            json!({"secrets": {"a": {"totp": "123456", "origins": ["https://a.test"]}}}),
+            "secrets.a.totp: must be the base32",
+        ),
+        (json!({"secrets": {"a'": {"value": "x", "origins": ["https://a.test"]}}}), "secrets.a': the name"),
         (json!({"siteAuth": [{"origin": "https://example.com/app"}]}), "siteAuth[0].origin: must be only"),
         (
             json!({"siteAuth": [{"origin": "https://example.com", "cookies": {"a": "b; c=d"}}]}),

@@ -18,7 +18,18 @@ export const EVENT_VALUES = {
   requestfailed: (_, facts) => requestOf(facts),
   requestfinished: (_, facts) => requestOf(facts),
   response: responseOf,
-  download: (_, { url, name }) => explained("download", { url: () => url, suggestedFilename: () => name }),
+  download: (_, { id, url, name }) => {
+    /** @type {Promise<string> | undefined} */
+    let saved;
+    const path = () => (saved ??= call("saveDownload", { id }));
+    return explained("download", {
+      url: () => url,
+      suggestedFilename: () => name,
+      path,
+      saveAs: async (/** @type {string} */ to) => void (await (saved = call("saveDownload", { id, path: to }))),
+      failure: () => path().then(() => null, String),
+    });
+  },
   dialog: (page, { kind, message, prompt, number }) =>
     explained("dialog", {
       type: () => kind,

@@ -1,6 +1,6 @@
 // The ways to name elements, which pages, frames and locators share.
 
-import { explainMissing } from "./host.js";
+import { ask, explainMissing } from "./host.js";
 import { Locator } from "./locator.js";
 
 /** @typedef {import("../../injected/locate.js").Step} Step */
@@ -50,6 +50,13 @@ export class Finder {
   /** @param {string | Locator} selector @param {object} [options] */
   locator(selector, options) {
     if (typeof selector !== "string" && !selector?._steps) throw new TypeError("a selector must be a string");
+    const page = this._frame.page();
+    const located = typeof selector === "string" && ask("locate", { page: page._id, selector });
+    if (located?.frame) {
+      // A reference names one element, whatever frame it is in.
+      const steps = [...located.steps, ...filterSteps(options)];
+      return new Locator(page._frameWithId(located.frame), steps, `locator(${written(selector)})`);
+    }
     /** @type {Step} */
     const step = typeof selector === "string" ? ["selector", selector] : ["within", innermost(selector._steps)];
     return this._then("locator", [selector, options], step, ...filterSteps(options));

@@ -45,12 +45,21 @@ export class Frame extends Finder {
     return this._page._state().frames.find((/** @type {any} */ frame) => frame.id === this._id);
   }
 
-  /** @param {string} operation @param {unknown[]} args @returns {Promise<import("./locator.js").Answer>} */
-  async _ask(operation, ...args) {
-    const request = encodeRequest([operation, ...args], IN_MAIN_WORLD.includes(operation));
-    const answer = decode(await call("ask", { ...this._address, ...request }));
+  /** @param {string} method @param {object} params @returns {Promise<import("./locator.js").Answer>} */
+  async _callInjected(method, params) {
+    const answer = decode(await call(method, { ...this._address, ...params }));
     if (answer.error !== undefined) throw new Error(answer.error);
     return answer;
+  }
+
+  /** @param {string} operation @param {unknown[]} args */
+  async _ask(operation, ...args) {
+    return this._callInjected("ask", encodeRequest([operation, ...args], IN_MAIN_WORLD.includes(operation)));
+  }
+
+  /** @param {unknown} steps @param {unknown[]} files */
+  async _setFiles(steps, files) {
+    return this._callInjected("setFiles", { ...encodeRequest(steps), files });
   }
 
   /** @param {string} source @param {unknown} argument @param {Options} how */
@@ -209,7 +218,7 @@ export class Frame extends Finder {
 addMethods(
   Frame.prototype,
   `check click dblclick dispatchEvent fill focus getAttribute hover innerHTML innerText inputValue isChecked isDisabled
-  isEditable isEnabled isHidden isVisible press selectOption setChecked tap textContent type uncheck`,
+  isEditable isEnabled isHidden isVisible press selectOption setChecked setInputFiles tap textContent type uncheck`,
   (name) =>
     /** @this {any} @param {string} selector @param {unknown[]} args */
     function (selector, ...args) {

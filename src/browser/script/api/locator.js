@@ -3,6 +3,7 @@
 import { Finder, FrameLocator, filterSteps, innermost } from "./finder.js";
 import { handleFor, refuseExtra, sourceOf } from "./handle.js";
 import { addMethods, call, retry } from "./host.js";
+import { Secret } from "./secret.js";
 
 /** @typedef {import("./finder.js").Step} Step */
 /** @typedef {{ value?: any, wait?: string }} Answer */
@@ -43,7 +44,7 @@ export class Locator extends Finder {
   }
 
   /** Moves the pointer onto the element, and gives the point of the viewport where it is.
-   * @param {string} method @param {Options} options @returns {Promise<{ x: number, y: number }>} */
+   * @param {string} method @param {Options} options @returns {Promise<{ x: number, y: number, downloads?: boolean }>} */
   _aim(method, options, toPress = false) {
     const { force, position, steps: moves } = options;
     return this._retry(method, options, async (frame, steps) => {
@@ -53,7 +54,7 @@ export class Locator extends Finder {
       if (reached.wait) return reached;
       await this.page().mouse.move(reached.value.x, reached.value.y, { steps: moves });
       const confirmed = toPress && !force ? await frame._ask("act", steps, "confirmAim", aimed.value) : {};
-      return confirmed.wait ? confirmed : reached;
+      return confirmed.wait ? confirmed : { value: { ...reached.value, downloads: confirmed.value } };
     });
   }
 
@@ -154,8 +155,9 @@ export class Locator extends Finder {
 
   /** @param {Options} options */
   async click(options = {}) {
-    const { x, y } = await this._aim("click", options, true);
+    const { x, y, downloads } = await this._aim("click", options, true);
     if (options.trial) return;
+    if (downloads) await call("expectDownload", {});
     const { keyboard, mouse } = this.page();
     for (const key of options.modifiers ?? []) await keyboard.down(key);
     await mouse.click(x, y, options);
@@ -199,8 +201,25 @@ export class Locator extends Finder {
     return this.setChecked(false, options);
   }
 
-  /** @param {string} text @param {Options} [options] */
+  /** @param {Secret} secret @param {Options} [options] */
+  async _fillSecret(secret, options) {
+    await this._retry("fill", options, async (frame, steps) => {
+      const selected = await frame._ask("act", steps, "fill", "", { force: options?.force });
+      return selected.wait
+        ? selected
+        : { value: await call("typeSecret", { ...frame._address, name: secret._written }) };
+    });
+  }
+
+  /** @param {unknown} files Paths in the workspace. @param {Options} [options] */
+  async setInputFiles(files, options) {
+    await this._retry("setInputFiles", options, (frame, steps) => frame._setFiles(steps, [files].flat()));
+    await call("afterInput", { page: this.page()._id });
+  }
+
+  /** @param {string | Secret} text @param {Options} [options] */
   async fill(text, options) {
+    if (text instanceof Secret) return this._fillSecret(text, options);
     if (!(await this._act("fill", options, "fill", String(text), { force: options?.force }))) return;
     const { keyboard } = this.page();
     await (text === "" ? keyboard.press("Delete") : keyboard.insertText(text));
@@ -217,8 +236,9 @@ export class Locator extends Finder {
     await this.page().keyboard.press(key, options);
   }
 
-  /** @param {string} text @param {Options} [options] */
+  /** @param {string | Secret} text @param {Options} [options] */
   async pressSequentially(text, options) {
+    if (text instanceof Secret) return this._fillSecret(text, options);
     await this._act("pressSequentially", options, "focus");
     await this.page().keyboard.type(text, options);
   }

@@ -6,6 +6,7 @@ import { expect } from "./expect.js";
 import { ask, call, connect, deliver, isBusy, runDueTimers, startTimer, stopTimer, timeToNextTimer } from "./host.js";
 import { explained } from "./network.js";
 import { BrowserContext } from "./page.js";
+import { Secret } from "./secret.js";
 import { runTests, test } from "./test.js";
 import { ScriptSearchParams, ScriptUrl } from "./url.js";
 
@@ -79,6 +80,7 @@ function defineGlobals(context, page) {
     context,
     expect,
     test,
+    secret: (/** @type {string} */ name) => new Secret(name),
     console: explained(
       "console",
       Object.fromEntries(["log", "info", "warn", "error", "debug", "table", "dir"].map((level) => [level, print])),

@@ -103,6 +103,11 @@ export class Page extends Emitter {
     return /** @type {any} */ (this.mainFrame().locator("body")).ariaSnapshot(options);
   }
 
+  /** Each table of the view, frames included, as rows keyed by its header. */
+  tables() {
+    return call("tables", { page: this._id });
+  }
+
   /** The pictures go to the model; the script gets a line about them. @param {Options} options */
   screenshot({ fullPage = false, clip } = {}) {
     return call("screenshot", { page: this._id, fullPage, clip });
