@@ -9,8 +9,10 @@ const MISMATCH = /NotFoundError|HierarchyRequestError|hydrat|React error #4(18|2
 const MISSING = /^TypeError.*\b(null|undefined)\b/;
 // An error this soon after the use of a changed element is taken for its result.
 const REACTION_MS = 500;
+// Pages log their failed requests, which they have dealt with.
+const REQUEST = /fetch|network|load failed|abort|timeout|status code/i;
 
-/** Calls `onFault` when the page throws and the run is the likely cause.
+/** Calls `onFault` when the page throws or logs an error, and the run is the likely cause.
  * @param {() => Run | undefined} current @param {(message: string) => void} onFault @param {AbortSignal} signal */
 export function watchErrors(current, onFault, signal) {
   /** What the page has thrown with no change of the variant's on it. */
@@ -41,4 +43,16 @@ export function watchErrors(current, onFault, signal) {
   }
   addEventListener("error", ({ error, message }) => judge(error, String(error ?? message)), { signal });
   addEventListener("unhandledrejection", ({ reason }) => judge(reason, String(reason)), { signal });
+  // Vue and error boundaries catch what is thrown, and only log it.
+  console.error = new Proxy(console.error, {
+    apply(log, self, words) {
+      const error = words.find((word) => word instanceof Error);
+      const isVariants = typeof words[0] === "string" && words[0].startsWith("Variant ");
+      // The framework may be in the middle of rendering.
+      if (error && !isVariants && !REQUEST.test(String(error))) {
+        queueMicrotask(() => signal.aborted || judge(error, String(error)));
+      }
+      return Reflect.apply(log, self, words);
+    },
+  });
 }

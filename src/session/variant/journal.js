@@ -1,10 +1,12 @@
 // What a variant has changed on a page: whether it still holds, and how to undo it.
 
+import { COLUMN, Columns } from "./columns.js";
 import { ancestry, isManaged } from "./frameworks.js";
 
 /**
  * An attribute, or with no name a node's text. The page may overwrite one that is not enforced.
- * @typedef {{ node: Node, name: string | null, before: string | null, after: string | null, enforced: boolean }} Write
+ * @typedef {{ node: Node, parent: Node | null, name: string | null, before: string | null, after: string | null,
+ *   enforced: boolean }} Write
  * @typedef {{ marker: Comment, parent: Node | null, neighbour: Node | null }} Displacement
  */
 
@@ -86,6 +88,9 @@ export class Journal {
   /** What else must stay true for the changes to be up to date, by the node that it concerns.
    * @type {Map<Node, () => boolean>} */
   conditions = new Map();
+  columns = new Columns();
+  /** Text nodes that have taken over the write to one that the page replaced. @type {WeakSet<Node>} */
+  successors = new WeakSet();
 
   get writes() {
     return [...this.#writes.values()].flatMap((writes) => [...writes.values()]);
@@ -125,17 +130,26 @@ export class Journal {
   noteWrites(records, isFirst) {
     const noted = new Set();
     for (const { type, target: node, attributeName: name, oldValue } of records) {
-      if (type === "childList" || !node.isConnected || this.#owns(node)) continue;
+      if (type === "childList" || name === COLUMN || !node.isConnected || this.#owns(node)) continue;
       const writes = this.#writes.get(node) ?? new Map();
       // A listener or timer may call the page's own code, such as a dialog's, whose changes the page must be free to
       // reverse. Only a framework overwrites without meaning to.
       const enforced = isFirst || ((!name || isList(name)) && isManaged(node));
-      const write = writes.get(name) ?? { node, name, before: oldValue, after: oldValue, enforced };
+      const parent = node.parentNode;
+      const write = writes.get(name) ?? { node, parent, name, before: oldValue, after: oldValue, enforced };
       if (!noted.has(write) && !write.enforced && write.after !== oldValue) write.before = oldValue;
       write.after = readValue(node, name);
       noted.add(write);
       this.#writes.set(node, writes.set(name, write));
     }
+  }
+
+  /** Has a write to a text node go on in the node that replaced it. @param {Write} write @param {Node} node */
+  transfer(write, node) {
+    if (write.node === node) return;
+    this.#writes.delete(write.node);
+    this.#writes.set(node, new Map([[null, Object.assign(write, { node })]]));
+    this.successors.add(node);
   }
 
   /** Puts back the classes and styles that the page has overwritten, and says whether there were any. */
@@ -148,6 +162,7 @@ export class Journal {
       repaired ||= readValue(node, name) !== write.after;
       writeValue(node, name, write.after);
     }
+    this.columns.update();
     return repaired;
   }
 
@@ -166,6 +181,7 @@ export class Journal {
 
   /** What the page has written since stays. */
   undo() {
+    this.columns.clear();
     for (const write of this.writes) {
       const isOverwritten = readValue(write.node, write.name) !== write.after;
       if (isOverwritten && isList(write.name)) rebase(write);

@@ -160,8 +160,10 @@ static STYLE_RUNTIME: LazyLock<String> = LazyLock::new(|| runtime(&[]));
 static SCRIPT_RUNTIME: LazyLock<String> = LazyLock::new(|| {
     runtime(&[
         include_str!("frameworks.js"),
+        include_str!("columns.js"),
         include_str!("journal.js"),
         include_str!("nodes.js"),
+        include_str!("continuity.js"),
         include_str!("reconcile.js"),
         include_str!("helpers.js"),
         include_str!("stretch.js"),

@@ -1,19 +1,29 @@
 // Small operations on nodes and their text, for the reconciler.
 
-const NUMBER = /\d+(?:[.,]\d+)*/g;
+export const NUMBER = /\d+(?:[.,]\d+)*/g;
+/** Elements whose state is in neither their markup nor a copy of them. */
+export const STATEFUL = "input, select, textarea, iframe, canvas, video, audio";
+
+/** @param {string} text @returns {string[]} */
+export function numbersIn(text) {
+  return text.match(NUMBER) ?? [];
+}
 
 /** Each reworded element's text, without the variant and with it, when it first had this wording.
  * @type {WeakMap<Node, { source: string, wanted: string }>} */
 const wordings = new WeakMap();
 
 /** Code that writes "Basket: 0" over "In cart: 0" means the page's number, so that one follows the page's.
+ * Numbers are paired by position, so both texts must have equally many.
  * @param {Node} parent @param {string} source @param {string} wanted */
 export function withLiveNumbers(parent, source, wanted) {
   const first = wordings.get(parent);
   if (first?.wanted !== wanted) wordings.set(parent, { source, wanted });
   if (first?.wanted !== wanted) return wanted;
-  const [then, now] = [first.source, source].map((text) => [...(text.match(NUMBER) ?? [])]);
-  return then.length === now.length ? wanted.replace(NUMBER, (number) => now[then.indexOf(number)] ?? number) : wanted;
+  const [then, now, written] = [first.source, source, wanted].map(numbersIn);
+  if (then.length !== now.length || then.length !== written.length) return wanted;
+  const live = written.map((number, at) => (number === then[at] ? now[at] : number));
+  return wanted.replace(NUMBER, (number) => live.shift() ?? number);
 }
 
 /** @param {Node[]} nodes */

@@ -8,6 +8,7 @@
 import { isManaged } from "./frameworks.js";
 import { writeValue } from "./journal.js";
 import {
+  STATEFUL,
   around,
   canReorder,
   copyOf,
@@ -20,7 +21,6 @@ import {
 
 /** @typedef {import("./journal.js").Journal} Journal */
 
-const UNCOPYABLE = "input, select, textarea, iframe, canvas, video, audio";
 // How far ahead a new node looks for the old one that it stands for.
 const MAX_SKIPPED = 100;
 
@@ -114,7 +114,7 @@ export class Reconciler {
       const moved = /** @type {ChildNode} */ (node);
       if (!(moved instanceof Element)) moved.replaceWith(moved.cloneNode());
       else if (!managed) this.#displace(moved, before);
-      else if (moved.shadowRoot || selfAndInside(moved, UNCOPYABLE).length) {
+      else if (moved.shadowRoot || selfAndInside(moved, STATEFUL).length) {
         this.refusals.push(`<${moved.localName}${moved.id && ` id="${moved.id}"`}>`);
         this.#pinned.add(moved);
         moved.remove();
@@ -136,10 +136,7 @@ export class Reconciler {
 
   /** Gives the children their present order by CSS, and takes out those that must go back. @param {HTMLElement} parent */
   #reorder(parent) {
-    if (!/flex|grid/.test(getComputedStyle(parent).display)) {
-      parent.style.setProperty("display", "flex");
-      parent.style.setProperty("flex-direction", "column");
-    }
+    if (!/flex|grid/.test(getComputedStyle(parent).display)) this.#journal.columns.add(parent);
     const children = /** @type {HTMLElement[]} */ ([...parent.children]);
     children.forEach((child, at) => child.style.setProperty("order", String(at), "important"));
     for (const child of [...parent.childNodes]) {
@@ -194,7 +191,8 @@ export class Reconciler {
   #watchWording(parent, known, gone) {
     const { conditions } = this.#journal;
     const hidden = [...gone].filter((node) => node instanceof Element);
-    const isNewText = (/** @type {Node} */ node) => node instanceof Text && !known.has(node) && this.#isNative(node);
+    const isNewText = (/** @type {Node} */ node) =>
+      node instanceof Text && !known.has(node) && this.#isNative(node) && !this.#journal.successors.has(node);
     const wording = () => textOf([...[...parent.childNodes].filter(isNewText), ...hidden]);
     const written = wording();
     if (!conditions.has(parent)) conditions.set(parent, () => wording() === written);

@@ -126,9 +126,15 @@ export class Run {
   }
 
   /** The callback, recorded, if it is the variant's own. The code may call the page's, which sets timers too.
-   * @param {any} callback */
+   * @param {any} callback A function, or a listener with `handleEvent`. @returns {Function | undefined} */
   own(callback) {
-    if (typeof callback !== "function") return undefined;
+    if (typeof callback !== "function") {
+      const handle = typeof callback?.handleEvent === "function" && this.own(callback.handleEvent);
+      if (handle && !this.#callbacks.has(callback)) {
+        this.#callbacks.set(callback, (/** @type {Event} */ event) => handle.call(callback, event));
+      }
+      return handle ? this.#callbacks.get(callback) : undefined;
+    }
     if (!this.#callbacks.has(callback) && this.source.includes(String(callback))) {
       const apply = (/** @type {Function} */ real, /** @type {unknown} */ self, /** @type {unknown[]} */ args) => {
         if (this.#isOver) return undefined;
@@ -144,6 +150,11 @@ export class Run {
       this.#callbacks.set(callback, new Proxy(callback, { apply }));
     }
     return this.#callbacks.get(callback);
+  }
+
+  /** A bound function shows no source, so it is known as the variant's own from here on. @param {Function} bound */
+  adopt(bound) {
+    this.#callbacks.set(bound, bound);
   }
 
   /** What a listener or timer looks up is no reason to run again.

@@ -4,6 +4,7 @@
 // added twice.
 
 import { watchErrors } from "./blame.js";
+import { followNumbers, handOver } from "./continuity.js";
 import { isPageLoading, onFrameworkStart } from "./frameworks.js";
 import { OBSERVED, Run } from "./run.js";
 
@@ -151,16 +152,20 @@ export class Variant {
     if (now - this.#rate.since > 1000) this.#rate = { since: now, runs: 0 };
     if (this.#rate.runs >= MAX_RUNS_PER_SECOND) return this.#syncIn(250);
     if (this.run?.journal.repair()) this.#rate.runs++;
+    if (this.run && followNumbers(this.run.journal)) this.#rate.runs++;
+    let resume;
     if (this.run?.isStale()) {
       // A listener that is replaced in the middle of a click would miss it. The next frame is soon enough.
       const isInEvent = site.event?.target instanceof Element && this.run.listened.size > 0;
       if (isInEvent) return void requestAnimationFrame(() => this.sync());
+      resume = handOver(this.run.journal);
       this.#takeBack();
     }
     // While the parser is at work this is called for every batch of nodes, and the event is sure to come.
     if (!this.run && document.readyState !== "loading" && !isPageLoading()) {
       this.#rate.runs++;
       this.run = new Run(code, this.#watcher, (error) => this.#onThrow(error));
+      resume?.(this.run.journal);
     }
     this.#watcher.takeRecords();
     this.isWaiting = !this.run || this.run.waitsFor.length > 0;

@@ -17,8 +17,12 @@ const SCHEDULERS = {
   setTimeout: "clearTimeout",
   setInterval: "clearInterval",
   requestAnimationFrame: "cancelAnimationFrame",
+  requestIdleCallback: "cancelIdleCallback",
   queueMicrotask: "",
 };
+// The classes, besides the window's, that define handlers such as `onload`, or a field's value.
+const HANDLER_OWNERS = `Document HTMLElement HTMLInputElement SVGElement XMLHttpRequest XMLHttpRequestEventTarget
+  FileReader WebSocket EventSource Worker MessagePort BroadcastChannel MediaQueryList Animation`.split(/\s+/);
 
 export class Stretch {
   /** New nodes that the code may use again. @type {Set<unknown>} */
@@ -36,6 +40,7 @@ export class Stretch {
     this.#trackLookups();
     this.#trackListeners();
     this.#trackCallbacks();
+    if (globals.jQuery?.fn) this.#trackJQuery(globals.jQuery);
     if (/\bawait\b|\.then\(/.test(run.source)) this.#trackPromises();
   }
 
@@ -117,7 +122,7 @@ export class Stretch {
         const after = self[name];
         if (own || this.#run.isFirst) this.#run.listenTo(self, () => self[name] === after && real.call(self, before));
       };
-      const owners = [window, Document.prototype, HTMLElement.prototype, HTMLInputElement.prototype];
+      const owners = [window, ...HANDLER_OWNERS.map((kind) => globals[kind]?.prototype ?? {})];
       for (const owner of owners) this.#wrap(owner, name, set, "set");
     }
     // These run the page's own listeners, whose changes are not the variant's.
@@ -147,6 +152,12 @@ export class Stretch {
         return id;
       });
     }
+    this.#wrap(Function.prototype, "bind", (real, self, args) => {
+      const own = this.#run.own(self);
+      const bound = real.apply(own ?? self, args);
+      if (own) this.#run.adopt(bound);
+      return bound;
+    });
     for (const name of ["MutationObserver", "IntersectionObserver", "ResizeObserver"]) {
       /** @type {(Real: any, args: unknown[]) => object} */
       const construct = (Real, [callback, ...rest]) => {
@@ -158,6 +169,31 @@ export class Stretch {
       };
       this.#redefine(window, name, ({ value }) => ({ value: new Proxy(value, { construct }) }));
     }
+  }
+
+  /** jQuery calls back from functions of its own, so the variant's are recorded as they are handed over.
+   * @param {any} jQuery */
+  #trackJQuery(jQuery) {
+    const own = (/** @type {unknown} */ given) => this.#run.own(given) ?? given;
+    /** @param {any} given A callback, or options that may hold some. */
+    const inside = (given) =>
+      jQuery.isPlainObject(given) && Object.values(given).some((value) => own(value) !== value)
+        ? Object.fromEntries(Object.entries(given).map(([key, value]) => [key, own(value)]))
+        : own(given);
+    /** @type {Wrapper} */
+    const recorded = (real, self, args) => real.apply(self, args.map(inside));
+    for (const method of ["ready", "load", "queue"]) this.#wrap(jQuery.fn, method, recorded);
+    for (const method of ["ajax", "speed"]) this.#wrap(jQuery, method, recorded);
+    this.#wrap(jQuery, "Deferred", (real, self, args) => {
+      const deferred = real.apply(self, args);
+      // A request copies these methods, and may be subscribed to in a later stretch, so they stay wrapped.
+      for (const owner of [deferred, deferred.promise()]) {
+        for (const method of ["done", "fail", "progress", "then"]) {
+          owner[method] = new Proxy(owner[method], { apply: recorded });
+        }
+      }
+      return deferred;
+    });
   }
 
   // `await` calls no method that could be wrapped, but it reads the promise's `constructor` just before it subscribes.

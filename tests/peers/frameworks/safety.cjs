@@ -76,7 +76,7 @@ async function open(variant, { markup, script = "", isLate = true, attributes = 
   files.set("/app.js", `${script}; window.started = true`);
   files.set(
     "/",
-    `<!doctype html><script>(${instrument})()</script>${variant === "jquery" ? "<script src=/jquery.js></script>" : ""}
+    `<!doctype html><script>(${instrument})()</script>${variant.startsWith("jquery") ? "<script src=/jquery.js></script>" : ""}
      <script src="${ADDRESSES[variant]}" ${attributes}></script><body><div id="root">${markup}</div>
      ${isLate ? `<script>onload = () => setTimeout(() => ${load}, 50)</script>` : `<script defer src="/app.js?${opened}"></script>`}`,
   );
@@ -222,6 +222,84 @@ describe("any page", () => {
     await page.click("#hero-cta");
     await shows(EFFECTS.label(plainShop(1)));
     assert.deepEqual(await page.evaluate("errors"), []);
+  });
+
+  for (const variant of "jquery-ready jquery-get jquery-then jquery-fade bound handler idle request".split(" ")) {
+    it(`${variant}: a callback leaves React its nodes`, async () => {
+      const { script } = await build(SHOPS["React 18"]);
+      await open(variant, { markup: "", script, attributes: "data-start=off" });
+      await shows(plainShop(0));
+      await command("enable", variant);
+      await shows(EFFECTS.label(plainShop(0)));
+      await page.click("#hero-cta");
+      await shows(EFFECTS.label(plainShop(1)));
+      assert.deepEqual(await page.evaluate("errors"), []);
+    });
+  }
+
+  it("pairs copied numbers with the page's by position", async () => {
+    await open("numbers", { markup: "<p id=cart>0 items, $0</p><p id=offer>1 item</p>", isLate: false });
+    await shows("Basket: 0 for $0|Buy 1 get 1 free");
+    await page.evaluate("cart.textContent = '2 items, $59'; offer.textContent = '2 items'");
+    await shows("Basket: 2 for $59|Buy 1 get 1 free");
+  });
+
+  it("lets the page hide and show a parent whose children it has reordered", async () => {
+    const style = "<style>main.open { display: block } main.shut, :checked ~ main { display: none }</style>";
+    const markup = `${style}<input type=checkbox id=box><main><h1>Coffee</h1><form><p>Send</p></form></main>`;
+    await open("reorder", { markup, script: "root.__managed = true; main = root.lastChild", isLate: false });
+    for (const [hide, show] of [
+      ["main.hidden = true", "main.hidden = false"],
+      ["main.className = 'shut'", "main.className = 'open'"],
+      ["main.style.display = 'none'", "main.style.display = 'block'"],
+      ["main.style.display = ''; box.click()", "box.click()"],
+    ]) {
+      await shows("Send|Coffee");
+      await page.evaluate(hide);
+      await shows("");
+      await page.evaluate(show);
+    }
+    await shows("Send|Coffee");
+    assert.equal(await page.evaluate("main.firstChild.localName"), "h1");
+  });
+
+  it("keeps the focus, typed text and frames beside a reworded timer", async () => {
+    await open("ticking", { markup: "<p id=timer>Ends in 10</p><form><input id=phone></form>", isLate: false });
+    await shows("Only 10");
+    await page.evaluate("void (window.frame = document.querySelector('iframe').contentWindow)");
+    await page.type("#phone", "12");
+    for (const [tick, text] of [
+      ["timer.textContent = 'Ends in 9'", "Only 9"],
+      ["timer.firstChild.data = 'Ends in 8'", "Only 8"],
+    ]) {
+      await page.evaluate(tick);
+      await shows(text);
+      await page.keyboard.type("3");
+    }
+    assert.ok(await page.evaluate("frame === document.querySelector('iframe').contentWindow"));
+    // Other words take a new run.
+    await page.evaluate("timer.textContent = 'Ends in a moment'");
+    await shows("Only a moment");
+    await page.keyboard.type("4");
+    await page.type("#code", "ac");
+    await page.keyboard.press("ArrowLeft");
+    await page.evaluate("timer.textContent = 'Ends in no time'");
+    await shows("Only no time");
+    await page.keyboard.type("b");
+    assert.deepEqual(await page.evaluate("[phone.value, code.value, errors]"), ["12334", "abc", []]);
+  });
+
+  it("takes itself back after an error that Vue only logs, and not after a failed request", async () => {
+    const client = `import { createApp, h } from "vue";
+      const onClick = ({ target }) => JSON.parse({ "Buy now": 1 }[target.textContent]);
+      const onKeydown = () => console.error(new TypeError("Failed to fetch"));
+      createApp(() => h("button", { id: "hero-cta", onClick, onKeydown }, "Buy now")).mount(root)`;
+    await open("label", await build({ client }));
+    await shows("Try it free");
+    await page.type("button", "a");
+    await until("[errors.length, reports]", [1, ["applied"]]);
+    await page.click("button");
+    await until("[look(), reports]", ["Buy now", ["applied", "failed"]]);
   });
 
   it("acts on server-rendered markup that nothing hydrates", async () => {
