@@ -147,7 +147,7 @@ impl ModelCaller<'_> {
     }
 
     /// Counts a failure against the model, and decides whether the turn gets another run.
-    async fn fail(&self, journal: &mut Journal, mut failure: Failure) -> Result<Stop, Stop> {
+    pub async fn fail(&self, journal: &mut Journal, mut failure: Failure) -> Result<Stop, Stop> {
         let (Agent { outages, settings, .. }, model) = (self.agent, self.model.name());
         let own = self.candidates.own().name();
         // A fallback that cannot take the request must not end a turn that its own model will serve.

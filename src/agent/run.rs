@@ -11,7 +11,7 @@ use super::opening::Unpacked;
 use super::prompt::System;
 use super::transcript::Transcript;
 use super::{Agent, offer};
-use crate::provider::{Failure, ToolSpec};
+use crate::provider::{Failure, FailureKind, ToolSpec};
 use crate::sandbox::{FileError, Folder};
 use crate::session::{Message, ProducedBy, Timestamp, Verdict};
 use crate::store::{self, Attachment, Phase, Progress, Session, Terms, Turn};
@@ -67,7 +67,17 @@ pub async fn execute(
     transcript: Option<Vec<Message>>,
 ) -> store::Result<()> {
     let mut journal = Journal::new(lease, turn);
-    let result = async { Run::prepare(agent, &mut journal, turn, transcript).await?.turn(start).await }.await;
+    let result = async {
+        let mut run = Run::prepare(agent, &mut journal, turn, transcript).await?;
+        match run.turn(start).await {
+            // No room could be made, so this model refuses the request, and another may yet serve it.
+            Err(Stop::Provider(failure)) if failure.kind == FailureKind::Overflow => {
+                Err(run.caller.fail(run.journal, Failure { kind: FailureKind::Rejected, ..failure }).await?)
+            }
+            result => result,
+        }
+    }
+    .await;
     journal.progress.compacting = false;
     let end = match result {
         Ok(verdict) => match super::delegation::cut_short(&journal) {

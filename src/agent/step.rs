@@ -3,7 +3,7 @@
 use super::caller::{Completion, Request};
 use super::prompt::System;
 use super::run::{Run, Stop};
-use crate::provider::{Call, FailureKind, is_written_call};
+use crate::provider::{Call, Failure, FailureKind, is_written_call};
 use crate::session::{Event, Message, Part, Role, Warning, WarningCode};
 use crate::store::Phase;
 use crate::turn::Entry;
@@ -105,7 +105,7 @@ impl Run<'_> {
                     if overflows > MAX_OVERFLOWS || !self.recover_from_overflow(ask).await? {
                         let why =
                             "the request does not fit the model's context window, and compaction cannot make room";
-                        return Err(Stop::Errored(format!("{why}: {failure}")));
+                        return Err(Stop::Provider(Failure { message: format!("{why}: {failure}"), ..failure }));
                     }
                 }
                 Ok(Completion::Whole(reply)) if reply.withheld_images => {

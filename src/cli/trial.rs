@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::doctor::{cure, say_as};
 use super::output::print;
@@ -182,19 +182,19 @@ impl<'a> Trial<'a> {
         let reply = self.send(Call { closing: &closing, format: plan.as_deref(), ..self.call() }).await?;
         self.usage += reply.usage;
         let text = reply.text();
-        let value = match &plan {
-            Some(plan) => schema.read(plan, &text),
-            None => schema.read_plain(closing_json(&text).unwrap_or(&text)),
-        };
+        let json = closing_json(&text).unwrap_or(&text);
+        let value = plan.as_ref().map_or_else(|| schema.read_plain(json), |plan| schema.read(plan, json));
+        let mut given = self.history.iter().flat_map(Message::calls).map(|call| json!(code_for(&call.input)));
         Ok(match value {
             _ if reply.stop == StopReason::CutOff => Check::Failed(
                 "it was cut off. Raise the server's output limit, or choose a model that thinks less".into(),
             ),
-            Ok(value) if value["codes"].as_array().is_some_and(|codes| codes.contains(&CODES[0].into())) => {
+            Ok(value) if value["codes"].as_array().is_some_and(|codes| given.all(|code| codes.contains(&code))) => {
                 Check::Passed("it matches the schema and the tool's results".into())
             }
-            Ok(value) => Check::Passed(format!(
-                "{} matches the schema, though not the tool's results",
+            Ok(value) => Check::Failed(format!(
+                "{} lacks the tool's results. Check that the server's chat template shows them to the model, or choose \
+                 another model",
                 excerpt(&value.to_string(), 100)
             )),
             Err(violations) => Check::Failed(format!(
@@ -223,7 +223,7 @@ impl<'a> Trial<'a> {
         self.usage += reply.usage;
         let said = Message { replay: reply.replay.clone(), ..message(Role::Assistant, reply.parts.clone()) };
         let results = said.calls().enumerate().map(|(index, call)| {
-            let code = CODES[usize::from(call.input.to_string().to_lowercase().contains("lima"))];
+            let code = code_for(&call.input);
             let mut result = call.answer(format!("The code is {code}."));
             result.images.extend((self.steps.is_empty() && index == 0).then(green_square));
             message(Role::Tool, vec![Part::ToolResult(result)])
@@ -242,6 +242,10 @@ impl<'a> Trial<'a> {
     async fn send(&self, call: Call<'_>) -> Result<Reply, Failure> {
         self.model.complete(self.model.admit().await, call, &self.model.meter(CALL_TOKENS.0), |_| {}).await
     }
+}
+
+fn code_for(arguments: &Value) -> u32 {
+    CODES[usize::from(arguments.to_string().to_lowercase().contains("lima"))]
 }
 
 fn message(role: Role, parts: Vec<Part>) -> Message {

@@ -10,7 +10,7 @@ use super::SetupError;
 use super::dialect::Dialect;
 use super::google::ServiceAccount;
 use super::quirk::Quirk;
-use super::vendor::{Auth, Vendor};
+use super::vendor::{ANTHROPIC_TOKEN, Auth, Vendor};
 
 pub const PREFIX: &str = "ERRAND_PROVIDER_";
 pub const SUFFIXES: [&str; 4] = ["_URL", "_KEY", "_DIALECT", "_HEADERS"];
@@ -50,6 +50,15 @@ impl Variables {
     /// A provider's own variable, or else the first of its usual ones.
     pub fn of(&self, provider: &str, suffix: &str, usual: &[&str]) -> Option<Setting<'_>> {
         self.first(&[&own_variable(provider, suffix)]).or_else(|| self.first(usual))
+    }
+
+    /// The row that a provider is read by. The usual key and headers are meant for the usual address, so one that has an
+    /// address of its own goes without them.
+    pub fn adjust(&self, provider: &str, vendor: Vendor) -> Vendor {
+        match self.of(provider, "_URL", &[]) {
+            Some(_) => Vendor { key_variables: &[], header_variables: &[], ..vendor },
+            None => vendor,
+        }
     }
 
     /// The providers that have a variable of their own.
@@ -127,8 +136,8 @@ impl Endpoint {
                 self.account = Some(ServiceAccount::read(key).map_err(|problem| SetupError::new(variable, problem))?);
                 return Ok(());
             }
-            Auth::Header(name) => (HeaderName::from_static(name), key.to_owned()),
-            Auth::Bearer => (AUTHORIZATION, format!("Bearer {key}")),
+            Auth::Header(name) if variable != ANTHROPIC_TOKEN => (HeaderName::from_static(name), key.to_owned()),
+            Auth::Header(_) | Auth::Bearer => (AUTHORIZATION, format!("Bearer {key}")),
         };
         let value = secret_value(&value).ok_or_else(|| {
             SetupError::new(variable, "has a line break or another character that no key has: copy it again")

@@ -31,7 +31,7 @@ pub struct ProviderSettings {
     pub variables: Vec<(String, String)>,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{setting} {problem}")]
 pub struct SetupError {
     pub setting: String,
@@ -44,13 +44,16 @@ impl SetupError {
     }
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unavailable {
     #[error(
         "no model is set: start the server with a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or \
          GEMINI_API_KEY, or name a model in ERRAND_MODEL, such as ollama/qwen3"
     )]
     NoModel,
+    /// The only keys that are set are of providers that cannot be used.
+    #[error("no model is set: {0}")]
+    Unusable(SetupError),
     /// Names the model and says what would allow it.
     #[error("{0}")]
     NotAllowed(String),
@@ -58,7 +61,7 @@ pub enum Unavailable {
 
 pub struct Providers {
     entries: Vec<Provider>,
-    default: Option<Model>,
+    default: Result<Model, Unavailable>,
     fallbacks: Vec<Model>,
     allowed: Vec<String>,
     context_window: Option<u32>,
@@ -82,6 +85,7 @@ impl Providers {
             || listed(settings.model.iter().chain(&settings.fallback_models).chain(&settings.allowed_models));
         let mut entries = Vec::new();
         for (name, vendor) in rows(&variables)? {
+            let vendor = variables.adjust(&name, vendor);
             let has_key = variables.of(&name, "_KEY", vendor.key_variables).is_some();
             let is_named = SUFFIXES.iter().any(|suffix| variables.of(&name, suffix, &[]).is_some());
             let is_wanted =
@@ -99,17 +103,14 @@ impl Providers {
             entries.push(Provider { name, vendor, has_key, upstream });
         }
         let (context_window, prices) = (settings.context_window, settings.prices);
-        let mut providers = Self { entries, default: None, fallbacks: Vec::new(), allowed, context_window, prices };
+        let default = Err(Unavailable::NoModel);
+        let mut providers = Self { entries, default, fallbacks: Vec::new(), allowed, context_window, prices };
         providers.check_patterns("ERRAND_ALLOWED_MODELS", providers.allowed.iter().map(String::as_str))?;
         providers.check_patterns("ERRAND_PRICES", providers.prices.iter().map(Price::pattern))?;
 
-        let keyed = providers.entries.iter().filter(|provider| provider.has_key);
-        let by_key = keyed.filter_map(|provider| Some((provider, provider.vendor.default_model?))).next();
-        providers.default = match (listed(&settings.model).next(), by_key) {
-            (Some(name), _) => Some(providers.build(name, true).map_err(|why| SetupError::new("ERRAND_MODEL", why))?),
-            (None, Some((Provider { upstream: Some(Err(error)), .. }, _))) => return Err(error.clone()),
-            (None, Some((provider, id))) => providers.build(&format!("{}/{id}", provider.name), true).ok(),
-            (None, None) => None,
+        providers.default = match listed(&settings.model).next() {
+            Some(name) => Ok(providers.build(name, true).map_err(|why| SetupError::new("ERRAND_MODEL", why))?),
+            None => providers.default_by_key(),
         };
         let fallbacks = listed(&settings.fallback_models).map(|name| providers.build(name, false));
         let fallbacks: Result<_, _> = fallbacks.collect();
@@ -120,7 +121,7 @@ impl Providers {
     /// The model of that name, or the default one.
     pub fn model(&self, name: Option<&str>) -> Result<Model, Unavailable> {
         let Some(name) = name.filter(|name| !name.trim().is_empty()) else {
-            return self.default.clone().ok_or(Unavailable::NoModel);
+            return self.default.clone();
         };
         let model = self.build(name, false).map_err(Unavailable::NotAllowed)?;
         if let Some(chosen) = self.default.iter().chain(&self.fallbacks).find(|chosen| chosen.is(&model)) {
@@ -141,6 +142,14 @@ impl Providers {
     /// The models that a turn goes on with in an outage, in order.
     pub fn fallbacks(&self) -> &[Model] {
         &self.fallbacks
+    }
+
+    /// The default model of the first provider that has a key and can be used.
+    fn default_by_key(&self) -> Result<Model, Unavailable> {
+        let keyed = || self.entries.iter().filter(|provider| provider.has_key);
+        let model = |it: &Provider| self.build(&format!("{}/{}", it.name, it.vendor.default_model?), true).ok();
+        let fault = keyed().find_map(|provider| provider.upstream.clone()?.err());
+        keyed().find_map(model).ok_or(fault.map_or(Unavailable::NoModel, Unavailable::Unusable))
     }
 
     fn build(&self, name: &str, is_default: bool) -> Result<Model, String> {

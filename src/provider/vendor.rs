@@ -5,6 +5,9 @@ use super::dialect::Dialect;
 use super::quirk::Quirk::{self, *};
 use crate::session::Effort;
 
+/// Unlike that provider's key it is sent as a bearer token, as Anthropic's SDK does.
+pub const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+
 #[derive(Clone, Copy)]
 pub struct Vendor {
     /// What stands before the slash in a model's name.
@@ -116,7 +119,7 @@ const VERTEX: Vendor = Vendor {
 pub const VENDORS: &[Vendor] = &[
     Vendor {
         name: "anthropic",
-        key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+        key_variables: &["ANTHROPIC_API_KEY", ANTHROPIC_TOKEN],
         url_variables: &["ANTHROPIC_BASE_URL"],
         header_variables: &["ANTHROPIC_CUSTOM_HEADERS"],
         origin: "https://api.anthropic.com",

@@ -182,7 +182,9 @@ impl Service {
             }
             // It is lowered to what the link has left.
             Ok(_) if sender.link.is_some() => _ = limits.max_cost_usd.get_or_insert(f64::MAX),
-            Err(error @ Unavailable::NoModel) if check.is_clean() => return Err(Error::Unavailable(error.to_string())),
+            Err(error @ (Unavailable::NoModel | Unavailable::Unusable(_))) if check.is_clean() => {
+                return Err(Error::Unavailable(error.to_string()));
+            }
             Err(error @ Unavailable::NotAllowed(_)) => check.refuse("model", error),
             _ => {}
         }

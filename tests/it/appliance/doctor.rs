@@ -89,9 +89,13 @@ async fn completions_complete() {
 
 /// A model that does as the trial asks, unless it writes its calls as text.
 async fn trial_report(service: Service, writes_calls: bool) -> (bool, String, Vec<String>) {
+    trial_ending_in(r#"{"codes": [4821, 7390]}"#, service, writes_calls).await
+}
+
+async fn trial_ending_in(value: &'static str, service: Service, writes_calls: bool) -> (bool, String, Vec<String>) {
     let model = StandIn::serving(service, move |seen| match seen.kind {
         Kind::Probe => Reply::probe(),
-        _ if seen.last_user_text().contains("JSON") => Reply::json(json!({"codes": [4821, 7390]})),
+        _ if seen.last_user_text().contains("JSON") => Reply::text(value),
         _ if writes_calls => Reply::text("look_up(city=\"Oslo\")"),
         _ if seen.results.is_empty() => {
             Reply::call("look_up", json!({"city": "Oslo"})).and_call("look_up", json!({"city": "Lima"}))
@@ -120,4 +124,13 @@ async fn a_named_model_is_tried_line_by_line_after_its_cost_is_stated() {
     let (passed, report, checks) = trial_report(Service::Ollama, true).await;
     assert_eq!((passed, checks), (false, vec!["ok probe".into(), "FAIL tool call".into()]));
     assert_has(report, "--tool-call-parser");
+}
+
+#[tokio::test]
+async fn a_trials_value_is_read_as_a_sessions_is_and_must_hold_the_results() {
+    for (value, check) in [(r#"Here: {"codes": [7390, 4821]}"#, "ok value"), (r#"{"codes": [4821, 1]}"#, "FAIL value")]
+    {
+        let (_, report, checks) = trial_ending_in(value, Service::Ollama, false).await;
+        assert_eq!(checks[6], check, "{report}");
+    }
 }

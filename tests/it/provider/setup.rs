@@ -43,8 +43,6 @@ fn a_mistyped_setting_names_itself() {
         (keyed("ERRAND_PROVIDER_VLLM_KEY"), "ERRAND_PROVIDER_VLLM_URL", "not set"),
         (keyed("ERRAND_PROVIDER_VLLM_DIALECT"), "ERRAND_PROVIDER_VLLM_DIALECT", "chat, responses"),
         (keyed("ERRAND_PROVIDER_GROQ_HEADERS"), "ERRAND_PROVIDER_GROQ_HEADERS", "Name: value"),
-        (keyed("AZURE_OPENAI_API_KEY"), "AZURE_OPENAI_ENDPOINT", "not set"),
-        (keyed("GOOGLE_APPLICATION_CREDENTIALS"), "GOOGLE_APPLICATION_CREDENTIALS", "path of a file"),
         (
             ProviderSettings { fallback_models: vec!["groq/x".into()], ..ProviderSettings::default() },
             "ERRAND_FALLBACK_MODELS",
@@ -81,6 +79,58 @@ fn a_variable_that_is_meant_for_another_program_does_not_stop_the_server() {
     let settings = with_variables(&[("OPENAI_API_KEY", "key"), ("GOOGLE_APPLICATION_CREDENTIALS", "/nowhere")]);
     let error = Providers::new(settings).unwrap().model(Some("vertex/gemini-3.8-flash")).unwrap_err();
     assert!(error.to_string().contains("GOOGLE_APPLICATION_CREDENTIALS must be"), "{error}");
+
+    for (variable, cure) in [
+        ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT is not set"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS must be"),
+    ] {
+        let error = Providers::new(keyed(variable)).unwrap().model(None).unwrap_err();
+        assert!(error.to_string().contains(cure), "{error}");
+    }
+    let settings = with_variables(&[("AZURE_OPENAI_API_KEY", "key"), ("AWS_BEARER_TOKEN_BEDROCK", "key")]);
+    assert!(Providers::new(settings).unwrap().model(None).unwrap().name().starts_with("bedrock/"));
+}
+
+/// The headers that a model's endpoint gets.
+async fn headers_sent(model: &str, dialect: Dialect, url_variable: &str, variables: &[(&str, &str)]) -> Vec<String> {
+    let mut talk = Talk::new(dialect, [Reply::text("ok")]).await;
+    let settings = with_variables(&[variables, &[(url_variable, &*talk.stand_in.url)]].concat());
+    talk.model =
+        Providers::new(ProviderSettings { model: Some(model.into()), ..settings }).unwrap().model(None).unwrap();
+    talk.ask().await.unwrap();
+    talk.stand_in.requests()[0]
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()))
+        .collect()
+}
+
+#[tokio::test]
+async fn the_usual_key_and_headers_do_not_follow_a_provider_to_an_address_of_its_own() {
+    let own = format!("x-api-key: {MODEL_KEY}");
+    for (name, dialect) in
+        [("OPENAI_COMPATIBLE", Dialect::Chat), ("XAI", Dialect::Chat), ("ANTHROPIC", Dialect::Anthropic)]
+    {
+        let [url, headers] = ["URL", "HEADERS"].map(|suffix| format!("ERRAND_PROVIDER_{name}_{suffix}"));
+        let variables = [
+            ("OPENAI_API_KEY", "usual"),
+            ("XAI_API_KEY", "usual"),
+            ("ANTHROPIC_AUTH_TOKEN", "usual"),
+            (&*headers, &*own),
+        ];
+        let sent = headers_sent(&format!("{name}/x"), dialect, &url, &variables).await;
+        assert!(!sent.concat().contains("usual"), "{sent:?}");
+    }
+    let variables = [("ANTHROPIC_CUSTOM_HEADERS", "x-team: usual"), ("ERRAND_PROVIDER_ANTHROPIC_KEY", MODEL_KEY)];
+    let sent = headers_sent("anthropic/x", Dialect::Anthropic, "ERRAND_PROVIDER_ANTHROPIC_URL", &variables).await;
+    assert!(sent.contains(&own) && !sent.concat().contains("usual"), "{sent:?}");
+}
+
+#[tokio::test]
+async fn anthropics_token_is_a_bearer_token() {
+    let variables = [("ANTHROPIC_AUTH_TOKEN", MODEL_KEY)];
+    let sent = headers_sent("anthropic/x", Dialect::Anthropic, "ANTHROPIC_BASE_URL", &variables).await;
+    assert!(sent.contains(&format!("authorization: Bearer {MODEL_KEY}")) && !sent.concat().contains("x-api-key"));
 }
 
 #[test]

@@ -95,3 +95,16 @@ async fn a_fallback_that_is_wrong_or_unpriced_does_not_end_a_turn_that_could_wai
     assert_eq!(turn.value(&app).await, answer("yes"));
     assert!(unpriced.requests().is_empty());
 }
+
+#[tokio::test]
+async fn a_fallback_whose_window_is_too_small_is_passed_over() {
+    let own = StandIn::start(Dialect::Anthropic, |_| Reply::fault(Fault::Quota)).await;
+    let small = StandIn::start(Dialect::Responses, |seen| match seen.kind {
+        Probe => Reply::probe(),
+        _ => Reply::fault(Fault::Overflow),
+    });
+    let (small, large) = (small.await, StandIn::start(Dialect::Gemini, work).await);
+    let app = with_fallbacks(&own, &[&small, &large], "openai/gpt-6.2-sol,gemini/gemini-4-argon").await;
+    assert_eq!(app.create(structured()).await.value(&app).await, answer("yes"));
+    assert_eq!(small.kinds(), [Probe, Step]);
+}
