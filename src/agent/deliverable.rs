@@ -14,7 +14,7 @@ use super::run::{Run, Stop};
 use super::step::Ask;
 use super::value_file::{self, ValueFile};
 use crate::metrics::METRICS;
-use crate::provider::{FailureKind, Model};
+use crate::provider::{FailureKind, Model, is_written_call};
 use crate::schema::{Plan, Rules, Schema, Violation, closing_json};
 use crate::session::{Collect, Profile, Role, Verdict, WarningCode};
 use crate::store::Phase;
@@ -27,6 +27,8 @@ const BYTES_PER_PERMIT: usize = 4 << 20;
 
 const NO_VALUE: &str = "no value was given that keeps to the schema. Where a required part is not known, say so in it if \
                         the schema allows; never make it up";
+
+const WRITTEN_CALL: &str = "that is a tool call written as text, and no value. No more tools can be run";
 
 /// The caller's schema, and how it travels to this run's model.
 #[derive(Clone)]
@@ -191,12 +193,13 @@ impl Run<'_> {
         Ok(failed(format!("the value did not match the schema: {}", violations.join("; ")), text, violations))
     }
 
-    /// The JSON that the turn's last reply ends with, if that reply is whole.
+    /// The JSON that the turn's last reply ends with, if that reply is whole and no call written as text.
     fn value_in_reply(&self) -> Option<String> {
         let reply = self.transcript.messages().last().filter(|last| last.role == Role::Assistant)?;
         let is_whole =
             self.journal.progress.steps > 0 && self.journal.progress.warning(WarningCode::ReplyIncomplete).is_none();
-        closing_json(&reply.text()).filter(|_| is_whole).map(Into::into)
+        let text = reply.text();
+        closing_json(&text).filter(|_| is_whole && !is_written_call(&text, &self.specs)).map(Into::into)
     }
 
     /// Asks for the value, and goes on with `then`.
@@ -212,6 +215,11 @@ impl Run<'_> {
 
     async fn read_value(&mut self, goal: &Arc<Goal>, closing: &[(Role, &str)]) -> Result<Verdict, Stop> {
         let (reply, error) = match self.ask(Ask::Value(closing)).await? {
+            // A schema that requires nothing would take the call for a value.
+            Completion::Whole(reply) if self.plan().is_none() && is_written_call(&reply.text(), &self.specs) => {
+                let error = "the model wrote a tool call in place of the value".into();
+                return Ok(failed(error, reply.text(), vec![WRITTEN_CALL.into()]));
+            }
             Completion::Whole(reply) => return self.validate(goal, reply.text()).await,
             Completion::CutOff(reply) => (reply, "the output was cut off at the model's token limit".into()),
             Completion::Refused(reply, why) => (reply, format!("the model refused: {why}")),

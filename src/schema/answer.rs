@@ -35,21 +35,27 @@ pub fn parse(text: &str) -> Result<Value, Violation> {
     parsed.map_err(|error| Violation::new("", "json", &format!("the answer is not valid JSON: {error}")))
 }
 
-/// The JSON object that a reply ends with, bare or in a Markdown fence. One that stands earlier is only an example.
+/// The JSON object that a reply ends with, bare or in a Markdown fence. One that stands earlier is only an example,
+/// unless no words come between them: the last of a series is not the whole answer.
 pub fn closing_json(reply: &str) -> Option<&str> {
     let whole = reply.trim_end().trim_end_matches('`').trim_end();
     // Code often ends so, and a schema without required properties would take it.
     if whole.ends_with("{}") && whole.lines().last().is_some_and(|line| line.trim() != "{}") {
         return None;
     }
-    let mut rest = whole;
+    let (mut rest, mut previous) = (whole, None::<&str>);
     loop {
-        rest = &rest[rest.find('{')?..];
+        let gap;
+        (gap, rest) = rest.split_at(rest.find('{')?);
+        let sibling =
+            previous.take().filter(|_| !gap.replace("```json", "").contains(char::is_alphabetic) && !gap.contains(':'));
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         // What was read is skipped, valid or not. So the search is linear, and no part of a broken value passes for one.
         let read = match values.next()? {
-            Ok(_) if values.byte_offset() == rest.len() => return Some(rest),
-            Ok(_) => values.byte_offset(),
+            Ok(_) if values.byte_offset() == rest.len() => {
+                return sibling.is_none_or(|other| other == rest).then_some(rest);
+            }
+            Ok(_) => previous.insert(&rest[..values.byte_offset()]).len(),
             Err(error) if error.is_eof() => return None,
             Err(error) => {
                 let line_start: usize = rest.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
@@ -143,7 +149,7 @@ mod tests {
     #[test]
     fn only_the_object_that_ends_a_reply_is_its_value() {
         let value = "{\"a\": {\"b\": \"} ```\"}}";
-        for before in ["", "Né {x} and {\"a\": 1}: ", "Use \"{\".\r\n```json\r\n", "{\n"] {
+        for before in ["", "Né {x} and {\"a\": 1}: ", "Use \"{\".\r\n```json\r\n", "{\n", value] {
             for after in ["", "\n```\n"] {
                 assert_eq!(closing_json(&format!("{before}{value}{after}")), Some(value), "{before}");
             }
@@ -151,6 +157,10 @@ mod tests {
         for reply in [
             "function f() {}",
             "Done.",
+            "{\"name\":\"A\"}\n{\"name\":\"B\"}",
+            "Both: {\"a\": 1}, {\"a\": 2}",
+            "1. {\"a\": 1}\r\n2. {\"a\": 2}",
+            "```json\n{\"a\": 1}\n```\n```json\n{\"a\": 2}\n```",
             "{\"a\": 1} is an example.",
             "{\"list\": [{\"a\": 1}",
             "{\"a\": x, \"b\": {\"c\": 1}}",

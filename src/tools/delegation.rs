@@ -118,7 +118,7 @@ command_tool!(CancelAgent, "cancel_agent", Need::SubAgents, "Stops a sub-agent."
 #[derive(Deserialize, JsonSchema)]
 pub struct SubmitResult {
     /// All that your parent needs: it sees nothing else of your work.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", length(min = 0))]
     result: Value,
 }
 

@@ -39,6 +39,7 @@ impl Builtin for ReadFile {
 #[derive(Deserialize, JsonSchema)]
 pub struct WriteFile {
     path: String,
+    #[schemars(length(min = 0))]
     content: String,
 }
 

@@ -153,9 +153,10 @@ impl Tool {
 fn parameters<T: JsonSchema>() -> Value {
     let trim = |schema: &mut schemars::Schema| {
         let Some(keywords) = schema.as_object_mut() else { return };
+        // An unsigned type brings `minimum: 0` with it, which is kept for the arguments where zero has a meaning.
+        let is_unsigned = keywords.get("format").and_then(Value::as_str).is_some_and(|name| name.starts_with("uint"));
+        keywords.retain(|keyword, value| !(is_unsigned && keyword == "minimum" && *value == 0));
         keywords.retain(|keyword, _| !matches!(keyword.as_str(), "title" | "format" | "default"));
-        // No model needs telling that a count is not negative.
-        keywords.retain(|keyword, value| keyword != "minimum" || *value != 0);
         for keyword in ["type", "enum"] {
             if let Some(Value::Array(choices)) = keywords.get_mut(keyword) {
                 choices.retain(|choice| !choice.is_null() && choice != "null");

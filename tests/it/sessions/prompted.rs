@@ -125,14 +125,31 @@ async fn a_model_that_only_writes_its_calls_delivers_no_value() {
 }
 
 #[tokio::test]
+async fn neither_a_written_call_nor_the_last_of_several_objects_is_a_value() {
+    let call = Reply::text(r#"{"name":"fetch_url","arguments":{}}"#);
+    let several = Reply::text("{\"name\":\"A\"}\n{\"name\":\"B\"}");
+    let schema = json!({"type": "object", "properties": {"name": {"type": "string"}}});
+    for wrong in [call, several] {
+        let (model, app) = serving(vec![wrong; 3]).await;
+        let request = json!({"outputSchema": schema, "collect": "prompted", "limits": {"maxSteps": 1}});
+        let end = app.create(request).await.end(&app).await;
+        assert_eq!((&end["deliverable"]["status"], model.requests().len()), (&json!("failed"), 3), "{end}");
+    }
+}
+
+#[tokio::test]
 async fn loose_arguments_and_blank_optional_ones_are_understood() {
     let calls = [
         ("write_file", json!({"arguments": {"path": "n.txt", "content": 1234}})),
         ("read_file", json!({"path": "n.txt", "page": 0, "sheet": "", "row": "0", "count": 0})),
         ("read_file", json!({"Path": ["n.txt"], "row": 1.0, "count": "null"})),
         ("functions.list_files", json!({"path": null})),
+        ("list_files", json!({"path": 0})),
+        ("write_file", json!({"path": "list.json", "content": ["a"]})),
     ];
     let results = results_of(&[], json!({}), &calls).await;
     assert_eq!(results[1..3], ["1234", "1234"]);
     assert_has(&results[3], "n.txt");
+    assert_has(&results[4], "n.txt");
+    assert_has(&results[5], "Invalid arguments: content");
 }
