@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// usage: ERRAND_BIN=target/release/errand tests/bench/sources.mjs
+// usage: ERRAND_BIN=target/release/errand tests/bench/accuracy.mjs
 // How many true fields of real pages are seen, and how many altered ones are not. The true fields are taken from each
 // page's markup by this script, and dates by the month names of ICU. Needs apt-get, dpkg and npm to fetch the pages.
 
