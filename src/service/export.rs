@@ -76,7 +76,9 @@ impl SecretFilter {
         match part {
             Part::Text { text } => self.clear(text),
             Part::ToolCall(call) => self.clear_value(&mut call.input),
-            Part::ToolResult(result) => self.clear(&mut result.output),
+            Part::ToolResult(result) => {
+                [&mut result.output].into_iter().chain(&mut result.preloaded).for_each(|text| self.clear(text))
+            }
             Part::DataDeliverable { data } => match &mut data.verdict {
                 Verdict::Ready { value, .. } => self.clear_value(std::sync::Arc::make_mut(value)),
                 Verdict::Failed { error, raw_text, violations } => {
