@@ -208,6 +208,7 @@ impl<'a> Run<'a> {
             Ok((rows, Unpacked::of(&files), files))
         };
         let (rows, unpacked, mut files) = self.journal.lease.store().read(read).await?;
+        let has_value_file = files.iter().any(|file| file.path == super::value_file::PATH);
         let written = loop {
             let workspace = self.tools.workspace();
             match self.tools.blocking(move || write_attachments(&workspace, files)).await {
@@ -216,6 +217,9 @@ impl<'a> Run<'a> {
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         };
+        if has_value_file {
+            self.note_old_value_file().await?;
+        }
         // Also after a failure, or a file that cannot be written would fail every later turn too.
         self.journal.progress.has_attachments = false;
         self.note_unpacked(unpacked);

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::session::{Message, MessageId, Role, ToolCall, ToolResult};
+use crate::session::{Message, MessageId, Part, Role, ToolCall, ToolResult};
 use crate::sources::{Origin, Source};
 use crate::store::{Db, Result, Session, SessionKey};
 use crate::tools::provenance::{self, Medium};
+use crate::turn::ATTACHED;
 
 /// Past this much in all, a long result counts by the head and tail that the model was shown.
 const MAX_WHOLE_BYTES: usize = 256 << 20;
@@ -91,14 +92,16 @@ impl Seen {
         for message in db.messages_without_values(session)? {
             match message.result() {
                 Some(result) => self.add_result(db, session, message.id, result, &mut trail)?,
-                None if message.role == Role::User && is_root => self.add_words(message.text()),
+                None if message.role == Role::User && is_root => self.add_words(&message),
                 None => self.note_calls(&message, &mut trail),
             }
         }
         Ok(trail.in_workspace)
     }
 
-    fn add_words(&mut self, text: String) {
+    fn add_words(&mut self, message: &Message) {
+        let is_own = |part: &&Part| !matches!(part, Part::Text { text } if text.starts_with(ATTACHED));
+        let text = Part::join_text(message.parts.iter().filter(is_own));
         self.add(text, Origin { from: "message".into(), is_file: false, has_excerpt: true }, Vec::new());
     }
 
@@ -144,8 +147,10 @@ impl Seen {
         };
         let from = from.or_else(|| result.preloaded.clone()).unwrap_or_else(|| result.name.clone());
         let whole = if self.bytes < MAX_WHOLE_BYTES { db.output(session, id)? } else { None };
-        let text = whole.unwrap_or_else(|| result.output.clone());
-        let text = if is_file { text } else { provenance::without_notes(text) };
+        let mut text = whole.unwrap_or_else(|| result.output.clone());
+        // The review of the file quotes the very fields that were not seen.
+        text.truncate(text.rfind(&format!("\n\n[{} is ", super::value_file::PATH)).unwrap_or(text.len()));
+        let text = if is_file && argument("saveAs").is_none() { text } else { provenance::without_notes(text) };
         self.add(text, Origin { from, is_file, has_excerpt: true }, echoes);
         Ok(())
     }

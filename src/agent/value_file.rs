@@ -72,7 +72,7 @@ impl Run<'_> {
         stamp.await.map_err(|error| Stop::Errored(error.0))
     }
 
-    /// Notes the file that the turn starts with, which is an earlier turn's or the user's.
+    /// Notes the file as it is now, which is an earlier turn's or the user's.
     pub async fn note_old_value_file(&mut self) -> Result<(), Stop> {
         if self.format.is_some() {
             let stamp = self.file_stamp().await?;

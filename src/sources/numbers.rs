@@ -249,17 +249,6 @@ impl<'t> Numbers<'t> {
         let opposite = Decimal { is_negative: !figure.is_negative, ..figure };
         let unit = if tokens.gap(next).is_tight() { tokens.text(next) } else { "" };
         let mut give = |figure: Decimal| found(figure.key(), groups.clone());
-        give(figure);
-        if matches!(unit, "%" | "percent" | "prozent" | "pct") || gap.len == 0 && tokens.text(before) == "%" {
-            give(figure.scaled(-2));
-            // "-20%" is a discount of 20.
-            if figure.is_negative {
-                give(opposite);
-                give(opposite.scaled(-2));
-            }
-        } else if let Some(power) = magnitude(unit) {
-            give(figure.scaled(power));
-        }
         // A page's view gives raised cents as `$19^{99}`.
         let raised = tokens.gap(next);
         if tokens.is(next, Class::Digits)
@@ -270,6 +259,20 @@ impl<'t> Numbers<'t> {
             append(figure.digits, tokens.text(next))
                 .into_iter()
                 .for_each(|digits| give(Decimal { digits, ..figure }.scaled(-2)));
+            if sign.is_some() {
+                return;
+            }
+        }
+        give(figure);
+        if matches!(unit, "%" | "percent" | "prozent" | "pct") || gap.len == 0 && tokens.text(before) == "%" {
+            give(figure.scaled(-2));
+            // "-20%" is a discount of 20.
+            if figure.is_negative {
+                give(opposite);
+                give(opposite.scaled(-2));
+            }
+        } else if let Some(power) = magnitude(unit) {
+            give(figure.scaled(power));
         }
         // Accounts put a loss in brackets.
         let opening = tokens.gap(sign.filter(|sign| *sign < first).unwrap_or(first));

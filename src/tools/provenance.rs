@@ -13,8 +13,10 @@ const FILTERS: [&str; 10] = ["cat", "cut", "grep", "head", "ls", "rg", "sort", "
 /// What a script may put its own words on a page with.
 static WRITES_TO_PAGE: LazyLock<Regex> = LazyLock::new(|| {
     let calls = "fill|type|pressSequentially|setContent|setAttribute|insert\\w*|append\\w*|prepend|replace(With|Children)|write|route";
-    Regex::new(&format!(r"\.({calls})\(|\.(inner\w+|outer\w+|textContent|title|value)\s*\+?=[^=]|data:"))
-        .expect("it is fixed")
+    Regex::new(&format!(
+        r"\.({calls})\(|\.(inner\w+|outer\w+|textContent|title|value)\s*\+?=[^=]|data:|\.goto\([^)]*\?"
+    ))
+    .expect("it is fixed")
 });
 
 /// Where a tool's result is read from.
@@ -57,6 +59,7 @@ impl Medium {
     pub fn keeps(self, call: &ToolCall) -> bool {
         match (self, call.name.as_str()) {
             (Self::Workspace, "write_file" | "browser_execute") | (Self::Page, "apply_variant") => true,
+            (Self::Workspace, _) if call.input["saveAs"].is_string() => true,
             (Self::Workspace, "run_shell") => !only_filters(call),
             (Self::Page, "browser_execute") => WRITES_TO_PAGE.is_match(&arguments(call)),
             _ => false,
@@ -108,6 +111,11 @@ pub fn without_notes(output: String) -> String {
     let is_note = |line: &str| {
         let inside = line.trim_end().strip_prefix('[').and_then(|rest| rest.strip_suffix(".]"));
         inside.is_some_and(|inside| !inside.contains("](")) && page_named(line).is_none()
+            || line.starts_with("Saved ") && line.contains(" bytes to ")
     };
-    if output.contains(".]") { output.split_inclusive('\n').filter(|line| !is_note(line)).collect() } else { output }
+    if output.contains(".]") || output.contains("Saved ") {
+        output.split_inclusive('\n').filter(|line| !is_note(line)).collect()
+    } else {
+        output
+    }
 }

@@ -149,7 +149,7 @@ async fn a_variant_is_kept_when_its_page_does_not_load() {
         )
         .await;
     applied.says("Saved \"cta\" version 1");
-    assert_has(applied.text(), "500");
+    assert_has(&turn.preloaded(&studio.app).await[0]["output"], "HTTP 500");
     checked.fails("500");
     assert_eq!(studio.versions(&turn).await[0]["check"], json!(null));
 }

@@ -143,7 +143,7 @@ async fn a_target_that_was_not_read_is_a_warning_everywhere() {
         (Site::receiver().await, serving(cases.iter().flat_map(|case| steps(&case.1))).await);
     for (number, (target, _, code, told)) in cases.iter().enumerate() {
         let callback = json!({"url": receiver.url, "events": ["run.completed"]});
-        let turn = app.create(json!({"targetUrl": format!("{}{target}", site.url), "callback": callback})).await;
+        let turn = app.create(json!({"targetUrl": format!("{}{target}", site.url), "callback": callback, "capabilities": {"browser": false}})).await;
         let warnings = turn.end(&app).await["warnings"].take();
         assert_eq!(each(&warnings, "code"), Vec::from_iter(*code));
         assert_has(model.requests().pop().unwrap().last_result(), told);
