@@ -81,6 +81,14 @@ impl Service {
         let asked = self.check_batch_limits(version.assignment.model.as_deref(), request.limits)?;
         let retried = self.turns.write(move |change| {
             let mut batch = change.batch(key)?;
+            if change.is_revoked(batch.key_id)? {
+                return Ok(Err(Error::Conflict("the key that started the batch is revoked; start a new batch".into())));
+            }
+            if batch.status.scheduled && batch.status.completed_at.is_some() && change.has_running_batch(batch.task)? {
+                return Ok(Err(Error::Conflict(
+                    "firings never overlap; retry once the task's running batch is over".into(),
+                )));
+            }
             let BatchStatus { limits, outcome, counts, .. } = &mut batch.status;
             let is_raised = asked.max_cost_usd > limits.max_cost_usd;
             if *outcome == Some(Outcome::Errored) && !is_raised {

@@ -115,6 +115,15 @@ impl Db<'_> {
         )
     }
 
+    pub fn has_running_batch(&self, task: Option<i64>) -> Result<bool> {
+        Ok(self.value::<i64>("SELECT id FROM batches WHERE task_id = ? AND completed_at IS NULL", [task])?.is_some())
+    }
+
+    pub fn inputs_running(&self) -> Result<u32> {
+        let sql = "SELECT count(*) FROM batch_inputs INDEXED BY batch_inputs_running WHERE state = 'running'";
+        Ok(self.value(sql, [])?.unwrap_or(0))
+    }
+
     /// Over all batches.
     pub fn inputs_running_on(&self, site: &str) -> Result<u32> {
         Ok(self.value("SELECT count(*) FROM batch_inputs WHERE site = ? AND state = 'running'", [site])?.unwrap_or(0))

@@ -62,6 +62,11 @@ impl Db<'_> {
         Ok(stored.is_some_and(|stored| sealing::unseal(stored).is_none()))
     }
 
+    /// `None` is the key in the environment.
+    pub fn is_revoked(&self, id: Option<i64>) -> Result<bool> {
+        Ok(self.value::<i64>("SELECT id FROM keys WHERE id = ? AND revoked_at IS NOT NULL", [id])?.is_some())
+    }
+
     pub fn live_key_by_hash(&self, hash: &[u8]) -> Result<Option<Key>> {
         self.one(select_keys!("WHERE hash = ? AND revoked_at IS NULL"), [hash], key)
     }

@@ -63,10 +63,12 @@ impl Db<'_> {
         self.one(select_runs!("session_id = ?"), [session], run)
     }
 
-    /// The newest other run of the same task and key that has a value.
+    /// The newest other run of the same task and key that has a value. A late retry under an old version is not it.
     pub fn last_ready_run(&self, of: &TaskRun) -> Result<Option<TaskRun>> {
         let sql = select_runs!(
-            "task_id = ? AND key = ? AND session_id <> ? AND produced_by IS NOT NULL ORDER BY session_id DESC LIMIT 1"
+            "session_id = (SELECT session_id FROM task_runs
+                           WHERE task_id = ? AND key = ? AND session_id <> ? AND produced_by IS NOT NULL
+                           ORDER BY version DESC, session_id DESC LIMIT 1)"
         );
         self.one(sql, params![of.task, of.key, of.session], run)
     }

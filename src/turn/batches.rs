@@ -128,16 +128,25 @@ impl Change<'_, '_> {
         self.waiting_batches()?.iter_mut().try_for_each(|batch| self.feed(batch))
     }
 
-    /// How many more of its inputs may run. A quarter of the server's slots is always left to others.
-    fn free_places(&self, batch: &Batch) -> u32 {
+    /// How many inputs of all batches may run. A quarter of the server's slots is always left to others.
+    fn batch_slots(&self) -> u32 {
         let slots = u32::try_from(self.turns.max_runs).unwrap_or(u32::MAX);
-        batch.status.pace.concurrency.min(slots - slots / 4).saturating_sub(batch.status.counts.running)
+        slots - slots / 4
+    }
+
+    /// How many more of its inputs may run, were it the only batch.
+    fn free_places(&self, batch: &Batch) -> u32 {
+        batch.status.pace.concurrency.min(self.batch_slots()).saturating_sub(batch.status.counts.running)
     }
 
     /// Starts as many inputs as its pace, their sites and its budget allow.
     fn feed(&mut self, batch: &mut Batch) -> Result<()> {
+        if batch.status.counts.pending > 0 && self.is_revoked(batch.key_id)? {
+            self.give_up(batch, Outcome::Cancelled)?;
+        }
         let mut lane = 0;
         while self.free_places(batch) > 0
+            && self.inputs_running()? < self.batch_slots()
             && let Some(Pending { position, lane: next, site }) = self.pending_input(batch.key, lane)?
         {
             let on_site = site.map(|site| self.inputs_running_on(&site)).transpose()?.unwrap_or(0);

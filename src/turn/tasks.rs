@@ -7,8 +7,8 @@ use super::{Accepted, BatchInputs, Change, NewBatch, NewTurn, TITLE_CHARS};
 use crate::session::text::excerpt;
 use crate::session::{Assignment, Origin, Profile, TaskInput};
 use crate::store::{
-    Attachment, Error, InputList, NewSession, PackedFiles, Result, SessionKey, Task, TaskPlan, TaskRun, TaskVersion,
-    Terms,
+    Attachment, Error, InputList, LOCKED, NewSession, PackedFiles, Result, SessionKey, Task, TaskPlan, TaskRun,
+    TaskVersion, Terms,
 };
 
 pub struct NewTask {
@@ -78,13 +78,18 @@ impl Change<'_, '_> {
             return Ok(());
         };
         task.due_at = None;
-        let is_revoked = task.key_id.map(|key| self.live_key(key)).transpose()?.is_some_and(|key| key.is_none());
+        let is_revoked = self.is_revoked(task.key_id)?;
         self.set_paused(&mut task, is_revoked)?;
         if is_revoked {
             tracing::warn!(task = task.name, "the schedule is paused, since the key that saved the task is revoked");
             return Ok(());
         }
-        let new = NewBatch::of_task(&task, self.task_version(task.version_key)?, BatchInputs::OfTask(task.key));
+        let version = self.task_version(task.version_key)?;
+        if version.profile.is_locked {
+            tracing::error!(task = task.name, "a firing is skipped: {LOCKED}");
+            return Ok(());
+        }
+        let new = NewBatch::of_task(&task, version, BatchInputs::OfTask(task.key));
         self.create_batch(NewBatch { is_scheduled: true, ..new }).map(drop)
     }
 

@@ -13,7 +13,7 @@ use serde_json::value::to_raw_value;
 
 pub use self::recipe::is_wanted as wants_recipe;
 use super::run::{Run, Stop};
-use crate::session::{Event, Part, ProducedBy, Reuse, Role, ToolCall, ToolResult, Verdict, changes};
+use crate::session::{Event, Part, ProducedBy, Reuse, Role, ToolCall, ToolResult, Verdict, WarningCode, changes};
 use crate::store::{self, Db, Session, TaskRun, Turn};
 use crate::tools::Context;
 use crate::turn::{self, Entry};
@@ -114,9 +114,16 @@ impl Run<'_> {
             Some(_) => return Ok(()),
             None => None,
         };
-        let session = self.session.key;
+        let (session, warnings) = (self.session.key, &self.journal.progress.warnings);
+        let hit_cost_limit = warnings.iter().any(|warning| warning.code == WarningCode::CostLimit);
         let compared = self.journal.lease.store().read(move |db| {
             let Some(mut run) = db.task_run(session)? else { return Ok(None) };
+            // What a batch's budget cut short counts as failed, so that a retry runs it and nothing is compared with it.
+            if let Some((batch, _)) = run.place.filter(|_| hit_cost_limit)
+                && db.batch(batch)?.status.limits.max_cost_usd.is_some()
+            {
+                return Ok(None);
+            }
             run.produced_by = Some(produced_by);
             if let Some((last, value)) = LastRun::load(db, &run)?.zip(value) {
                 run.changes = to_raw_value(&changes::between(&last.value, &value)).map_err(store::Error::failed)?;

@@ -138,6 +138,10 @@ impl RunResult {
             Some(_) => InputState::Ready,
             None => InputState::Failed,
         };
+        let stop = match turn.outcome {
+            Some(Outcome::Succeeded) => "cut short by its share of the batch's limits.maxCostUsd",
+            _ => "the turn was cancelled",
+        };
         let error = field("error").and_then(|json| serde_json::from_str(json.get()).ok()).or(turn.error);
         Ok(Self {
             session_id: Some(session_id),
@@ -147,7 +151,7 @@ impl RunResult {
             } else {
                 None
             },
-            error: error.or_else(|| (status == InputState::Failed).then(|| "the turn was cancelled".into())),
+            error: error.or_else(|| (status == InputState::Failed).then(|| stop.into())),
             warnings: turn.progress.all_warnings(),
             sources: field("sources").and_then(|json| serde_json::from_str(json.get()).ok()),
             produced_by: run.produced_by,

@@ -178,3 +178,31 @@ async fn the_largest_batch_makes_sessions_only_as_it_goes() {
     assert_eq!(app.get(&batch.0).await["counts"], counts);
     assert_eq!(batch.results(&app, "limit=1").await[0]["error"], "its session has been deleted");
 }
+
+#[tokio::test]
+async fn batches_share_their_slots_and_a_revoked_keys_batch_stops() {
+    let (_model, app, gate) = gated(&[("ERRAND_MAX_RUNS", "4")]).await;
+    let key = app.cli(&["keys", "create", "leaked"]).await;
+    let request = json!({"task": {"prompt": "Count to {{n}}."}, "inputs": numbered(8)});
+    let receipt = app.call_as(&key, "POST", "/api/batches", request.to_string()).await.expect(201);
+    let (leaked, own) = (Batch(receipt["statusUrl"].as_str().unwrap().into()), Batch::start(&app, request).await);
+    assert_eq!(app.get(&own.0).await["counts"]["running"], 0);
+    app.cli(&["keys", "revoke", "leaked"]).await;
+    gate.open();
+    assert_eq!(
+        (&leaked.end(&app).await["counts"], &own.end(&app).await["counts"]),
+        (&counts(3, 5, 0), &counts(8, 0, 0))
+    );
+    assert_has(app.post(&format!("{}/retry", leaked.0), json!({})).await.error(409, "conflict"), "revoked");
+}
+
+#[tokio::test]
+async fn an_input_that_the_budget_cuts_short_has_failed() {
+    let step = |_: &crate::standin::Seen| Reply::call("list_files", json!({})).using(100_000, 0, 10);
+    let model = StandIn::scripted(Dialect::Anthropic, step).await;
+    let app = App::start(&model).await;
+    let request = json!({"task": {"prompt": "Go."}, "inputs": [{}], "limits": {"maxCostUsd": 0.9}});
+    let result = Batch::run(&app, request).await[0].take();
+    assert_eq!(result["status"], "failed", "{result}");
+    assert_has(&result["error"], "cut short");
+}
