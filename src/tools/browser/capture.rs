@@ -35,6 +35,7 @@ pub struct CapturePreview {
     full_page: Option<bool>,
     /// The height at which fullPage starts
     #[serde(alias = "from_y")]
+    #[schemars(range(min = 0))]
     from_y: Option<f64>,
 }
 

@@ -121,6 +121,8 @@ pub struct DomQuery {
     selector: String,
     /// CSS properties to compute
     styles: Option<Vec<String>>,
+    // Zero is the main frame alone, so it is declared as a value and not taken for a blank.
+    #[schemars(with = "Option<i32>", range(min = 0))]
     frame: Option<usize>,
     limit: Option<usize>,
 }

@@ -211,6 +211,20 @@ async fn the_first_screenshot_shows_what_a_late_cross_site_frame_fetched() {
 }
 
 #[tokio::test]
+async fn zero_is_the_top_of_the_page_and_the_main_frame() {
+    let site = Site::start().await;
+    site.add("/framed", "<h1 style='height: 3000px'>Hi</h1><iframe srcdoc='<button>In</button>'></iframe>");
+    let steps = vec![
+        Reply::call("capture_preview", json!({"fromY": 0})),
+        Reply::call("dom_query", json!({"selector": "button", "frame": 0, "limit": 0})),
+    ];
+    let (app, _model) = server(&site, steps, &[]).await;
+    let told = outputs(&app, &app.create(json!({"targetUrl": site.url("/framed")})).await).await;
+    assert_has(&told[0], "y 2000 to ");
+    assert_has(&told[1], "No element matches");
+}
+
+#[tokio::test]
 async fn evidence_is_listed_and_can_be_looked_at_again() {
     let site = Site::start().await;
     let model = StandIn::start(Dialect::Chat, |seen| match &seen.results[..] {
