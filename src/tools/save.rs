@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Context, ToolError};
+use super::files::WriteFile;
+use super::{Builtin, Context, ToolError};
 use crate::session::text::excerpt;
 
 const PREVIEW_LINES: usize = 5;
@@ -12,6 +13,10 @@ const PREVIEW_LINE_BYTES: usize = 300;
 impl Context {
     /// Writes the file, and returns its path, size and first lines for the model.
     pub async fn save_as(&self, path: &str, bytes: Bytes) -> Result<String, ToolError> {
+        // This also holds where `write_file` needs an approval, which a save must not get round.
+        if self.tool(WriteFile::NAME).is_none() {
+            return Err("saveAs needs a workspace that can be written, and this turn has none.".into());
+        }
         let (workspace, path) = (self.workspace(), path.to_owned());
         self.blocking(move || workspace.write(&path, &bytes).map(|()| describe(&path, &bytes))).await
     }

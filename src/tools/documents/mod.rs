@@ -29,8 +29,7 @@ use self::picture::ModelImage;
 pub use self::selection::Selection;
 use self::source::FileKind;
 pub use self::source::SourceFile;
-use super::files::WriteFile;
-use super::{Builtin, Context, ToolError};
+use super::{Context, ToolError};
 use crate::sandbox::Sandbox;
 use crate::session::text::decode;
 
@@ -64,9 +63,6 @@ impl Reading {
     pub async fn answer(self, cx: &Context, selection: &Selection) -> Result<String, ToolError> {
         match (selection.save_path(), self.to_save) {
             (None, _) => Ok(self.text),
-            _ if cx.tool(WriteFile::NAME).is_none() => {
-                Err("saveAs needs a workspace that can be written, and this turn has none.".into())
-            }
             (Some(_), None) => Err(format!("Nothing was saved. {}", self.save_note).into()),
             (Some(path), Some(bytes)) => {
                 Ok(format!("{}\n{}", cx.save_as(path, bytes).await?, self.save_note).trim_end().into())

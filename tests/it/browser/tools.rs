@@ -73,7 +73,11 @@ async fn a_page_is_browsed_and_experiment_ideas_come_back() {
     let told = |call: usize| {
         results.iter().find(|result| result["callId"] == calls[call]["callId"]).unwrap()["output"].as_str().unwrap()
     };
-    assert_has(told(0), &format!("[Opened {}, titled \"Bramble Coffee\".]", site.url("/")));
+    let opened = turn.preloaded(&app).await;
+    assert_has(
+        opened[0]["output"].as_str().unwrap(),
+        &format!("[Opened {}, titled \"Bramble Coffee\".]", site.url("/")),
+    );
     assert_has(told(1), "Logged:\naccepted");
     let cta = rows(told(2)).remove(0);
     assert_eq!(
