@@ -18,6 +18,65 @@ class AgentSpawnedEvent(TypedDict):
     title: str
 
 
+class AllowanceInput(TypedDict):
+    maxTurns: NotRequired[int | None]
+    maxCostUsd: NotRequired[float | None]
+
+
+class Approval(TypedDict):
+    approvalId: str
+    name: str
+    input: Any
+    deadline: str
+    callId: str
+    agentId: str | None
+
+
+class ApprovalDecidedEvent(TypedDict):
+    kind: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    approvalId: str
+    name: str
+    callId: str
+    agentId: str | None
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+
+
+class Data(TypedDict):
+    kind: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    approvalId: str
+    name: str
+    callId: str
+    agentId: str | None
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+    truncated: NotRequired[Literal[True]]
+
+
+class ApprovalDecidedWebhook(TypedDict):
+    event: Literal["approval.decided"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    data: Data
+    truncated: NotRequired[Literal[True]]
+
+
 class Attempt(TypedDict):
     at: str
     durationMs: int
@@ -114,6 +173,20 @@ class Counts(TypedDict):
 TargetPageUrl: TypeAlias = str
 
 
+class Decision(TypedDict):
+    approved: bool
+    reason: str | None
+    decidedBy: str | None
+    userId: str | None
+    decidedAt: str
+
+
+class DecisionInput(TypedDict):
+    approve: bool
+    reason: NotRequired[str | None]
+    userId: NotRequired[str | None]
+
+
 class Delegation(TypedDict):
     maxLiveChildren: int | None
     maxLiveBrowsers: int | None
@@ -122,48 +195,6 @@ class Delegation(TypedDict):
 class DelegationInput(TypedDict):
     maxLiveChildren: NotRequired[int | None]
     maxLiveBrowsers: NotRequired[int | None]
-
-
-class Deliverable1(TypedDict):
-    runId: str
-    status: Literal["pending"]
-
-
-class Deliverable2(TypedDict):
-    runId: str
-    status: Literal["ready"]
-    value: Any
-
-
-class Deliverable3(TypedDict):
-    runId: str
-    status: Literal["failed"]
-    error: str
-    rawText: NotRequired[str | None]
-    violations: NotRequired[list[str]]
-
-
-Deliverable: TypeAlias = Deliverable1 | Deliverable2 | Deliverable3
-
-
-class DeliverableFailedEvent(TypedDict):
-    kind: Literal["deliverable.failed"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    deliverable: Deliverable
-
-
-class DeliverableReadyEvent(TypedDict):
-    kind: Literal["deliverable.ready"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    deliverable: Deliverable
 
 
 DeliverableStatus: TypeAlias = Literal["pending", "ready", "failed"]
@@ -239,6 +270,11 @@ class FileInput(TypedDict):
     base64: NotRequired[str | None]
 
 
+class FormSecret(TypedDict):
+    origins: list[str]
+    totp: bool
+
+
 class HealthReply(TypedDict):
     success: Literal[True]
     status: str
@@ -285,6 +321,11 @@ class Lineage(TypedDict):
 LinkRole: TypeAlias = Literal["watch", "join"]
 
 
+class LinkUsage(TypedDict):
+    turns: int
+    costUsd: float
+
+
 class ListingReply(TypedDict):
     success: Literal[True]
     files: list[Entry]
@@ -296,12 +337,12 @@ class MadeLinkReply(TypedDict):
     id: str
     role: LinkRole
     name: str | None
-    createdAt: str
-    expiresAt: str
-    url: str
     files: bool
     maxTurns: int
     maxCostUsd: float
+    createdAt: str
+    expiresAt: str
+    url: str
 
 
 class McpSkippedEvent(TypedDict):
@@ -340,8 +381,8 @@ class MessageInput(TypedDict):
 class NewLink(TypedDict):
     role: NotRequired[LinkRole | None]
     name: NotRequired[str | None]
-    expiresInSeconds: NotRequired[float | None]
     files: NotRequired[bool | None]
+    expiresInSeconds: NotRequired[float | None]
     maxTurns: NotRequired[int | None]
     maxCostUsd: NotRequired[float | None]
 
@@ -354,11 +395,6 @@ Origin: TypeAlias = Literal["person", "external"]
 
 
 Outcome: TypeAlias = Literal["succeeded", "errored", "cancelled"]
-
-
-class Part5(TypedDict):
-    type: Literal["data-deliverable"]
-    data: Deliverable
 
 
 ProducedBy: TypeAlias = Literal["model", "reuse", "script"]
@@ -475,6 +511,15 @@ class ScheduleStatus(TypedDict):
     cron: str
     timezone: str
     paused: bool
+
+
+Origin1: TypeAlias = str
+
+
+class SecretInput(TypedDict):
+    value: NotRequired[str | None]
+    totp: NotRequired[str | None]
+    origins: list[Origin1]
 
 
 class SiteAuth(TypedDict):
@@ -617,6 +662,9 @@ class ValueChange(TypedDict):
 WarningCode: TypeAlias = Literal[
     "target_unreachable",
     "target_blocked",
+    "target_not_read",
+    "evidence_not_found",
+    "recipe_rejected",
     "browser_unavailable",
     "shell_unavailable",
     "mcp_skipped",
@@ -633,63 +681,63 @@ WarningCode: TypeAlias = Literal[
 ]
 
 
-class AllowanceInput(TypedDict):
-    maxTurns: NotRequired[int | None]
-    maxCostUsd: NotRequired[float | None]
+class SendOptions(TypedDict):
+    idempotency_key: NotRequired[str | None]
+    user_id: NotRequired[str | None]
+    source: NotRequired[Source | None]
+    input_id: NotRequired[str | None]
+    steer: NotRequired[bool | None]
+    model: NotRequired[str | None]
+    effort: NotRequired[Effort | None]
+    limits: NotRequired[LimitsInput | None]
+    files: NotRequired[list[FileInput] | None]
 
 
-class Approval(TypedDict):
+class ListOptions(TypedDict):
+    state: NotRequired[Literal["idle", "running", "errored"]]
+    deliverable: NotRequired[Literal["pending", "ready", "failed"]]
+    since: NotRequired[str]
+    until: NotRequired[str]
+    user_id: NotRequired[str]
+    source: NotRequired[Source]
+    q: NotRequired[str]
+
+
+class ResultOptions(TypedDict):
+    status: NotRequired[Literal["pending", "running", "ready", "failed"]]
+    changed: NotRequired[bool]
+    q: NotRequired[str]
+
+
+class AgentCompletedEvent(TypedDict):
+    kind: Literal["agent.completed"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    agentId: str
+    outcome: Outcome
+
+
+class ApprovalRecord(TypedDict):
     approvalId: str
     name: str
     input: Any
     deadline: str
     callId: str
     agentId: str | None
+    decision: Decision | None
 
 
-class ApprovalDecidedEvent(TypedDict):
-    kind: Literal["approval.decided"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
+class ApprovalRecordReply(TypedDict):
+    success: Literal[True]
     approvalId: str
     name: str
+    input: Any
+    deadline: str
     callId: str
     agentId: str | None
-    approved: bool
-    reason: str | None
-    decidedBy: str | None
-    userId: str | None
-    decidedAt: str
-
-
-class Data3(TypedDict):
-    kind: Literal["approval.decided"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    approvalId: str
-    name: str
-    callId: str
-    agentId: str | None
-    approved: bool
-    reason: str | None
-    decidedBy: str | None
-    userId: str | None
-    decidedAt: str
-    truncated: NotRequired[Literal[True]]
-
-
-class ApprovalDecidedWebhook(TypedDict):
-    event: Literal["approval.decided"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    data: Data3
-    truncated: NotRequired[Literal[True]]
+    decision: Decision | None
 
 
 class ApprovalRequestedEvent(TypedDict):
@@ -713,7 +761,7 @@ class ApprovalRequestedEvent(TypedDict):
     agentId: str | None
 
 
-class Data4(TypedDict):
+class Data1(TypedDict):
     kind: Literal["approval.requested"]
     sessionId: str
     requestId: str
@@ -741,78 +789,13 @@ class ApprovalRequestedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data4
+    data: Data1
     truncated: NotRequired[Literal[True]]
 
 
-class Decision(TypedDict):
-    approved: bool
-    reason: str | None
-    decidedBy: str | None
-    userId: str | None
-    decidedAt: str
-
-
-class DecisionInput(TypedDict):
-    approve: bool
-    reason: NotRequired[str | None]
-    userId: NotRequired[str | None]
-
-
-class InputSteeredEvent(TypedDict):
-    kind: Literal["input.steered"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    messageId: str
-    text: str
-    origin: Origin
-    userId: str | None
-    source: Source
-
-
-class LinkUsage(TypedDict):
-    turns: int
-    costUsd: float
-
-
-class SendOptions(TypedDict):
-    idempotency_key: NotRequired[str | None]
-    user_id: NotRequired[str | None]
-    source: NotRequired[Source | None]
-    input_id: NotRequired[str | None]
-    model: NotRequired[str | None]
-    effort: NotRequired[Effort | None]
-    limits: NotRequired[LimitsInput | None]
-    files: NotRequired[list[FileInput] | None]
-    steer: NotRequired[bool | None]
-
-
-class ListOptions(TypedDict):
-    state: NotRequired[Literal["idle", "running", "errored"]]
-    deliverable: NotRequired[Literal["pending", "ready", "failed"]]
-    since: NotRequired[str]
-    until: NotRequired[str]
-    user_id: NotRequired[str]
-    source: NotRequired[Source]
-    q: NotRequired[str]
-
-
-class ResultOptions(TypedDict):
-    status: NotRequired[Literal["pending", "running", "ready", "failed"]]
-    changed: NotRequired[bool]
-    q: NotRequired[str]
-
-
-class AgentCompletedEvent(TypedDict):
-    kind: Literal["agent.completed"]
-    sessionId: str
-    requestId: str
-    runId: str
-    timestamp: str
-    agentId: str
-    outcome: Outcome
+class ApprovalsReply(TypedDict):
+    success: Literal[True]
+    approvals: list[ApprovalRecord]
 
 
 class Batch(TypedDict):
@@ -942,6 +925,52 @@ class Child(TypedDict):
     outcome: Outcome | None
 
 
+class Deliverable1(TypedDict):
+    runId: str
+    producedBy: NotRequired[ProducedBy | None]
+    status: Literal["pending"]
+
+
+class Deliverable2(TypedDict):
+    runId: str
+    producedBy: NotRequired[ProducedBy | None]
+    status: Literal["ready"]
+    value: Any
+    sources: NotRequired[SourceSummary | None]
+
+
+class Deliverable3(TypedDict):
+    runId: str
+    producedBy: NotRequired[ProducedBy | None]
+    status: Literal["failed"]
+    error: str
+    rawText: NotRequired[str | None]
+    violations: NotRequired[list[str]]
+
+
+Deliverable: TypeAlias = Deliverable1 | Deliverable2 | Deliverable3
+
+
+class DeliverableFailedEvent(TypedDict):
+    kind: Literal["deliverable.failed"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    deliverable: Deliverable
+
+
+class DeliverableReadyEvent(TypedDict):
+    kind: Literal["deliverable.ready"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    deliverable: Deliverable
+
+
 class Delivery(TypedDict):
     id: str
     event: str
@@ -984,7 +1013,7 @@ class InputRequestedEvent(TypedDict):
     deadline: str
 
 
-class Data(TypedDict):
+class Data2(TypedDict):
     kind: Literal["input.requested"]
     sessionId: str
     requestId: str
@@ -1011,8 +1040,21 @@ class InputRequestedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data
+    data: Data2
     truncated: NotRequired[Literal[True]]
+
+
+class InputSteeredEvent(TypedDict):
+    kind: Literal["input.steered"]
+    sessionId: str
+    requestId: str
+    runId: str
+    timestamp: str
+    messageId: str
+    text: str
+    origin: Origin
+    userId: str | None
+    source: Source
 
 
 class LastingAddress(TypedDict):
@@ -1022,12 +1064,34 @@ class LastingAddress(TypedDict):
     previous: Release | None
 
 
-class Link(TypedDict):
+class LinkStatus(TypedDict):
     id: str
     role: LinkRole
     name: str | None
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
     createdAt: str
     expiresAt: str
+    used: LinkUsage
+
+
+class LinkStatusReply(TypedDict):
+    success: Literal[True]
+    id: str
+    role: LinkRole
+    name: str | None
+    files: bool
+    maxTurns: int
+    maxCostUsd: float
+    createdAt: str
+    expiresAt: str
+    used: LinkUsage
+
+
+class LinksReply(TypedDict):
+    success: Literal[True]
+    links: list[LinkStatus]
 
 
 class McpServer(TypedDict):
@@ -1047,6 +1111,11 @@ class Part3(ToolCall):
 
 class Part4(ToolResult):
     type: Literal["tool-result"]
+
+
+class Part5(TypedDict):
+    type: Literal["data-deliverable"]
+    data: Deliverable
 
 
 Part: TypeAlias = Part1 | Part3 | Part4 | Part5
@@ -1089,7 +1158,7 @@ class RunStartedEvent(TypedDict):
     firstRunId: str
 
 
-class Data2(TypedDict):
+class Data4(TypedDict):
     kind: Literal["run.started"]
     sessionId: str
     requestId: str
@@ -1111,7 +1180,7 @@ class RunStartedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data2
+    data: Data4
     truncated: NotRequired[Literal[True]]
 
 
@@ -1158,6 +1227,7 @@ class SaveTask(TypedDict):
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
     siteAuth: NotRequired[list[SiteAuthInput] | None]
+    secrets: NotRequired[dict[str, SecretInput]]
 
 
 class SendMessage(TypedDict):
@@ -1167,11 +1237,11 @@ class SendMessage(TypedDict):
     userId: NotRequired[str | None]
     source: NotRequired[Source | None]
     inputId: NotRequired[str | None]
+    steer: NotRequired[bool | None]
     model: NotRequired[str | None]
     effort: NotRequired[Effort | None]
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
-    steer: NotRequired[bool | None]
 
 
 class TaskStandingReply(TypedDict):
@@ -1238,57 +1308,6 @@ class Warning(TypedDict):
     message: str
 
 
-class ApprovalRecord(TypedDict):
-    approvalId: str
-    name: str
-    input: Any
-    deadline: str
-    callId: str
-    agentId: str | None
-    decision: Decision | None
-
-
-class ApprovalRecordReply(TypedDict):
-    success: Literal[True]
-    approvalId: str
-    name: str
-    input: Any
-    deadline: str
-    callId: str
-    agentId: str | None
-    decision: Decision | None
-
-
-class ApprovalsReply(TypedDict):
-    success: Literal[True]
-    approvals: list[ApprovalRecord]
-
-
-class LinkStatus(TypedDict):
-    id: str
-    role: LinkRole
-    name: str | None
-    files: bool
-    maxTurns: int
-    maxCostUsd: float
-    createdAt: str
-    expiresAt: str
-    used: LinkUsage
-
-
-class LinkStatusReply(TypedDict):
-    success: Literal[True]
-    id: str
-    role: LinkRole
-    name: str | None
-    files: bool
-    maxTurns: int
-    maxCostUsd: float
-    createdAt: str
-    expiresAt: str
-    used: LinkUsage
-
-
 class CreateOptions(TypedDict):
     target_url: NotRequired[str | None]
     target_page_urls: NotRequired[list[TargetPageUrl] | None]
@@ -1310,6 +1329,7 @@ class CreateOptions(TypedDict):
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
     site_auth: NotRequired[list[SiteAuthInput] | None]
+    secrets: NotRequired[dict[str, SecretInput]]
 
 
 class SaveOptions(TypedDict):
@@ -1338,6 +1358,7 @@ class SaveOptions(TypedDict):
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
     site_auth: NotRequired[list[SiteAuthInput] | None]
+    secrets: NotRequired[dict[str, SecretInput]]
 
 
 class RunOptions(TypedDict):
@@ -1370,7 +1391,7 @@ class AgentStatusReply(TypedDict):
     activeRunId: str | None
     lastRunId: str | None
     deliverable: Deliverable | None
-    reply: NotRequired[str | None]
+    reply: str | None
     error: str | None
     model: str | None
     usage: Usage
@@ -1378,9 +1399,9 @@ class AgentStatusReply(TypedDict):
     queued: int
     waitingFor: str | None
     pendingInput: Question | None
+    pendingApprovals: list[Approval]
     startupStatus: StartupStatus
     delegation: Caps
-    pendingApprovals: list[Approval]
 
 
 class CreateBatch(TypedDict):
@@ -1415,16 +1436,12 @@ class CreateSession(TypedDict):
     limits: NotRequired[LimitsInput | None]
     files: NotRequired[list[FileInput] | None]
     siteAuth: NotRequired[list[SiteAuthInput] | None]
+    secrets: NotRequired[dict[str, SecretInput]]
 
 
 class DeliveriesReply(TypedDict):
     success: Literal[True]
     deliveries: list[Delivery]
-
-
-class LinksReply(TypedDict):
-    success: Literal[True]
-    links: list[LinkStatus]
 
 
 class Message(TypedDict):
@@ -1470,7 +1487,7 @@ class RequestStatusReply(TypedDict):
     error: str | None
     deliverable: Deliverable | None
     model: str | None
-    reply: NotRequired[str | None]
+    reply: str | None
     usage: Usage
     warnings: list[Warning]
 
@@ -1493,10 +1510,10 @@ class RunCompletedEvent(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | None
-    reply: NotRequired[str | None]
+    reply: str | None
 
 
-class Data1(TypedDict):
+class Data3(TypedDict):
     kind: Literal["run.completed"]
     sessionId: str
     requestId: str
@@ -1514,7 +1531,7 @@ class Data1(TypedDict):
     usage: Usage
     warnings: list[Warning]
     deliverable: Deliverable | TruncatedDeliverable | None
-    reply: NotRequired[str | None]
+    reply: str | None
     truncated: NotRequired[Literal[True]]
 
 
@@ -1524,7 +1541,7 @@ class RunCompletedWebhook(TypedDict):
     requestId: str
     runId: str
     timestamp: str
-    data: Data1
+    data: Data3
     truncated: NotRequired[Literal[True]]
 
 
@@ -1536,7 +1553,7 @@ class RunResult(TypedDict):
     reply: NotRequired[str | None]
     error: str | None
     warnings: list[Warning]
-    sources: dict[str, Any] | None
+    sources: SourceSummary | None
     producedBy: ProducedBy | None
     changes: list[ValueChange]
     comparedWith: str | None
@@ -1566,6 +1583,7 @@ class SessionReply(TypedDict):
     delegation: Delegation
     callback: Callback | None
     siteAuth: list[SiteAuth]
+    secrets: dict[str, FormSecret]
     child: NotRequired[Lineage | None]
     warnings: list[Warning]
     shareUrl: str
@@ -1631,6 +1649,7 @@ class TaskReply(TypedDict):
     delegation: Delegation
     callback: Callback | None
     siteAuth: list[SiteAuth]
+    secrets: dict[str, FormSecret]
     child: NotRequired[Lineage | None]
     filePaths: list[str]
     inputs: list[SavedInput]

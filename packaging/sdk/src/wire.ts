@@ -43,6 +43,8 @@ export interface components {
             activeRunId: string | null;
             lastRunId: string | null;
             deliverable: components["schemas"]["Deliverable"] | null;
+            /** @description The last text that the model wrote in the turn, once that has ended. */
+            reply: string | null;
             error: string | null;
             /** @description The model that served the turn last. Null before its first run. */
             model: string | null;
@@ -590,6 +592,10 @@ export interface components {
             /** @description Put in the workspace before the turn starts. */
             files?: components["schemas"]["FileInput"][] | null;
             siteAuth?: components["schemas"]["SiteAuthInput"][] | null;
+            /** @description By name. The agent can type each into a form without seeing it. */
+            secrets?: {
+                [key: string]: components["schemas"]["SecretInput"];
+            } | null;
         };
         Decision: {
             approved: boolean;
@@ -622,6 +628,8 @@ export interface components {
         };
         Deliverable: {
             runId: string;
+            /** @description Only for the ready value of a task. */
+            producedBy?: components["schemas"]["ProducedBy"] | null;
         } & ({
             /** @constant */
             status: "pending";
@@ -629,6 +637,8 @@ export interface components {
             /** @constant */
             status: "ready";
             value: unknown;
+            /** @description Absent from a value that a release without this check stored. */
+            sources?: components["schemas"]["SourceSummary"] | null;
         } | {
             /** @constant */
             status: "failed";
@@ -733,11 +743,26 @@ export interface components {
             success: true;
             evidence: components["schemas"]["Evidence"][];
         };
+        FieldSource: {
+            /** @description A JSON Pointer into the value. */
+            pointer: string;
+            seen: boolean;
+            /** @description An address, a path in the workspace, a tool's name, `message` or `systemPrompt`. */
+            from: string | null;
+            /** @description The text around the match. */
+            excerpt: string | null;
+        };
         /** @description Give either `text` or `base64`. */
         FileInput: {
             path: string;
             text?: string | null;
             base64?: string | null;
+        };
+        FormSecret: {
+            /** @description The only origins into whose pages and frames it is typed. */
+            origins: string[];
+            /** @description Whether it gives one-time codes. */
+            totp: boolean;
         };
         HealthReply: {
             /** @constant */
@@ -1209,6 +1234,8 @@ export interface components {
             deliverable: components["schemas"]["Deliverable"] | null;
             /** @description The model that served the turn last. Null before its first run. */
             model: string | null;
+            /** @description The last text that the model wrote in the turn, once that has ended. */
+            reply: string | null;
             usage: components["schemas"]["Usage"];
             warnings: components["schemas"]["Warning"][];
         };
@@ -1269,6 +1296,8 @@ export interface components {
             usage: components["schemas"]["Usage"];
             warnings: components["schemas"]["Warning"][];
             deliverable: components["schemas"]["Deliverable"] | null;
+            /** @description The last text that the model wrote in the turn. */
+            reply: string | null;
         };
         RunCompletedWebhook: {
             /**
@@ -1303,6 +1332,8 @@ export interface components {
                 usage: components["schemas"]["Usage"];
                 warnings: components["schemas"]["Warning"][];
                 deliverable: components["schemas"]["Deliverable"] | null | components["schemas"]["TruncatedDeliverable"];
+                /** @description The last text that the model wrote in the turn. */
+                reply: string | null;
                 /**
                  * @description The body would have passed 64 KiB.
                  * @constant
@@ -1327,10 +1358,7 @@ export interface components {
             reply?: string | null;
             error: string | null;
             warnings: components["schemas"]["Warning"][];
-            /** @description As on the deliverable. */
-            sources: {
-                [key: string]: unknown;
-            } | null;
+            sources: components["schemas"]["SourceSummary"] | null;
             producedBy: components["schemas"]["ProducedBy"] | null;
             changes: components["schemas"]["ValueChange"][];
             /** @description The session whose value `changes` is against. Null for a key's first. */
@@ -1494,6 +1522,10 @@ export interface components {
             /** @description Put in the workspace before the turn starts. */
             files?: components["schemas"]["FileInput"][] | null;
             siteAuth?: components["schemas"]["SiteAuthInput"][] | null;
+            /** @description By name. The agent can type each into a form without seeing it. */
+            secrets?: {
+                [key: string]: components["schemas"]["SecretInput"];
+            } | null;
         };
         /** @description One thing to run a task on. */
         SavedInput: {
@@ -1516,6 +1548,14 @@ export interface components {
             cron: string;
             timezone: string;
             paused: boolean;
+        };
+        /** @description Give either `value` or `totp`. */
+        SecretInput: {
+            value?: string | null;
+            /** @description The base32 key of an authenticator app, for one-time codes. */
+            totp?: string | null;
+            /** @description The only origins at which it is typed, such as `https://login.example.com`. */
+            origins: string[];
         };
         /** @description Give either `text` or `messages`. While a question is open, this answers it. */
         SendMessage: {
@@ -1564,6 +1604,9 @@ export interface components {
             delegation: components["schemas"]["Delegation"];
             callback: components["schemas"]["Callback"] | null;
             siteAuth: components["schemas"]["SiteAuth"][];
+            secrets: {
+                [key: string]: components["schemas"]["FormSecret"];
+            };
             /** @description Set for a sub-agent. */
             child?: components["schemas"]["Lineage"] | null;
             /** @description What the create response warned of. */
@@ -1625,6 +1668,19 @@ export interface components {
         };
         /** @enum {string} */
         Source: "web" | "api" | "slack" | "linear" | "cli";
+        /** @description How many of a value's figures, dates, addresses, ids and short strings the turn saw in a page, a file or a message. */
+        SourceSummary: {
+            checked: number;
+            seen: number;
+            /** @description JSON Pointers of the first hundred that it did not. */
+            unseen: string[];
+        };
+        SourcesReply: {
+            /** @constant */
+            success: true;
+            sources: components["schemas"]["FieldSource"][];
+            nextCursor: string | null;
+        };
         StartSession: components["schemas"]["CreateSession"] | components["schemas"]["RunTask"];
         /** @enum {string} */
         StartupStatus: "uninitialized" | "ready";
@@ -1675,6 +1731,9 @@ export interface components {
             delegation: components["schemas"]["Delegation"];
             callback: components["schemas"]["Callback"] | null;
             siteAuth: components["schemas"]["SiteAuth"][];
+            secrets: {
+                [key: string]: components["schemas"]["FormSecret"];
+            };
             /** @description Set for a sub-agent. */
             child?: components["schemas"]["Lineage"] | null;
             filePaths: string[];
@@ -1793,6 +1852,8 @@ export interface components {
             isError: boolean;
             durationMs: number;
             images?: components["schemas"]["Image"][];
+            /** @description The address or path, if Errand read this before the turn's first step. No call goes with such a result. */
+            preloaded?: string | null;
         };
         ToolStartedEvent: {
             /**
@@ -1892,7 +1953,7 @@ export interface components {
             message: string;
         };
         /** @enum {string} */
-        WarningCode: "target_unreachable" | "target_blocked" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "token_limit" | "cost_limit" | "repeated_call" | "summary_failed" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion" | "idempotency_mismatch";
+        WarningCode: "target_unreachable" | "target_blocked" | "target_not_read" | "evidence_not_found" | "recipe_rejected" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "token_limit" | "cost_limit" | "repeated_call" | "summary_failed" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion" | "idempotency_mismatch";
         Webhook: components["schemas"]["RunStartedWebhook"] | components["schemas"]["RunCompletedWebhook"] | components["schemas"]["InputRequestedWebhook"] | components["schemas"]["ApprovalRequestedWebhook"] | components["schemas"]["ApprovalDecidedWebhook"];
         ListFilters: {
             /** @enum {string} */
