@@ -9,13 +9,13 @@ impl Run<'_> {
     /// Puts every such call up for a decision, and answers the refused ones. Calls keep their order, so those from
     /// the first undecided one on are taken out of `planned`; that one is returned.
     pub async fn hold_for_approval(&mut self, planned: &mut Vec<Planned>) -> Result<Option<Approval>, Stop> {
-        let (deadline, agent_id) = (self.wait_deadline(), self.session.parent.map(|_| self.session.id.clone()));
+        let agent_id = self.session.parent.map(|_| self.session.id.clone());
         let held = planned.iter().filter(|(_, tool)| self.tools.needs_approval(tool));
         let wanted = Vec::from_iter(held.map(|(call, tool)| Approval {
             approval_id: ApprovalId::mint(),
             name: tool.name.to_string(),
             input: call.input.clone(),
-            deadline,
+            deadline: self.wait_deadline(),
             call_id: call.call_id.clone(),
             agent_id: agent_id.clone(),
         }));

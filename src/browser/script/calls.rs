@@ -175,7 +175,10 @@ impl Calls<'_, '_> {
                 let request = format!(r#"["act",{request},"setFiles",{}]"#, self.read_uploads(files).await?);
                 page()?.run_injected(&frame, world, &request).await?.into()
             }
-            Action::ExpectDownload => self.context.shared.expect_download().into(),
+            Action::ExpectDownload => {
+                self.context.shared.expect_download();
+                serde_json::Value::Null
+            }
             Action::SaveDownload { id, path } => {
                 let download = self.context.read_download(&id).await?;
                 self.workspace()?.save(download, path).await.map_err(Error::Failed)?.into()

@@ -35,7 +35,7 @@ async fn a_busy_servers_backup_restores_every_session_whole() {
     let held = gate.clone();
     let model = model(move |seen| match seen.user_texts[0].split('.').next().unwrap() {
         _ if !seen.results.is_empty() => done(),
-        "Look" => Reply::call("view_image", json!({"source": "dot.png"})),
+        _ if seen.mentions("Look.") => Reply::call("view_image", json!({"source": "dot.png"})),
         "Ask" => ask(),
         "Wait" => done().held(&held),
         _ => done(),
@@ -130,7 +130,8 @@ async fn neither_command_destroys_anything_or_leaves_half() {
     assert_has(refusal(&app, &["restore", "saved"]).await, "is not empty");
     let whole = fs::read(home.join("saved")).unwrap();
     let mut flipped = whole.clone();
-    flipped[whole.len() / 2] ^= 1;
+    // One bit is not enough: inside a run of zeros, it can leave the data as it was.
+    flipped[whole.len() / 2..][..32].iter_mut().for_each(|byte| *byte = !*byte);
     for damaged in [&whole[..whole.len() / 2], &whole[..whole.len() - 1], &flipped] {
         fs::write(home.join("damaged"), damaged).unwrap();
         assert_has(refusal(&app, &["restore", "damaged", "--data", "new"]).await, "nothing was restored");

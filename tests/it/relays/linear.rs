@@ -49,7 +49,7 @@ async fn post(app: &App, fields: Value) -> u16 {
     let mut event = json!({"type": "AgentSessionEvent", "organizationId": "org", "agentSession": session, "webhookTimestamp": Timestamp::now().0});
     event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     let body = event.to_string();
-    send("POST", &format!("{}/relay/linear", app.url), &[("linear-signature", &sign(&body))], body).await.status.into()
+    send("POST", &format!("{}/relay/linear", app.url), &[("linear-signature", &sign(&body))], body).await.status
 }
 
 async fn create(app: &App, context: &str) {

@@ -1,6 +1,6 @@
 //! A Word document (DOCX).
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use super::drawing::Drawings;
 use super::math::equation;
@@ -27,11 +27,13 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
         fields: Vec::new(),
     };
 
-    let mut margins = [Vec::new(), Vec::new()];
+    let (mut margins, mut on_notes) = ([Vec::new(), Vec::new()], Vec::new());
     for kind in ["footnote", "endnote", "comment"] {
         for path in relationships.of_kind(&format!("{kind}s")).filter(|path| package.has(path)) {
             let mut reader = reader(package.relationships(path)?, Notes::new());
             for entry in package.xml(path)?.all(kind) {
+                let comments = entry.descendants().filter(|node| node.name == "commentReference");
+                on_notes.extend(comments.filter_map(|node| Some((node.name.clone(), node.attr("id")?.to_owned()))));
                 let content = note_by(kind, entry.attr("author"), reader.content(entry, &RunFormat::default()));
                 notes.insert((format!("{kind}Reference"), entry.attr("id").unwrap_or_default().into()), content);
             }
@@ -63,9 +65,8 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
     }
     let mut reader = reader(relationships, notes);
     let mut body = reader.content(root, &RunFormat::default());
-    // Those that are left are on footnotes or margins.
-    let comments = reader.notes.into_iter().filter(|((kind, _), _)| kind == "commentReference");
-    body.extend(BTreeMap::from_iter(comments).into_values().map(|comment| Node::Block(vec![comment])));
+    // Comments on footnotes and endnotes, which were read before them.
+    body.extend(on_notes.iter().filter_map(|key| reader.notes.remove(key)).map(|comment| Node::Block(vec![comment])));
     let [headers, footers] = margins;
     Ok(headers.into_iter().chain(body).chain(footers).collect())
 }
