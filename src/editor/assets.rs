@@ -4,27 +4,37 @@ use std::sync::LazyLock;
 
 use axum::extract::Path;
 use axum::response::{IntoResponse, Response};
+use regex::Regex;
 use sha2::{Digest, Sha256};
 
 use super::reply::PageResult;
 use crate::service::Error;
 
-const FILES: &[(&str, &str, &str)] = &[
-    (
-        "page.css",
-        "text/css; charset=utf-8",
-        concat!(
-            include_str!("../../static/base.css"),
-            include_str!("../../static/list.css"),
-            include_str!("../../static/session.css"),
-            include_str!("../../static/card.css"),
-            include_str!("../../static/variants.css"),
-            include_str!("../../static/tasks.css"),
-        ),
-    ),
-    ("page.js", "text/javascript; charset=utf-8", include_str!("../../static/page.js")),
-    ("icon.svg", "image/svg+xml", include_str!("../../static/icon.svg")),
-];
+macro_rules! joined {
+    ($($name:literal),* in $folder:literal) => {
+        compact(concat!($(include_str!(concat!("../../static/", $folder, $name))),*))
+    };
+}
+
+/// Each file's name, media type and text. A page needs one request for its styles and one for its script.
+static FILES: LazyLock<[(&str, &str, String); 3]> = LazyLock::new(|| {
+    let styles = joined!("base.css", "list.css", "session.css", "card.css", "variants.css", "tasks.css" in "");
+    let script = joined!(
+        "times.js", "focus.js", "morph.js", "access.js", "problems.js", "draft.js", "transcript.js", "follow.js",
+        "poll.js", "forms.js", "clipboard.js", "keys.js", "main.js" in "page/"
+    );
+    [
+        ("page.css", "text/css; charset=utf-8", styles),
+        ("page.js", "text/javascript; charset=utf-8", script),
+        ("icon.svg", "image/svg+xml", include_str!("../../static/icon.svg").into()),
+    ]
+});
+
+/// Drops indentation, the comments that begin a line, and the imports, which joined modules have no need of.
+fn compact(source: &str) -> String {
+    let needless = Regex::new(r"(?m)^\s*(?:(?:/\*(?s:.*?)\*/|//.*|import .*)\r?\n?)?").expect("a valid pattern");
+    needless.replace_all(source, "").into_owned()
+}
 
 /// Changes whenever a file does, so that browsers may keep each for good.
 pub fn version() -> &'static str {
@@ -36,5 +46,6 @@ pub fn version() -> &'static str {
 
 pub async fn serve(Path(name): Path<String>) -> PageResult<Response> {
     let (_, media_type, text) = FILES.iter().find(|(known, ..)| *known == name).ok_or(Error::NotFound("file"))?;
-    Ok(([("content-type", *media_type), ("cache-control", "max-age=31536000, immutable")], *text).into_response())
+    Ok(([("content-type", *media_type), ("cache-control", "max-age=31536000, immutable")], text.as_str())
+        .into_response())
 }
