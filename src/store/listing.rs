@@ -46,9 +46,9 @@ pub struct Listed {
     pub deliverable_status: Option<DeliverableStatus>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    /// This, `warnings` and the open question are of its newest started turn.
     /// Over all of the session's turns.
     pub usage: Usage,
+    /// These and the open question are of its newest started turn.
     pub warnings: Vec<Warning>,
     pub pending_input: Option<Question>,
     /// Whether a call of it or of a sub-agent waits for a decision.
@@ -69,7 +69,8 @@ fn spellings(name: &str) -> Vec<String> {
             name.into(),
             name.to_lowercase(),
             name.to_uppercase(),
-            name.split_inclusive([' ', '-']).map(capitalised).collect(),
+            capitalised(name),
+            name.split_inclusive(|c: char| !c.is_alphabetic()).map(capitalised).collect(),
         ],
     }
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use rusqlite::params;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Db, Result, Session, SessionKey, Tx};
 
@@ -29,14 +30,18 @@ static SESSION_ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"session-([0-9a-f]{4,12})\b|^([0-9a-f]{8,12})$").expect("a valid pattern"));
 
 /// Writes each unspaced run as the overlapping pairs of its letters, so that any part of it can be found as words.
-/// The index also needs the last letter alone, for a search by that letter.
+/// The index also needs the last letter alone, for a search by that letter. Half-width, full-width and decomposed
+/// letters become the usual ones first.
 fn paired(text: &str, with_last: bool) -> String {
+    if text.is_ascii() {
+        return text.into();
+    }
     let pairs = |run: &regex::Captures| {
         let letters: Vec<char> = run[0].chars().collect();
         let last = (with_last || letters.len() == 1).then(|| &letters[letters.len() - 1..]);
         letters.windows(2).chain(last).map(|pair| format!(" {} ", String::from_iter(pair))).collect::<String>()
     };
-    UNSPACED.replace_all(text, pairs).into_owned()
+    UNSPACED.replace_all(&String::from_iter(text.nfkc()), pairs).into_owned()
 }
 
 impl Db<'_> {
@@ -50,7 +55,7 @@ impl Db<'_> {
 
     /// Matches text in which each word of `text` begins a word. All is quoted, so nothing typed is read as syntax.
     pub(super) fn search_query(&self, text: &str) -> Result<Option<String>> {
-        let text = paired(&text.replace(|c| ACCENTS.contains(&c), ""), false);
+        let text = paired(text, false).replace(|c| ACCENTS.contains(&c), "");
         let words = WORD.find_iter(&text).map(|word| word.as_str()).take(MAX_WORDS);
         let clause = |word| {
             // SQLite gathers every match of a prefix before it gives the first, but reads whole words as it goes.

@@ -20,6 +20,6 @@ ALTER TABLE links ADD COLUMN max_cost_usd REAL NOT NULL DEFAULT 2;
 DROP INDEX sessions_by_user;
 CREATE INDEX sessions_by_user ON sessions (user_id COLLATE NOCASE) WHERE user_id IS NOT NULL;
 
--- Text that may be in a script without spaces is indexed again, now by pairs of characters.
-INSERT INTO unindexed (id, text) SELECT rowid, text FROM search WHERE text GLOB '*[' || char(0xe00) || '-' || char(0x3ffff) || ']*';
+-- Text beyond ASCII is indexed again: in one normal form, and by pairs of letters where a script has no spaces.
+INSERT INTO unindexed (id, text) SELECT rowid, text FROM search WHERE length(text) < length(CAST(text AS BLOB));
 DELETE FROM search WHERE rowid IN (SELECT id FROM unindexed);
