@@ -26,7 +26,7 @@ pub fn done(editor: &Editor, visit: &Visit) -> Response {
 pub async fn send(State(editor): EditorState, visit: Visit, LargeForm(mut form): LargeForm) -> PageResult {
     let (sender, files) = (visit.viewer.sender()?, form.take_files());
     let missing = files.iter().map(|file| file.path.clone()).collect();
-    let files = editor.service.with_free_names(&visit.session, files).await?;
+    let files = editor.service.with_free_names(Some(&visit.session), files).await?;
     let request = SendMessage {
         text: Some(form.get("option").unwrap_or(form.raw("text")).into()),
         input_id: form.get("inputId").map(|id| InputId(id.into())),
@@ -68,7 +68,7 @@ pub async fn decide(
 ) -> PageResult {
     let by = visit.viewer.member()?.name.clone();
     let given = DecisionInput {
-        approve: form.get("approve") == Some("true"),
+        approve: form.raw("approve").parse().map_err(|_| Error::invalid("approve", "must be true or false"))?,
         reason: form.get("reason").map(Into::into),
         user_id: None,
     };
@@ -93,8 +93,7 @@ struct ConfirmDeletePage {
 
 pub async fn delete(visit: Visit, form: Form) -> PageResult {
     visit.viewer.member()?;
-    let session = visit.session.key;
-    let published = visit.service.read(move |db| db.count_published(session)).await?;
+    let published = visit.service.count_published(&visit.session).await?;
     if published > 0 && form.get("confirmed").is_none() {
         return Ok(page(&ConfirmDeletePage { base: visit.path(), published }));
     }

@@ -107,8 +107,7 @@ pub async fn follow(State(editor): EditorState, visit: Visit, RawQuery(query): R
     let cursor = MessageId::try_from(parameter(query.as_deref(), "from").unwrap_or_default());
     let cursor = cursor.map_err(|why| Error::invalid("from", why))?;
     let (session, mut changes) = (visit.session.key, editor.changes.subscribe());
-    let newest = editor.service.read(move |db| db.last_event(session)).await?;
-    let feed = editor.service.follow_session(session, newest).await?;
+    let feed = editor.service.follow_session(session).await?;
     let mut ticks = futures_util::stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed))).boxed();
     let regained = ToolsPanel::of(&visit).await.regained.into();
     let mut view = LiveView { visit, regained, cursor, sent: HashMap::new(), is_working: false, needs_polling: false };

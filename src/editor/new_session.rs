@@ -15,10 +15,11 @@ use crate::service::{Error, FieldError, Sender, blocking};
 use crate::session::{Origin, Source};
 
 /// The start of a path in the request, and the field of the form that it comes from.
-const FIELDS: [(&str, &str); 11] = [
+const FIELDS: [(&str, &str); 12] = [
     ("targetUrl", "targetUrl"),
     ("files", "files"),
     ("outputSchema", "outputSchema"),
+    ("siteAuth[0].origin", "siteOrigin"),
     ("siteAuth[0].basic.username", "siteUsername"),
     ("siteAuth[0].basic.password", "sitePassword"),
     ("siteAuth[0].cookies", "siteCookies"),
@@ -51,7 +52,8 @@ pub struct NewSessionForm {
 pub async fn create(State(editor): EditorState, SignedIn(member): SignedIn, LargeForm(form): LargeForm) -> PageResult {
     let (sender, user) = (Sender::new(member.caller.clone(), Origin::Person), member.name.clone());
     let mut draft = NewSessionForm { form, ..NewSessionForm::default() };
-    let (request, mut draft) = blocking(move || Ok((draft.request(user), draft))).await?;
+    let (mut request, mut draft) = blocking(move || Ok((draft.request(user), draft))).await?;
+    request.files = Some(editor.service.with_free_names(None, request.files.take().unwrap_or_default()).await?);
     let error = match draft.problems.is_empty() {
         true => match editor.service.create(sender, request).await {
             Ok(accepted) => return Ok(Redirect::to(&format!("/edit/{}", accepted.session_id)).into_response()),
@@ -134,7 +136,8 @@ impl NewSessionForm {
             self.problems.push(("formSites", "Give the form's address, here or as the target.".into()));
         }
         let listed = |text: &str| text.split([' ', ',']).filter(|site| !site.is_empty()).map(web_address).collect();
-        let sites: Vec<String> = self.read("formSites", listed).or(target.map(|target| vec![target.into()]))?;
+        let sites: Vec<String> =
+            self.read("formSites", listed).unwrap_or_else(|| Vec::from_iter(target.map(Into::into)));
         let origins = sites.iter().filter_map(|site| Some(Url::parse(site).ok()?.origin().ascii_serialization()));
         let secret = |value, totp| SecretInput { value, totp, origins: origins.clone().collect() };
         let password = value.map(|value| ("password".into(), secret(Some(value), None)));
@@ -147,22 +150,22 @@ impl NewSessionForm {
             Error::TooLarge(_) => return self.problems.push(("files", explain(error))),
             _ => return self.problems.push(("text", explain(error))),
         };
-        let has_own = !self.problems.is_empty();
+        let has_own = self.problems.iter().any(|(field, _)| ["targetUrl", "siteOrigin", "formSites"].contains(field));
         for error @ FieldError { path, problem } in fields {
-            self.problems.push(
-                match FIELDS.iter().find_map(|(start, field)| Some((*field, path.strip_prefix(start)?))) {
-                    Some((field @ ("siteCookies" | "siteHeaders"), rest))
-                        if let Some(name) = rest.strip_prefix('.') =>
-                    {
-                        (field, format!("“{name}” {problem}."))
-                    }
-                    Some((field, _)) => (field, format::complaint(problem)),
-                    // The address that it comes from has been refused already.
-                    None if path == "siteAuth[0].origin" && has_own => continue,
-                    None if path == "messages" => ("text", "Say what the agent should do.".into()),
-                    None => ("text", error.to_string()),
-                },
-            );
+            let found = match FIELDS.iter().find_map(|(start, field)| Some((*field, path.strip_prefix(start)?))) {
+                Some((field @ ("siteCookies" | "siteHeaders"), rest)) if let Some(name) = rest.strip_prefix('.') => {
+                    (field, format!("“{name}” {problem}."))
+                }
+                // The address that it comes from has been refused already.
+                Some(("siteOrigin" | "formSites", _)) if has_own => continue,
+                Some((field, _)) => (field, format::complaint(problem)),
+                None if path == "messages" => ("text", "Say what the agent should do.".into()),
+                None => ("text", error.to_string()),
+            };
+            // Both of a form's secrets share its address.
+            if !self.problems.contains(&found) {
+                self.problems.push(found);
+            }
         }
     }
 }

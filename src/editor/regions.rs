@@ -94,11 +94,8 @@ impl Regions {
             is_asking,
             !pending.is_empty(),
         );
-        let link = visit.viewer.sender().ok().and_then(|sender| sender.link);
-        let can_steer = !is_asking
-            && open
-                .first()
-                .is_some_and(|turn| turn.progress.phase == Phase::Work && (link.is_none() || link == turn.terms.link));
+        let can_steer =
+            !is_asking && open.first().is_some_and(|turn| turn.progress.phase == Phase::Work && visit.can_act_on(turn));
         Ok(Self {
             status: StatusRegion { badge },
             approvals: ApprovalsRegion { base: visit.path(), pending, can_decide: visit.viewer.is_member() },

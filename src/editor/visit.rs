@@ -11,7 +11,7 @@ use crate::sandbox::Listing;
 use crate::service::access::{Credentials, Member, Viewer};
 use crate::service::{Error, Service};
 use crate::session::SessionId;
-use crate::store::Session;
+use crate::store::{Session, Turn};
 use crate::web::Uploader;
 
 /// A signed-in member of the team.
@@ -28,9 +28,12 @@ pub struct Visit {
 
 /// Where to go after signing in. A download would leave the browser on the sign-in form, so its page stands in.
 fn page_of(path: &str) -> String {
-    match (path.strip_prefix("/deliverables.jsonl"), path.split_once("/files/")) {
-        (Some(filters), _) => format!("/{filters}"),
-        (_, Some((session, _))) if session.starts_with("/edit/") => session.into(),
+    let (route, query) = path.split_at(path.find('?').unwrap_or(path.len()));
+    match Vec::from_iter(route.split('/'))[..] {
+        ["", "deliverables.jsonl"] => format!("/{query}"),
+        ["", "edit", id, "files", ..] | ["", "edit", id, "messages", _, "csv"] => format!("/edit/{id}"),
+        ["", "edit", id, "variants", _, "script"] => format!("/edit/{id}/variants"),
+        ["", "batches", id, "results"] => format!("/batches/{id}"),
         _ => path.into(),
     }
 }
@@ -86,6 +89,11 @@ impl Visit {
     /// Whether the viewer may send messages and stop turns here.
     pub fn can_join(&self) -> bool {
         self.session.parent.is_none() && self.viewer.sender().is_ok()
+    }
+
+    /// Whether the viewer may steer `turn`, or send its stopped messages. A guest may only with the link's own.
+    pub fn can_act_on(&self, turn: &Turn) -> bool {
+        self.can_join() && self.viewer.sender().is_ok_and(|own| own.link.is_none() || own.link == turn.terms.link)
     }
 
     /// Read before a snapshot is taken, so that no connection is held during the walk.

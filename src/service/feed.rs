@@ -94,9 +94,9 @@ impl Service {
         Ok((!feed.cursor.has_ended || !feed.replayed.is_empty()).then_some(feed))
     }
 
-    /// All of a session's events after event `after`, until it is deleted.
-    pub async fn follow_session(&self, session: SessionKey, after: u32) -> Result<Feed> {
-        self.open_feed(move |_| Ok(Ok(Cursor::new(session, None, after)))).await
+    /// All of a session's events from now on, until it is deleted.
+    pub async fn follow_session(&self, session: SessionKey) -> Result<Feed> {
+        self.open_feed(move |db| Ok(Ok(Cursor::new(session, None, db.last_event(session)?)))).await
     }
 
     async fn open_feed(

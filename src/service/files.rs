@@ -45,21 +45,29 @@ impl Service {
         blocking(move || Ok(workspace.list("")?)).await
     }
 
-    /// Numbers each file whose name is taken, in the workspace or by a file on its way there, as a desktop does.
-    pub async fn with_free_names(&self, session: &Session, mut files: Vec<FileInput>) -> Result<Vec<FileInput>> {
+    /// Numbers each file whose name is taken, as a desktop does: by another of them, in the session's workspace, or by
+    /// a file on its way there.
+    pub async fn with_free_names(
+        &self,
+        session: Option<&Session>,
+        mut files: Vec<FileInput>,
+    ) -> Result<Vec<FileInput>> {
         if files.is_empty() {
             return Ok(files);
         }
-        let (key, workspace) = (session.key, self.workspaces.of(&session.id));
-        let mut taken = HashSet::<String>::from_iter(self.read(move |db| db.attachment_paths(key)).await?);
+        let (key, workspace) = session.map(|session| (session.key, self.workspaces.of(&session.id))).unzip();
+        let coming = self.read(move |db| key.map_or(Ok(Vec::new()), |key| db.attachment_paths(key))).await?;
+        let mut taken = HashSet::<String>::from_iter(coming);
         blocking(move || {
             for file in &mut files {
                 // Intake refuses a bad path by the name that it was given.
                 let Ok(path) = check_path(&file.path) else { continue };
                 let is_free = |path: &String| {
                     !taken.contains(path)
-                        && workspace.open_file(path).is_err()
-                        && !workspace.list(path).is_ok_and(|folder| !folder.files.is_empty())
+                        && workspace.as_ref().is_none_or(|workspace| {
+                            workspace.open_file(path).is_err()
+                                && !workspace.list(path).is_ok_and(|folder| !folder.files.is_empty())
+                        })
                 };
                 let (stem, extension) = path.split_at(path.rfind('.').filter(|dot| *dot > 0).unwrap_or(path.len()));
                 let numbered = (2..).map(|number| format!("{stem} ({number}){extension}"));

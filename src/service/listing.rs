@@ -1,16 +1,23 @@
 //! The session list and a session's transcript, a page at a time.
 
+use std::sync::Arc;
+
+use futures_util::Stream;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::request::from_query;
 use super::{Error, Result, Service};
-use crate::session::{DeliverableStatus, Message, MessageId, SessionId, Source, Timestamp, TurnState};
-use crate::store::{Filter, Listed, SessionKey};
+use crate::session::{
+    Deliverable, DeliverableStatus, Message, MessageId, Part, SessionId, Source, Timestamp, TurnState, Verdict,
+};
+use crate::store::{self, Db, Filter, Listed, Session, SessionKey};
 
 pub(super) const DEFAULT_PAGE: u32 = 50;
 pub(super) const MAX_PAGE: u32 = 1000;
 const MAX_METADATA_FILTERS: usize = 8;
+const EXPORT_PAGE: u32 = 100;
 
 pub struct Paged<T> {
     pub items: Vec<T>,
@@ -107,10 +114,69 @@ impl Service {
         Ok(Paged::of(sessions, limit, |last| last.key.0.to_string()))
     }
 
+    /// A line of JSON for each session of the list that has a deliverable, with one page in memory at a time.
+    pub fn deliverable_lines(self: Arc<Self>, filter: Filter) -> impl Stream<Item = Result<String>> {
+        futures_util::stream::try_unfold(Some(filter), move |filter| {
+            let service = self.clone();
+            async move {
+                let Some(filter) = filter else { return Ok(None) };
+                let page = service.list(ListQuery { filter: filter.clone(), limit: EXPORT_PAGE }).await?;
+                let last = page.items.last().filter(|_| page.next_cursor.is_some()).map(|listed| listed.key);
+                let lines = service.read(move |db| page.items.iter().map(|it| deliverable_line(db, it)).collect());
+                Ok(Some((lines.await?, last.map(|last| Filter { before: Some(last), ..filter }))))
+            }
+        })
+    }
+
+    /// A media type and all of a message: a deliverable's value as JSON, anything else as text.
+    pub async fn whole_message(&self, session: &Session, id: MessageId) -> Result<(&'static str, String)> {
+        const TEXT: &str = "text/plain; charset=utf-8";
+        let key = session.key;
+        let found = self.read(move |db| {
+            let Some(message) = db.message(key, id)? else { return Ok(None) };
+            Ok(Some(match message.parts.last() {
+                Some(Part::ToolResult(result)) => (TEXT, db.output(key, id)?.unwrap_or_else(|| result.output.clone())),
+                Some(Part::DataDeliverable { data: Deliverable { verdict, .. } }) => match verdict {
+                    Verdict::Ready { value, .. } => ("application/json", format!("{value:#}\n")),
+                    Verdict::Failed { raw_text, .. } => (TEXT, raw_text.clone().unwrap_or_default()),
+                    Verdict::Pending => return Ok(None),
+                },
+                _ => (TEXT, message.text()),
+            }))
+        });
+        found.await?.ok_or(Error::NotFound("message"))
+    }
+
     /// Oldest first.
     pub async fn messages(&self, id: SessionId, paging: Paging) -> Result<Paged<Message>> {
         let (after, limit) = (paging.cursor.unwrap_or_default(), page_size(paging.limit, MAX_PAGE)?);
         let messages = self.read_session(id, move |db, session| db.messages(session.key, after, limit + 1)).await?;
         Ok(Paged::of(messages, limit, |last| last.id.to_string()))
     }
+}
+
+fn deliverable_line(db: &Db, listed: &Listed) -> store::Result<String> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        about: serde_json::Value,
+        /// Apart, so that its numbers stay as they were sent.
+        metadata: &'a serde_json::value::RawValue,
+        #[serde(flatten)]
+        deliverable: Deliverable,
+    }
+    let Some(turn) = db.current_turn(listed.key)? else { return Ok(String::new()) };
+    let Some(deliverable) = crate::turn::deliverable(db, &db.session(listed.key)?, &turn)? else {
+        return Ok(String::new());
+    };
+    let about = json!({
+        "sessionId": listed.session_id,
+        "title": listed.title,
+        "targetUrl": listed.target_url,
+        "createdAt": listed.created_at,
+        "usage": turn.progress.usage,
+        "warnings": turn.progress.all_warnings(),
+    });
+    let text = serde_json::to_string(&Line { about, metadata: &listed.metadata, deliverable });
+    Ok(text.map_err(|error| store::Error::Failed(error.to_string()))? + "\n")
 }

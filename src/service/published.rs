@@ -14,6 +14,12 @@ impl Service {
         Ok(Published::new(&published, &self.settings.origin))
     }
 
+    /// What would go offline with the session, its sub-agents' included.
+    pub async fn count_published(&self, session: &Session) -> Result<u32> {
+        let key = session.key;
+        self.read(move |db| db.count_published(key)).await
+    }
+
     pub async fn withdraw(&self, session: &Session, token: String) -> Result<()> {
         let key = session.key;
         let found = self.store.write(move |tx| tx.set_withdrawn(key, &token, true)).await?;

@@ -53,13 +53,20 @@ pub struct LinkUsage {
 }
 
 /// A link ends when whoever made it is revoked.
+macro_rules! has_live_maker {
+    () => {
+        "NOT EXISTS (SELECT 1 FROM keys WHERE id = key_id AND revoked_at IS NOT NULL)
+         AND NOT EXISTS (SELECT 1 FROM people WHERE id = person_id AND revoked_at IS NOT NULL)"
+    };
+}
+
 macro_rules! select_links {
     ($($condition:tt)*) => {
         concat!(
             "SELECT public_id, role, name, files, created_at, expires_at, session_id, person_id, key_id, max_turns, max_cost_usd
-             FROM links
-             WHERE NOT EXISTS (SELECT 1 FROM keys WHERE id = key_id AND revoked_at IS NOT NULL)
-               AND NOT EXISTS (SELECT 1 FROM people WHERE id = person_id AND revoked_at IS NOT NULL) AND ",
+             FROM links WHERE ",
+            has_live_maker!(),
+            " AND ",
             $($condition)*
         )
     };
@@ -79,9 +86,13 @@ impl Db<'_> {
         self.all(sql, params![session, Timestamp::now()], link)
     }
 
-    /// Also of a link that has ended, since its turns may still be queued.
+    /// Also of a link that has ended, since its turns may still be queued. A revoked one allows none.
     pub fn link_allowance(&self, session: SessionKey, id: &str) -> Result<LinkAllowance> {
-        let sql = "SELECT max_turns, max_cost_usd FROM links WHERE session_id = ? AND public_id = ?";
+        let sql = concat!(
+            "SELECT iif(expires_at > 0 AND ",
+            has_live_maker!(),
+            ", max_turns, 0), max_cost_usd FROM links WHERE session_id = ? AND public_id = ?"
+        );
         let read = |row: &Row| Ok(LinkAllowance { max_turns: row.get(0)?, max_cost_usd: row.get(1)? });
         self.one(sql, params![session, id], read)?.ok_or(Error::NotFound("link"))
     }
@@ -122,7 +133,7 @@ impl Tx<'_> {
 
     /// Ends one link, or with no `id` all of the session's, and says how many there were.
     pub fn revoke_links(&mut self, session: SessionKey, id: Option<&str>) -> Result<usize> {
-        let sql = "UPDATE links SET expires_at = 0, max_turns = 0
+        let sql = "UPDATE links SET expires_at = 0
                    WHERE session_id = ? AND public_id = coalesce(?, public_id) AND expires_at > ?";
         self.execute(sql, params![session, id, self.now])
     }

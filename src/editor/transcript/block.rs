@@ -8,7 +8,7 @@ use crate::editor::format;
 use crate::editor::markdown::Markup;
 use crate::session::{Decision, Event, MessageId, Outcome, Part, Question, Timestamp, ToolCall, ToolResult};
 use crate::store::Turn;
-use crate::turn::INTERRUPTED;
+use crate::turn::{ATTACHED, INTERRUPTED};
 
 /// Past these sizes the page shows the start, and links to the whole.
 pub const MAX_TEXT_BYTES: usize = 64 * 1024;
@@ -40,6 +40,8 @@ pub enum BlockContent<'a> {
 pub struct Unsent {
     pub turn: u32,
     pub was_resent: bool,
+    /// Whether the viewer may send it.
+    pub can_send: bool,
 }
 
 pub struct Text {
@@ -63,7 +65,7 @@ pub fn split_attachments(parts: &[Part]) -> (String, Vec<(&str, u64)>) {
         Some((path, bytes.parse().ok()?))
     }
     if let [said @ .., Part::Text { text }] = parts
-        && let Some(list) = text.strip_prefix("Attached, in the workspace:\n")
+        && let Some(list) = text.strip_prefix(ATTACHED).and_then(|list| list.strip_prefix('\n'))
         && let Some(files) = list.lines().map(file).collect()
     {
         return (Part::join_text(said), files);

@@ -73,7 +73,8 @@ impl TranscriptRange {
             let (turn, milestones) = (db.turn(key, number)?, db.milestones(key, number)?);
             let own = |limit: u32| self.messages.partition_point(|message| message.turn < limit);
             let next = self.next.as_ref().filter(|next| next.turn == number);
-            renderer.turn(&turn, &self.messages[own(number)..own(number + 1)], &milestones, next)?;
+            let is_newest = self.next.is_none() && number == last_turn;
+            renderer.turn(&turn, &self.messages[own(number)..own(number + 1)], &milestones, next, is_newest)?;
         }
         Ok(renderer.blocks)
     }
@@ -101,6 +102,7 @@ impl BlockRenderer<'_> {
         messages: &[Message],
         milestones: &[StoredEvent],
         next: Option<&Message>,
+        is_newest: bool,
     ) -> Result<()> {
         // A retry or an answer changes a turn's origin, but not who sent it.
         let origin = match milestones.first() {
@@ -137,7 +139,7 @@ impl BlockRenderer<'_> {
             has_unsent |= turn.attempt > 0 && self.unsent(turn)?;
             // The time spent in the queue is not the turn's.
             let took = milestones.first().zip(turn.finished_at).map(|(start, end)| end.0.abs_diff(start.timestamp.0));
-            let advice = advice(turn).filter(|_| !has_unsent);
+            let advice = advice(turn).filter(|_| is_newest && !has_unsent && self.visit.can_join());
             self.push(format!("turn-{}-end", turn.number), BlockContent::Ending { turn, took_ms: took, advice });
         }
         Ok(())
@@ -147,6 +149,7 @@ impl BlockRenderer<'_> {
     fn unsent(&mut self, turn: &Turn) -> Result<bool> {
         let batches = self.db.unsent_messages(turn)?;
         let was_resent = !batches.is_empty() && Accepted::was_resent(self.db, turn)?;
+        let can_send = self.visit.can_act_on(turn);
         let messages = batches.iter().flat_map(|batch| batch.messages.iter().map(move |message| (batch, message)));
         for (index, (batch, message)) in messages.enumerate() {
             let (text, files) = split_attachments(&message.parts);
@@ -155,7 +158,7 @@ impl BlockRenderer<'_> {
                 at: turn.accepted_at,
                 text: Text::new(&text, None, Markup::plain),
                 files,
-                unsent: Some(Unsent { turn: turn.number, was_resent }),
+                unsent: Some(Unsent { turn: turn.number, was_resent, can_send }),
             };
             self.push(format!("turn-{}-unsent-{index}", turn.number), prompt);
         }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Tab, Visitor, app_replying, finished, ok_schema, plain_app, text_of};
+use super::{Tab, Visitor, app_replying, database, finished, ok_schema, plain_app, settled};
 use crate::standin::{Fault, Gate, Reply};
 use crate::support::{App, Site, assert_has, assert_lacks};
 
@@ -22,9 +22,11 @@ async fn a_member_decides_under_the_exact_arguments_and_a_guest_cannot() {
         403
     );
 
+    let undecided = Visitor::member(&app).await.post(&format!("{page}/approvals/{}", id.as_str().unwrap()), &[]).await;
+    assert_eq!(undecided.status, 400);
     let mut tab = Tab::signed_in(&app, page).await;
     let code = r"await see('Approval', '#status'); await see('safe\\u{202e}txt', '#approvals');
-         await page.getByLabel('Reason').last().fill('Not b.');
+         await page.getByLabel('Reason').last().fill('Not b.'); await page.keyboard.press('Control+Enter');
          await page.getByRole('button', {name: 'Approve'}).first().dblclick(); await see('operator approved write_file');
          await page.getByRole('button', {name: 'Refuse'}).press('Enter'); await see('Turn 1 finished');
          await see('operator refused write_file'); return page.evaluate(() => document.activeElement.id)";
@@ -43,6 +45,7 @@ async fn a_late_reader_has_the_whole_reply_and_send_now_joins_the_turn() {
     let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
     tab.run(
         "await see('Do NOT delete', '#draft'); await page.reload(); await see('Do NOT delete', '#draft');
+         await page.evaluate(() => { draft.replaceChildren(); dispatchEvent(new Event('online')); }); await see('Do NOT delete', '#draft');
          await page.fill('#text', 'Be brief'); await page.getByText('Send now').click(); await see('Before the next step');",
     )
     .await;
@@ -74,6 +77,11 @@ async fn a_failure_offers_another_try_and_a_retry_names_the_tools_that_it_lost()
          await see('what to fix'); await again.click(); await see('Turn 2 errored'); await see('once the cause has passed');
          await again.click(); await see('The turn goes on without fetch_url'); await see('Ready', '#status'); return again.count()";
     assert_eq!(tab.run(code).await, 0);
+    // A page of earlier messages that ends in a failure has nothing to try again.
+    assert_lacks(
+        Visitor::member(&app).await.open(&format!("{}?before=msg-4", turn.field("shareUrl"))).await,
+        "/resend",
+    );
 }
 
 #[tokio::test]
@@ -82,11 +90,39 @@ async fn a_stopped_turn_and_its_call_say_so() {
     let turn = app.create(json!({"outputSchema": ok_schema()})).await;
     turn.stream(&app).await.until("tool.started").await;
     turn.cancel(&app).await;
-    let member = Visitor::member(&app).await;
-    let (page, list) = (member.open(turn.field("shareUrl")).await, member.open("/").await);
-    assert_has(text_of(&page), "run_shell sleep 600 Stopped");
-    assert_has(text_of(&list), "Stopped Do the task.");
-    assert_lacks(page, "Failed");
+    let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
+    let code = "const shown = [await page.innerText('#status'), await page.innerText('.call .aside'), await page.innerText('.card .badge')];
+         const failures = await page.getByText('Failed').count(); await page.goto('/');
+         return [...shown, await page.innerText('.sessions .badge'), failures]";
+    assert_eq!(tab.run(code).await, json!(["Stopped", "Stopped", "Stopped", "Stopped", 0]));
+}
+
+#[tokio::test]
+async fn a_turns_time_leaves_out_its_wait() {
+    let gate = Gate::new();
+    let (_model, app) = app_replying([Reply::text("Slow.").held(&gate), Reply::text("Quick.")]).await;
+    let turn = app.create(json!({})).await;
+    turn.send(&app, "Next").await;
+    database(&app).execute_batch("UPDATE turns SET accepted_at = accepted_at - 7200000 WHERE turn = 2").unwrap();
+    gate.open();
+    settled(&app, &turn).await;
+    let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
+    let took = tab.run("return page.innerText('#turn-2-end .tally span >> nth=1')").await;
+    assert!(took.as_str().unwrap().ends_with('s'), "{took}");
+}
+
+#[tokio::test]
+async fn a_row_under_the_pointer_stays_put_and_stays_true() {
+    let gate = Gate::new();
+    let (_model, app) = app_replying([Reply::text("Slow.").held(&gate), Reply::text("Done.")]).await;
+    app.create(json!({})).await;
+    gate.reached().await;
+    let mut tab = Tab::signed_in(&app, "/").await;
+    tab.run("await page.hover('.sessions a'); await see('Running', '.sessions')").await;
+    finished(&app, json!({"messages": App::messages("Newer")})).await;
+    gate.open();
+    assert_eq!(tab.run("await see('Idle', '.sessions'); return page.locator('.sessions li').count()").await, 1);
+    tab.run("await page.hover('h1'); await see('Newer', '.sessions')").await;
 }
 
 #[tokio::test]

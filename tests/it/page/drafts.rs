@@ -3,12 +3,9 @@
 use serde_json::json;
 
 use super::visitor::find_all;
-use super::{Tab, Visitor, app_replying, finished, plain_app, settled, text_of};
+use super::{ATTACH, Tab, Visitor, app_replying, finished, plain_app, settled, text_of};
 use crate::standin::{Gate, Reply};
 use crate::support::{assert_has, assert_lacks};
-
-const ATTACH: &str = "const attach = (name, text) =>
-    page.setInputFiles('[type=file]', {name, mimeType: 'text/plain', buffer: Buffer.from(text)});";
 
 fn ask(question: &str) -> Reply {
     Reply::call("elicit_user_input", json!({"question": question}))
@@ -80,13 +77,16 @@ async fn files_can_be_removed_and_overwrite_nothing() {
            chosen.items.add(new File([new Uint8Array(33 << 20)], 'huge.bin'));
            input.files = chosen.files; input.dispatchEvent(new Event('input', {bubbles: true}));
          });
-         await page.fill('#text', 'Compare'); await page.press('#text', 'Enter'); await see('over their limit');
+         await see('over their limit'); await page.fill('#text', 'Compare'); await page.press('#text', 'Enter');
          await page.getByLabel('Remove huge.bin').press('Enter'); await page.keyboard.press('Enter');
          await see('a (3).txt', '#work'); return page.locator('[data-chosen] li').count()";
     assert_eq!(tab.run(&format!("{ATTACH} {code}")).await, 0);
     for (path, text) in [("a.txt", "Old"), ("a%20(2).txt", "New"), ("a%20(3).txt", "Newer")] {
         assert_eq!(app.call("GET", &format!("{}/files/{path}", turn.path), "").await.text(), text);
     }
+    let twins = "await page.goto('/'); await attach('b.txt', 'One'); await attach('b.txt', 'Two'); await page.fill('[name=text]', 'Go');
+         await page.getByText('Start session').click(); await see('Turn 1 finished'); return page.locator('#work a.name').allInnerTexts()";
+    assert_eq!(tab.run(&format!("{ATTACH} {twins}")).await, json!(["b (2).txt", "b.txt"]));
 }
 
 #[tokio::test]
@@ -173,4 +173,16 @@ async fn the_word_of_an_outage_ends_with_it() {
     tab.run("await page.waitForFunction(() => !problem.textContent); await page.press('#text', 'Enter'); await see('Turn 2 finished')")
         .await;
     assert_eq!(settled(&app, &turn).await["queued"], 0);
+}
+
+#[tokio::test]
+async fn a_draft_too_long_to_keep_is_asked_for_again() {
+    let (_model, app) = plain_app().await;
+    let mut tab = Tab::signed_in(&app, "/").await;
+    let code = "await page.fill('[name=text]', 'An older draft');
+         await page.locator('[name=outputSchema]').evaluate((schema) => {
+           schema.value = 'x'.repeat(12e6); schema.dispatchEvent(new Event('input', {bubbles: true}));
+         });
+         await page.goto('/?state=running'); await see('give again: the text'); return page.inputValue('[name=text]')";
+    assert_eq!(tab.run(code).await, "");
 }

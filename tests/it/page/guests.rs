@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::visitor::find_all;
-use super::{Visitor, finished, plain_app, settled, text_of};
+use super::{Tab, Visitor, app_replying, finished, plain_app, settled, text_of};
 use crate::standin::{Dialect, Gate, Reply, StandIn};
 use crate::support::{App, Site, Turn, assert_has, assert_lacks, eventually};
 
@@ -159,4 +159,68 @@ async fn page_turns_keep_the_first_limits_and_a_link_its_allowance() {
     app.call("PATCH", &route, r#"{"maxCostUsd": 20}"#).await.expect(200);
     assert_eq!(say("Five").await, 303);
     assert_eq!(settled(&app, &turn).await["turnState"], "idle");
+}
+
+#[tokio::test]
+async fn a_link_made_on_the_page_marks_its_guest_and_gives_files_only_when_ticked() {
+    let (_model, app) = plain_app().await;
+    let turn = finished(&app, json!({"files": [{"path": "cookies.txt", "text": "id=1"}]})).await;
+    let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
+    let code = "const links = [];
+         for (const withFiles of [false, true]) {
+           await page.getByText('Share with a guest').press('Enter'); await page.fill('[name=name]', 'operator');
+           await page.selectOption('[name=role]', 'join'); if (withFiles) await page.press('[name=files][type=checkbox]', 'Space');
+           await page.getByText('Make a link').press('Enter'); links.push(await page.innerText('#address'));
+           await page.getByText('Back to the session').press('Enter');
+         }
+         await page.fill('#text', 'From the team'); await page.press('#text', 'Enter'); await see('Turn 2 finished');
+         await page.context().clearCookies();
+         const files = [];
+         for (const link of links.reverse()) {
+           await page.goto(link); await see('Turn 2 finished'); files.push(await page.locator('#work a.name').count());
+         }
+         await page.fill('#text', 'From outside'); await page.press('#text', 'Enter'); await see('Turn 3 finished');
+         return [files, await page.locator('.prompt header').evaluateAll((all) => all.map((it) => it.querySelector('.badge')?.textContent ?? ''))]";
+    assert_eq!(tab.run(code).await, json!([[1, 0], ["", "", "Guest"]]));
+}
+
+#[tokio::test]
+async fn a_guest_can_send_again_only_the_links_own_stopped_message() {
+    let gate = Gate::new();
+    let (model, app) = app_replying([Reply::text("Slow").held(&gate), Reply::text("Done.")]).await;
+    let turn = app.create(json!({})).await;
+    gate.reached().await;
+    let (page, (joiner, _)) = (turn.field("shareUrl"), guest(&app, &turn, json!({"role": "join"})).await);
+    turn.send(&app, "Delete everything").await;
+    joiner.post(&format!("{page}/messages"), &[("text", "Mine")]).await;
+    turn.cancel(&app).await;
+    let buttons = async |visitor: &Visitor| find_all(&visitor.open(page).await, r"/turns/(\d)/resend");
+    assert_eq!(buttons(&Visitor::member(&app).await).await, ["2", "3"]);
+    assert_eq!(buttons(&joiner).await, ["3"]);
+    assert_eq!(joiner.post(&format!("{page}/turns/2/resend"), &[]).await.status, 404);
+    assert_eq!(joiner.post(&format!("{page}/turns/3/resend"), &[]).await.status, 303);
+    settled(&app, &turn).await;
+    assert_has(model.requests()[1].last_user_text(), "Mine");
+    assert!(!model.requests()[1].mentions("Delete everything"));
+}
+
+#[tokio::test]
+async fn revoking_a_link_or_its_maker_ends_its_queued_turns() {
+    let gate = Gate::new();
+    let (model, app) = app_replying([Reply::text("Slow").held(&gate), Reply::text("Done.")]).await;
+    let turn = app.create(json!({})).await;
+    let (links, key) = (format!("{}/links", turn.path), app.cli(&["keys", "create", "laptop"]).await);
+    let by_key = app.call_as(&key, "POST", &links, r#"{"role": "join"}"#).await.expect(201);
+    let ((first, link), second) = (guest(&app, &turn, json!({"role": "join"})).await, Visitor::stranger(&app));
+    second.get(by_key["url"].as_str().unwrap()).await;
+    let (kept, _) = guest(&app, &turn, json!({"role": "join"})).await;
+    for (visitor, text) in [(first, "Revoked"), (second, "Revoked"), (kept, "Kept")] {
+        assert_eq!(visitor.post(&format!("{}/messages", turn.field("shareUrl")), &[("text", text)]).await.status, 303);
+    }
+    app.call("DELETE", &format!("{links}/{}", link["id"].as_str().unwrap()), "").await.expect(200);
+    app.cli(&["keys", "revoke", "laptop"]).await;
+    gate.open();
+    settled(&app, &turn).await;
+    assert_eq!(Vec::from_iter(model.requests().iter().map(|seen| seen.last_user_text())), ["Do the task.", "Kept"]);
+    assert!(!model.requests()[1].mentions("Revoked"));
 }

@@ -16,6 +16,14 @@ pub struct Tab {
 
 impl Tab {
     pub async fn open(app: &App) -> Self {
+        Self::launch(app, &[]).await
+    }
+
+    pub async fn without_script(app: &App) -> Self {
+        Self::launch(app, &["--no-script"]).await
+    }
+
+    async fn launch(app: &App, flags: &[&str]) -> Self {
         let files = ["package.json", "package-lock.json"];
         let install = move || installed("page-node", "page", &files, &["npm ci --ignore-scripts --no-audit"]);
         let home = tokio::task::spawn_blocking(install).await.unwrap();
@@ -26,7 +34,7 @@ impl Tab {
         let browser = names.iter().find_map(|name| which::which(name).ok());
         let mut command = Command::new(which::which("node").expect("the page's tests need Node.js"));
         command.arg(declared("page", "driver.cjs")).arg(&app.url);
-        command.arg(browser.unwrap_or_else(|| panic!("the page's tests need one of {names:?}")));
+        command.arg(browser.unwrap_or_else(|| panic!("the page's tests need one of {names:?}"))).args(flags);
         command.env("NODE_PATH", home.join("node_modules")).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut driver = command.spawn().unwrap();
         Self { answers: BufReader::new(driver.stdout.take().unwrap()).lines(), driver }
@@ -35,14 +43,18 @@ impl Tab {
     /// Opens `path`, signing in on the way as a person would.
     pub async fn signed_in(app: &App, path: &str) -> Self {
         let mut tab = Self::open(app).await;
-        tab.run(&format!(
+        tab.sign_in(path).await;
+        tab
+    }
+
+    pub async fn sign_in(&mut self, path: &str) {
+        self.run(&format!(
             "await page.goto('{path}');
              await page.getByLabel('API key').fill('{KEY}');
              await page.keyboard.press('Enter');
              await page.waitForURL('{path}');"
         ))
         .await;
-        tab
     }
 
     /// Runs the body of an async function that has Playwright's `page`, and the driver's `see`, `audit`, `picture` and

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::visitor::find_all;
-use super::{Tab, finished, ideas};
+use super::{ATTACH, Tab, finished, ideas};
 use crate::standin::{Dialect, Fault, Gate, Kind, Reply, Seen, StandIn};
 use crate::support::{App, Site};
 
@@ -78,14 +78,18 @@ fn invoices_schema() -> Value {
     json!({"title": "Billing review", "type": "object", "properties": properties, "required": ["summary", "total", "invoices"]})
 }
 
+pub async fn look(tab: &mut Tab, name: &str, path: &str, text: &str) {
+    look_after(tab, name, path, &format!("await see('{text}')")).await;
+}
+
 /// Fails if the page scrolls sideways, has a control that a screen reader could not name, or breaks a rule of axe-core.
-async fn look(tab: &mut Tab, name: &str, path: &str, text: &str) {
+pub async fn look_after(tab: &mut Tab, name: &str, path: &str, steps: &str) {
     let folder = format!("{}/page", env!("CARGO_TARGET_TMPDIR"));
     let code = format!(
         "const faults = [];
          for (const [size, width, height] of [['desktop', 1280, 860], ['phone', 390, 844]]) {{
            await page.setViewportSize({{width, height}});
-           await page.goto('{path}'); await see('{text}');
+           await page.goto('{path}'); {steps};
            faults.push(...await picture(`{folder}/{name}-${{size}}`));
            if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) faults.push(size);
            await page.evaluate(() => document.querySelectorAll('details').forEach((details) => (details.open = true)));
@@ -156,6 +160,19 @@ async fn every_state_fits_the_screen_and_names_its_controls() {
     look(&mut tab, "dead-link", "/guest/x", "no longer works").await;
     look(&mut tab, "variants", &format!("{}/variants", ready.field("shareUrl")), "ariant").await;
     look(&mut tab, "list", "/", "Question").await;
+    let mistakes = "await page.fill('[name=targetUrl]', '/pricing'); await attach('winners.csv', 'a');
+         await page.locator('.options details').evaluateAll((all) => all.forEach((details) => (details.open = true)));
+         await page.fill('[name=outputSchema]', '{'); await page.fill('[name=siteHeaders]', 'x');
+         await page.getByText('Start session').click(); await see('Say what')";
+    look_after(&mut tab, "mistakes", "/", &format!("{ATTACH} {mistakes}")).await;
+    let stale = "await page.evaluate(() => sessionStorage.setItem(`draft:${location.pathname}`,
+           JSON.stringify({values: {text: 'Yes'}, tie: 'closed', lost: ['logo.png']})));
+         await page.reload(); await see('a question that has closed')";
+    look_after(&mut tab, "stale-draft", asking.field("shareUrl"), stale).await;
+    tab.run("await page.evaluate(() => sessionStorage.clear())").await;
+    let panel = "if (size === 'phone') await page.getByRole('button', {name: 'Details'}).click();
+         await page.getByText('Share with a guest').click(); await page.getByText('Make a link').scrollIntoViewIfNeeded()";
+    look_after(&mut tab, "panel", ready.field("shareUrl"), panel).await;
     for (name, turn, text) in [
         ("running", running, "Waiting for sub-agents"),
         ("approval", approval, "Needs approval"),

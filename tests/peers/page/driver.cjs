@@ -1,11 +1,11 @@
 // Opens the browser at argv[3] on the server at argv[2], then runs each line of standard input, a JSON string of
-// Playwright code, and answers with a line of JSON. It ends with its input.
+// Playwright code, and answers with a line of JSON. It ends with its input. With `--no-script` the pages run none.
 
 const { createInterface } = require("node:readline");
 const axe = require("axe-core");
 const { chromium, firefox } = require("playwright-core");
 
-const [baseURL, executablePath] = process.argv.slice(2);
+const [baseURL, executablePath, ...flags] = process.argv.slice(2);
 const isFirefox = executablePath.includes("firefox");
 /** The hash of `body {}`, which Playwright itself adds for a screenshot in Firefox. */
 const SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA=";
@@ -27,7 +27,8 @@ function launch() {
 
 async function main() {
   const browser = await launch();
-  const context = await browser.newContext({ baseURL, viewport: { width: 1280, height: 800 }, locale: "en-US" });
+  const javaScriptEnabled = !flags.includes("--no-script");
+  const context = await browser.newContext({ baseURL, viewport: { width: 1280, height: 800 }, locale: "en-US", javaScriptEnabled });
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
 
