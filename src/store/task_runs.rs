@@ -65,12 +65,19 @@ impl Db<'_> {
 
     /// The newest other run of the same task and key that has a value. A late retry under an old version is not it.
     pub fn last_ready_run(&self, of: &TaskRun) -> Result<Option<TaskRun>> {
+        self.last_run(of, true)
+    }
+
+    pub fn last_run_that_read_its_target(&self, of: &TaskRun) -> Result<Option<TaskRun>> {
+        self.last_run(of, false)
+    }
+
+    fn last_run(&self, of: &TaskRun, may_have_missed_target: bool) -> Result<Option<TaskRun>> {
         let sql = select_runs!(
-            "session_id = (SELECT session_id FROM task_runs
-                           WHERE task_id = ? AND key = ? AND session_id <> ? AND produced_by IS NOT NULL
-                           ORDER BY version DESC, session_id DESC LIMIT 1)"
+            "task_id = ? AND key = ? AND session_id <> ? AND produced_by IS NOT NULL AND (? OR NOT missed_target)
+             ORDER BY version DESC, session_id DESC LIMIT 1"
         );
-        self.one(sql, params![of.task, of.key, of.session], run)
+        self.one(sql, params![of.task, of.key, of.session, may_have_missed_target], run)
     }
 
     /// A session's id and target, without the cost of reading its profile.
@@ -111,10 +118,10 @@ impl Tx<'_> {
     }
 
     /// Saves what is known of a run once it has a value.
-    pub fn save_task_run(&mut self, run: &TaskRun) -> Result<()> {
+    pub fn save_task_run(&mut self, run: &TaskRun, missed_target: bool) -> Result<()> {
         self.execute(
-            "UPDATE task_runs SET (produced_by, compared_with, changes) = (?, ?, ?) WHERE session_id = ?",
-            params![run.produced_by, run.compared_with, Json(&run.changes), run.session],
+            "UPDATE task_runs SET (produced_by, missed_target, compared_with, changes) = (?, ?, ?, ?) WHERE session_id = ?",
+            params![run.produced_by, missed_target, run.compared_with, Json(&run.changes), run.session],
         )
         .map(drop)
     }

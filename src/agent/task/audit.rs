@@ -1,22 +1,28 @@
 //! Whether what a recipe returned can be trusted as a model's value would be.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
 
+use super::landmarks;
 use crate::schema::Schema;
 use crate::session::changes::{self, Step};
 use crate::session::text::excerpt;
 use crate::session::{Baseline, Tally};
-use crate::sources::{self, Source};
-use crate::tools::RecipeRun;
+use crate::sources::{self, Place, Source};
+use crate::tools::{RecipeRun, SeenPage};
 
-/// A longer text that stands in a script is no selector or label, but was typed there as an answer.
-const LONGEST_LABEL: usize = 40;
+/// A text with more letters that stands in a script is no selector or label, but was typed there as an answer.
+const LONGEST_LABEL: usize = 32;
+/// A text of this many words is prose, which the check of sources leaves out.
+const PROSE_WORDS: usize = 6;
 
-pub struct Audit {
+pub struct Audit<'r> {
     value: Value,
+    pages: &'r [SeenPage],
+    seen: Vec<(String, Place)>,
     /// The pointers of the fields that no page showed, and of those that the request does not hold either.
     unseen: Vec<String>,
     unfounded: Vec<String>,
@@ -40,7 +46,7 @@ fn walk<'v>(value: &'v Value, path: &mut Vec<Step<'v>>, visit: &mut impl FnMut(&
 }
 
 /// `/plans/3/price` and `/plans/4/price` are one field.
-fn field(pointer: &str) -> String {
+pub fn field(pointer: &str) -> String {
     let is_index = |step: &str| !step.is_empty() && step.bytes().all(|byte| byte.is_ascii_digit());
     pointer.split('/').map(|step| if is_index(step) { "*" } else { step }).collect::<Vec<_>>().join("/")
 }
@@ -66,6 +72,32 @@ fn shape(value: &Value) -> (Tally, Tally) {
     (filled, empty)
 }
 
+/// Letters and digits alone, so that a text is the same in a value, in a script's quotes and in a view with its references.
+fn squeezed(text: &str) -> String {
+    static NOISE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\[nrt]|(?-u:\be[0-9]+\b)|[\W_]").expect("the pattern is valid"));
+    NOISE.replace_all(text, "").to_lowercase()
+}
+
+/// The prose that is on none of the pages.
+fn unseen_prose(value: &Value, checked: &HashSet<&String>, pages: &[SeenPage]) -> Vec<String> {
+    let (shown, mut unseen) = (pages.iter().map(|page| squeezed(&page.text)).collect::<String>(), Vec::new());
+    // Items mostly come in the page's order, so each search begins where the last one ended.
+    let mut from = 0;
+    walk(value, &mut Vec::new(), &mut |path, leaf| {
+        let is_prose = |text: &&str| text.split_whitespace().count() >= PROSE_WORDS || text.len() > LONGEST_LABEL;
+        let Some(text) = leaf.as_str().filter(is_prose).map(squeezed) else { return };
+        let pointer = changes::pointer(path);
+        if !checked.contains(&pointer) {
+            match shown[from..].find(&text).map(|at| from + at).or_else(|| shown.find(&text)) {
+                Some(at) => from = at,
+                None => unseen.push(pointer),
+            }
+        }
+    });
+    unseen
+}
+
 /// The first field that the script states instead of reading it. It would go on stating it whatever the page said.
 fn written_in(value: &Value, schema: &Value, code: &str, shown: &str) -> Option<String> {
     let in_code =
@@ -80,24 +112,27 @@ fn written_in(value: &Value, schema: &Value, code: &str, shown: &str) -> Option<
         tally(&figures).into_iter().find(|(field, count)| 2 * count > filled[field]).map(|(field, _)| field);
 
     let assignment =
-        r#"(\w+)["']?\s*[:=]\s*(?:(true|false|-?[\d.]+)|"([^"\n]*)"|'([^'\n]*)'|`([^`$]*)`)\s*(?:[,;}\n]|$)"#;
+        r#"(\w+)["']?(?::|\s*=)\s*(?:(true|false|null|-?[\d.]+)|"([^"\n]*)"|'([^'\n]*)'|`([^`$]*)`)\s*(?:[,;}\n]|$)"#;
     let assignment = Regex::new(assignment).expect("the pattern is valid");
     let stated = assignment.captures_iter(code).map(|found| found.extract::<2>().1);
     let stated: HashSet<_> = stated.map(|[name, literal]| (name, literal.to_owned())).collect();
+    let (code_letters, shown_letters) = (squeezed(code), squeezed(shown));
     walk(value, &mut Vec::new(), &mut |path, leaf| {
         let text = leaf.as_str().map_or_else(|| leaf.to_string(), Into::into);
         let is_stated = matches!(path.last(), Some(Step::Property(name, _)) if stated.contains(&(*name, text.clone())));
-        let is_typed = is_stated || text.len() > LONGEST_LABEL && code.contains(&text);
-        if found.is_none() && is_typed && !(leaf.is_string() && shown.contains(&text)) {
+        let letters = Some(squeezed(&text)).filter(|letters| letters.len() > LONGEST_LABEL);
+        let is_in = |all: &str| letters.as_ref().is_some_and(|letters| all.contains(letters));
+        let is_shown = || leaf.is_string() && !text.is_empty() && (shown.contains(&text) || is_in(&shown_letters));
+        if found.is_none() && (is_stated || is_in(&code_letters)) && !is_shown() {
             found = Some(changes::pointer(path));
         }
     });
     found
 }
 
-impl Audit {
+impl<'r> Audit<'r> {
     /// The checks that need no earlier value. `request` is what the turn was asked.
-    pub fn of(run: &RecipeRun, code: &str, request: &str, schema: &Schema) -> Result<Self, String> {
+    pub fn of(run: &'r RecipeRun, code: &str, request: &str, schema: &Schema) -> Result<Self, String> {
         let value: Value = serde_json::from_str(&run.returned).map_err(|_| "It did not return an object.")?;
         let violations: Vec<_> = schema.violations(&value).iter().map(ToString::to_string).collect();
         if !violations.is_empty() {
@@ -116,15 +151,21 @@ impl Audit {
         });
         let findings = sources::check(&value, schema.source(), &pages.collect::<Vec<_>>());
         let asked = sources::check(&value, schema.source(), &[Source::new(request)]);
-        let (mut unseen, mut unfounded) = (Vec::new(), Vec::new());
-        for (finding, asked) in findings.into_iter().zip(asked).filter(|(finding, _)| finding.place.is_none()) {
-            if asked.place.is_none() && finding.is_quoted {
-                return Err(format!("{} must be quoted, and is not on the page.", finding.pointer));
+        let mut unseen = unseen_prose(&value, &findings.iter().map(|finding| &finding.pointer).collect(), &run.pages);
+        let (mut seen, mut unfounded) = (Vec::new(), Vec::new());
+        for (finding, asked) in findings.into_iter().zip(asked) {
+            match finding.place {
+                Some(place) if !landmarks::is_struck_out(&run.pages, place) => seen.push((finding.pointer, place)),
+                None if asked.place.is_none() && finding.is_quoted => {
+                    return Err(format!("{} must be quoted, and is not on the page.", finding.pointer));
+                }
+                place => {
+                    unfounded.extend(place.or(asked.place).is_none().then(|| finding.pointer.clone()));
+                    unseen.push(finding.pointer);
+                }
             }
-            unfounded.extend(asked.place.is_none().then(|| finding.pointer.clone()));
-            unseen.push(finding.pointer);
         }
-        Ok(Self { value, unseen, unfounded })
+        Ok(Self { value, pages: &run.pages, seen, unseen, unfounded })
     }
 
     /// What later runs must keep to, if this one gave the model's value. `excused` are the fields that the model did not see either.
@@ -137,7 +178,16 @@ impl Audit {
             return Err(format!("{pointer} is not on the page that it starts or ends on, so it could not be checked."));
         }
         let (filled, empty) = shape(&self.value);
-        Ok(Baseline { filled, empty, unseen: tally(&self.unseen) })
+        let is_list = |field: &&String| self.value.pointer(field).is_some_and(Value::is_array);
+        if let Some(list) = empty.keys().find(is_list) {
+            return Err(format!("{list} is empty, so nothing shows that it would find any items."));
+        }
+        Ok(Baseline {
+            filled,
+            empty,
+            unseen: tally(&self.unseen),
+            ..landmarks::note(&self.value, self.pages, &self.seen)
+        })
     }
 
     /// The value, unless it is worse off than the model's or than the `last` one.
@@ -162,7 +212,7 @@ impl Audit {
                 return Err(format!("What it gave for {field} {problem}."));
             }
         }
-        Ok(self.value)
+        landmarks::check(baseline, &self.value, self.pages).map(|()| self.value)
     }
 }
 
@@ -171,16 +221,50 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::SeenPage;
 
-    fn audit(code: &str, page: &str, value: &Value) -> Result<Audit, String> {
+    fn audit(code: &str, page: &str, value: &Value) -> Result<Audit<'static>, String> {
         let pages = vec![SeenPage { url: "https://a.example/".into(), text: page.into(), is_untouched: true }];
-        Audit::of(
-            &RecipeRun { returned: value.to_string(), pages },
-            code,
-            "Price it.",
-            &Schema::compile(r#"{"type":"object"}"#).unwrap(),
-        )
+        let run = Box::leak(Box::new(RecipeRun { returned: value.to_string(), pages }));
+        Audit::of(run, code, "Price it.", &Schema::compile(r#"{"type":"object"}"#).unwrap())
+    }
+
+    /// Why a recipe that was kept for the first page and value is not believed on the second.
+    fn doubt((page, value): (&str, Value), (later_page, later_value): (&str, Value)) -> Option<String> {
+        let baseline = audit("", page, &value).unwrap().baseline(&value, &[]).unwrap();
+        audit("", later_page, &later_value).unwrap().against(&baseline, None).err()
+    }
+
+    #[test]
+    fn a_figure_must_keep_its_label_unit_and_currency() {
+        let later = |page, price: u32| {
+            doubt(("[Team e4] costs $25 a month", json!({"price": 25})), (page, json!({ "price": price })))
+        };
+        assert_eq!(later("30 teams joined\nAt 09:15, [Team e9] costs $30 a month. Hurry!", 30), None);
+        for page in ["Solo costs $9 a month\nTeam costs $30 a month", "Team costs $9 a week", "Team costs €9 a month"]
+        {
+            assert!(later(page, 9).unwrap().contains("\"team costs $ a month\""), "{page}");
+        }
+        let renamed = ("Crew costs $26", json!({"plan": "Crew", "price": 26}));
+        assert_eq!(doubt(("Team costs $25", json!({"plan": "Team", "price": 25})), renamed), None);
+    }
+
+    #[test]
+    fn what_is_struck_out_or_gone_from_sight_is_not_on_the_page() {
+        let prices = json!({"prices": [25, 40]});
+        assert!(doubt(("$25; $40", prices.clone()), ("$25; ~~$40~~ $31", prices)).unwrap().contains("not on the page"));
+        let notice = json!({"notice": "We are closed on Monday for stocktaking."});
+        let first = || ("We are closed on [Monday e3] for stocktaking.", notice.clone());
+        assert_eq!(doubt(first(), first()), None);
+        assert!(doubt(first(), ("We are open on Monday.", notice.clone())).unwrap().contains("not on the page"));
+    }
+
+    #[test]
+    fn a_value_that_no_page_can_show_needs_the_same_page_and_an_empty_list_proves_nothing() {
+        let later = |page| doubt(("Red kettle, in stock", json!({"inStock": true})), (page, json!({"inStock": false})));
+        assert_eq!(later("Red kettle, sold out"), None);
+        assert!(later("Back soon").unwrap().contains("not the one"));
+        let none = json!({"jobs": []});
+        assert!(audit("", "No jobs", &none).unwrap().baseline(&none, &[]).unwrap_err().starts_with("/jobs is empty"));
     }
 
     #[test]
@@ -190,6 +274,11 @@ mod tests {
             ("return {seats: 5}", json!({"seats": 5})),
             ("return {'open': true, n}", json!({"open": true})),
             ("return {mood: `calm`}", json!({"mood": "calm"})),
+            ("return {discount: null}", json!({"discount": null})),
+            (
+                r"const a = 'It\'s a fair price for what a small team gets out of it'; return {view: a}",
+                json!({"view": "It's a fair price for what a small team gets out of it"}),
+            ),
         ] {
             assert!(audit(code, "Team costs 47.50 for 5", &value).err().unwrap().contains("written into"), "{code}");
         }

@@ -3,6 +3,7 @@
 //! A stale value is far worse than a model call, so every doubt here ends in an ordinary run.
 
 mod audit;
+mod landmarks;
 mod recipe;
 mod unchanged;
 
@@ -13,8 +14,11 @@ use serde_json::value::to_raw_value;
 
 pub use self::recipe::is_wanted as wants_recipe;
 use super::run::{Run, Stop};
-use crate::session::{Event, Part, ProducedBy, Reuse, Role, ToolCall, ToolResult, Verdict, WarningCode, changes};
-use crate::store::{self, Db, Session, TaskRun, Turn};
+use crate::session::{
+    Event, Message, Part, ProducedBy, Reuse, Role, SessionId, ToolCall, ToolResult, ValueChange, Verdict, WarningCode,
+    changes,
+};
+use crate::store::{self, Db, Session, TargetLoad, TaskRun, Turn};
 use crate::tools::Context;
 use crate::turn::{self, Entry};
 
@@ -24,17 +28,48 @@ struct LastRun {
     session: Session,
     turn: Turn,
     value: Arc<Value>,
+    unseen: Vec<String>,
 }
 
 impl LastRun {
-    fn load(db: &Db, own: &TaskRun) -> store::Result<Option<Self>> {
-        let Some(run) = db.last_ready_run(own)? else { return Ok(None) };
-        let (session, turn) = (db.session(run.session)?, db.turn(run.session, 1)?);
+    fn load(db: &Db, run: Option<TaskRun>) -> store::Result<Option<Self>> {
+        let Some(TaskRun { basis, session, .. }) = run else { return Ok(None) };
+        let (session, turn) = (db.session(session)?, db.turn(session, 1)?);
         Ok(match turn::deliverable(db, &session, &turn)?.map(|it| it.verdict) {
-            Some(Verdict::Ready { value, .. }) => Some(Self { basis: run.basis, session, turn, value }),
+            Some(Verdict::Ready { value, sources }) => {
+                Some(Self { basis, session, turn, value, unseen: sources.unwrap_or_default().unseen })
+            }
             _ => None,
         })
     }
+}
+
+fn has_missed(target: Option<&TargetLoad>) -> bool {
+    matches!(target, Some(TargetLoad::Unreachable(_) | TargetLoad::Blocked(_)))
+}
+
+/// Whether a person added to what the task asks, so that the value answers another question.
+fn was_steered(messages: &[Message]) -> bool {
+    messages.iter().filter(|message| message.role == Role::User).count() > 1
+}
+
+/// The session that a value is compared with, and what has changed since.
+fn compare(
+    db: &Db,
+    run: &TaskRun,
+    value: &Value,
+    missed_target: bool,
+) -> store::Result<Option<(SessionId, Vec<ValueChange>)>> {
+    let since = |last: &LastRun| (last.session.id.clone(), changes::between(&last.value, value));
+    let Some(last) = LastRun::load(db, db.last_ready_run(run)?)? else { return Ok(None) };
+    // A page that was down must not hide what it said before. If that still holds, its return is the change.
+    if !missed_target && has_missed(last.turn.progress.target.as_ref()) {
+        let known = LastRun::load(db, db.last_run_that_read_its_target(run)?)?.as_ref().map(since);
+        if let Some(changed) = known.filter(|(_, changes)| !changes.is_empty()) {
+            return Ok(Some(changed));
+        }
+    }
+    Ok(Some(since(&last)))
 }
 
 /// A value that no model gave, with what the transcript is to show of it.
@@ -65,7 +100,7 @@ impl Run<'_> {
         let session = self.session.key;
         let earlier = self.journal.lease.store().read(move |db| {
             let Some(own) = db.task_run(session)? else { return Ok(None) };
-            Ok(Some((LastRun::load(db, &own)?.filter(|last| last.basis == own.basis), own)))
+            Ok(Some((LastRun::load(db, db.last_ready_run(&own)?)?.filter(|last| last.basis == own.basis), own)))
         });
         let Some((last, own)) = earlier.await? else { return Ok(None) };
         let last = last.map(Arc::new);
@@ -76,6 +111,8 @@ impl Run<'_> {
         if shortcut.is_none() && wants_recipe(self.terms, &self.tools) {
             shortcut = Box::pin(self.follow_recipe(&own, last, &format.schema)).await?;
         }
+        // A steering message that has come meanwhile is for the model.
+        let shortcut = shortcut.filter(|_| self.journal.lease.live.steering.close());
         let Some(Shortcut { value, produced_by, reads, reply }) = shortcut else { return Ok(None) };
         for (call, result) in reads {
             call.into_iter().for_each(|call| self.say(Part::ToolCall(call)));
@@ -88,7 +125,7 @@ impl Run<'_> {
         }
         self.say(Part::text(reply));
         if self.session.profile.target_url.is_some() {
-            self.journal.progress.note_target(store::TargetLoad::Loaded);
+            self.journal.progress.note_target(TargetLoad::Loaded);
         }
         self.conclude_task(Some(&verdict), produced_by).await.map(|()| Some(verdict))
     }
@@ -116,6 +153,7 @@ impl Run<'_> {
         };
         let (session, warnings) = (self.session.key, &self.journal.progress.warnings);
         let hit_cost_limit = warnings.iter().any(|warning| warning.code == WarningCode::CostLimit);
+        let missed_target = has_missed(self.journal.progress.target.as_ref());
         let compared = self.journal.lease.store().read(move |db| {
             let Some(mut run) = db.task_run(session)? else { return Ok(None) };
             // What a batch's budget cut short counts as failed, so that a retry runs it and nothing is compared with it.
@@ -125,20 +163,20 @@ impl Run<'_> {
                 return Ok(None);
             }
             run.produced_by = Some(produced_by);
-            if let Some((last, value)) = LastRun::load(db, &run)?.zip(value) {
-                run.changes = to_raw_value(&changes::between(&last.value, &value)).map_err(store::Error::failed)?;
-                run.compared_with = Some(last.session.id);
+            if let Some((last, changes)) = value.map(|it| compare(db, &run, &it, missed_target)).transpose()?.flatten()
+            {
+                (run.compared_with, run.changes) = (Some(last), to_raw_value(&changes).map_err(store::Error::failed)?);
             }
             Ok(Some(run))
         });
         let Some(run) = compared.await? else { return Ok(()) };
-        if let Some(verdict) =
-            verdict.filter(|_| produced_by == ProducedBy::Model && wants_recipe(self.terms, &self.tools))
-        {
+        // An odd run says nothing for or against a recipe, so the one that there is stays.
+        let is_usual = produced_by == ProducedBy::Model && !missed_target && !was_steered(self.transcript.messages());
+        if let Some(verdict) = verdict.filter(|_| is_usual && wants_recipe(self.terms, &self.tools)) {
             Box::pin(self.adopt_recipe(&run, verdict)).await?;
         }
         self.journal.progress.produced_by = Some(produced_by);
-        self.journal.record(move |change, _| change.save_task_run(&run));
+        self.journal.record(move |change, _| change.save_task_run(&run, missed_target));
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use crate::session::{
 use crate::store::{TaskRun, Terms};
 use crate::tools::{Context, RecipeRun, ToolError};
 
-const PATH: &str = "recipe.js";
+pub(super) const PATH: &str = "recipe.js";
 const TOOL: &str = "browser_execute";
 const MAX_BYTES: u64 = 64 * 1024;
 /// The agent looks again after this many uses, and up to as many more, so that a batch's keys do not all on one night.
@@ -59,7 +59,8 @@ impl Run<'_> {
         let request = self.transcript.messages().first().map(|message| message.text()).unwrap_or_default();
         let request = format!("{request}\n{}", self.session.profile.target_url.as_deref().unwrap_or_default());
         checking(run.returned.len(), move || {
-            check(Audit::of(&run, &code, &request, &schema)?).map(|checked| (checked, run))
+            let checked = check(Audit::of(&run, &code, &request, &schema)?)?;
+            Ok((checked, run))
         })
         .await
     }
@@ -74,6 +75,11 @@ impl Run<'_> {
         let (Some(task), key) = (own.task, own.key.clone()) else { return Ok(None) };
         let kept = self.journal.lease.store().read(move |db| db.recipe(task, &key)).await?;
         let Some(KeptRecipe { recipe, baseline, .. }) = kept.filter(|kept| kept.basis == own.basis) else {
+            // Left untold, the agent would make the same mistake each night.
+            let mut warnings = last.iter().flat_map(|last| &last.turn.progress.warnings);
+            if let Some(warning) = warnings.find(|warning| warning.code == WarningCode::RecipeRejected) {
+                self.tell_of_recipe(format!("From the last run: {}", warning.message)).await?;
+            }
             return Ok(None);
         };
         let problem = if is_due_for_review(&recipe) {
@@ -98,8 +104,11 @@ impl Run<'_> {
             "{problem}\n\nDo the task yourself, and mend {PATH} if it needs it. It now holds:\n{}",
             recipe.code
         );
-        self.append_result(ToolResult { preloaded: Some(PATH.into()), ..call("").fail(told) }).await?;
-        Ok(None)
+        self.tell_of_recipe(told).await.map(|()| None)
+    }
+
+    async fn tell_of_recipe(&mut self, problem: String) -> Result<(), Stop> {
+        self.append_result(ToolResult { preloaded: Some(PATH.into()), ..call("").fail(problem) }).await
     }
 
     /// Keeps the workspace's recipe if a fresh run of it gives the model's value. The last one goes either way.
@@ -115,7 +124,7 @@ impl Run<'_> {
         let (key, mut kept) = (own.key.clone(), None);
         if let Some(code) = code.map(|bytes| self.session.profile.redactor().text(decode(&bytes, None).into())) {
             let (value, unseen) = (value.clone(), sources.clone().unwrap_or_default().unseen);
-            match self.try_recipe(&code, &format.schema, move |audit| audit.baseline(&value, &unseen)).await? {
+            match self.try_recipe(&code, &format.schema, move |audit: Audit| audit.baseline(&value, &unseen)).await? {
                 Ok((baseline, _)) => {
                     let recipe =
                         Recipe { code, session_id: self.session.id.clone(), created_at: Timestamp::now(), uses: 0 };

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{LastRun, Shortcut};
+use super::{LastRun, Shortcut, recipe, was_steered};
 use crate::agent::run::{Run, Stop};
 use crate::session::{MessageId, Part, ProducedBy, Role, Timestamp, ToolCall, ToolResult, WarningCode};
+use crate::sources::{self, Source};
 use crate::store::{self, Db};
 use crate::tools::{Context, Output};
 use crate::turn::Entry;
@@ -62,10 +63,20 @@ fn readings(db: &Db, last: &LastRun) -> store::Result<Option<Vec<Reading>>> {
         return Ok(None);
     }
     let messages = db.messages(last.session.key, MessageId(0), last.turn.deliverable_at.map_or(0, |id| id.0 - 1))?;
+    // Nor is a file that the run wrote.
+    let written = messages.iter().flat_map(|message| message.calls()).filter(|call| call.name == "write_file");
+    if was_steered(&messages) || written.filter_map(|call| call.input["path"].as_str()).any(|path| value.contains(path))
+    {
+        return Ok(None);
+    }
     let (mut readings, mut calls) = (Vec::new(), HashMap::new());
     for message in &messages {
         calls.extend(message.calls().map(|call| (&call.call_id, call)));
         let Some(result) = message.result().filter(|result| !INWARD.contains(&&*result.name)) else { continue };
+        // What the agent was told of its recipe is no source.
+        if result.is_error && result.preloaded.as_deref() == Some(recipe::PATH) {
+            continue;
+        }
         let call = calls.remove(&result.call_id).cloned();
         // What went straight to a file was never shown, so there is nothing to compare it with.
         let saves = |call: &ToolCall| {
@@ -77,12 +88,18 @@ fn readings(db: &Db, last: &LastRun) -> store::Result<Option<Vec<Reading>>> {
         let output = db.output(last.session.key, message.id)?.unwrap_or_else(|| result.output.clone());
         readings.push(Reading { call, result: ToolResult { output, ..result.clone() } });
     }
-    // The model is told the date, and a value that repeats it is out of date a day later.
     let day = last.session.created_at.date();
-    let is_dated = day != Timestamp::now().date()
-        && value.contains(&day)
-        && !readings.iter().any(|it| it.result.output.contains(&day));
+    let is_quoted = || readings.iter().any(|it| it.result.output.contains(&day));
+    // The model is told the date, and a value that repeats it is out of date a day later.
+    let is_dated = day != Timestamp::now().date() && (value.contains(&day) && !is_quoted() || spells_out(last, &day));
     Ok((!is_dated).then_some(readings))
+}
+
+/// Whether a text that no source had is that day in another spelling.
+fn spells_out(last: &LastRun, day: &str) -> bool {
+    let texts = last.unseen.iter().filter_map(|pointer| last.value.pointer(pointer)).filter(|field| field.is_string());
+    let texts: Value = texts.cloned().collect();
+    sources::check(&texts, &json!({}), &[Source::new(day)]).iter().any(|finding| finding.place.is_some())
 }
 
 async fn read_again(tools: &Arc<Context>, old: &Reading) -> Option<ToolResult> {

@@ -90,10 +90,12 @@ CREATE TABLE task_runs (
     position      INTEGER,
     -- These are set once it has a value.
     produced_by   TEXT,
+    missed_target INTEGER,
     compared_with TEXT,
     changes       TEXT NOT NULL DEFAULT '[]'
 ) STRICT;
 CREATE INDEX task_runs_by_key ON task_runs (task_id, key) WHERE task_id IS NOT NULL;
+CREATE INDEX task_runs_ready ON task_runs (task_id, key, version) WHERE task_id IS NOT NULL AND produced_by IS NOT NULL;
 CREATE INDEX task_runs_by_batch ON task_runs (batch_id) WHERE batch_id IS NOT NULL;
 
 CREATE TABLE recipes (

@@ -2,6 +2,7 @@
 
 mod exports;
 mod people;
+mod recipes;
 mod reuse;
 mod running;
 mod schedules;

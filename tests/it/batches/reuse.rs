@@ -4,22 +4,19 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::{Batch, Shop, price_in, price_task, pricing, read_price, save, sheet};
+use super::{Batch, Shop, price_task, pricing, read_price, save, sheet};
 use crate::sessions::each;
 use crate::sessions::webhooks::assert_signed;
 use crate::standin::{Dialect, Kind, Reply, StandIn};
-use crate::support::{App, Site, Turn, assert_has};
-
-const RECIPE: &str =
-    "return { price: Number(await page.evaluate(() => document.querySelector('#price').textContent)) };";
+use crate::support::{App, Site, Turn};
 
 /// Who gave the one input's value, and the price.
-async fn night(app: &App, shop: &Shop) -> (String, Value) {
+pub async fn night(app: &App, shop: &Shop) -> (String, Value) {
     let result = Batch::run(app, json!({"task": "t", "inputs": shop.inputs(1)})).await[0].take();
     (result["producedBy"].as_str().unwrap_or_else(|| panic!("{result}")).into(), result["value"]["price"].clone())
 }
 
-fn by(who: &str, price: impl Into<Value>) -> (String, Value) {
+pub fn by(who: &str, price: impl Into<Value>) -> (String, Value) {
     (who.into(), price.into())
 }
 
@@ -85,86 +82,63 @@ async fn every_read_counts_and_one_that_cannot_be_repeated_means_a_real_run() {
     assert_eq!(night(&app, &shop).await.0, "model");
 }
 
-/// A server whose model leaves whatever recipe the test has put in the cell.
-async fn cooking(recipe: &str, more: Value) -> (StandIn, App, Shop, Arc<Mutex<String>>) {
-    let recipe = Arc::new(Mutex::new(recipe.to_owned()));
-    let wanted = recipe.clone();
-    let model = StandIn::scripted(Dialect::Chat, move |seen| {
-        match seen.system.contains("recipe.js") && price_in(seen).is_some() {
-            true if seen.kind != Kind::Structured && seen.results.is_empty() => {
-                Reply::call("write_file", json!({"path": "recipe.js", "content": *wanted.lock().unwrap()}))
-            }
-            _ => read_price(seen),
-        }
-    })
-    .await;
-    let app = App::with(&model, &[("ERRAND_MAX_BROWSERS", "1")]).await;
-    save(&app, "t", price_task(super::with(json!({"reuse": "script", "capabilities": null}), more))).await;
-    (model, app, Shop::open().await, recipe)
-}
-
 #[tokio::test]
-async fn a_recipe_reads_a_changed_page_and_is_mended_when_it_breaks() {
-    let (model, app, shop, recipe) = cooking(RECIPE, json!({})).await;
-    assert_eq!(night(&app, &shop).await, by("model", 1000));
-    let calls = model.requests().len();
-    assert_eq!(night(&app, &shop).await, by("reuse", 1000));
-    shop.set_price(0, 1100);
-    assert_eq!((night(&app, &shop).await, model.requests().len()), (by("script", 1100), calls));
-    let last = app.get("/api/tasks/t/history?key=p0").await["results"][0].take();
-    assert_eq!(
-        (&last["changes"][0]["before"], &last["sources"]["seen"], &last["warnings"]),
-        (&json!(1000), &json!(1), &json!([]))
-    );
-
-    // The old element is still there, but hidden.
-    shop.serve(0, 200, "<b id=price hidden>1100</b><p>Team costs <b id=cost>1200</b> a year</p>");
-    *recipe.lock().unwrap() = RECIPE.replace("#price", "#cost");
-    assert_eq!(night(&app, &shop).await, by("model", 1200));
-    assert!(model.requests().last().unwrap().mentions("/price is not on the page"));
-    shop.serve(0, 200, "<p>Team costs <b id=cost>1300</b> a year</p>");
-    assert_eq!(night(&app, &shop).await, by("script", 1300));
-    shop.set_price(0, 1400);
-    *recipe.lock().unwrap() = RECIPE.into();
-    assert_eq!(night(&app, &shop).await, by("model", 1400));
-    assert!(model.requests().last().unwrap().mentions("It threw"));
-
-    let database = rusqlite::Connection::open(app.data().join("errand.db")).unwrap();
-    database.execute("UPDATE recipes SET recipe = json_set(recipe, '$.recipe.uses', 25)", []).unwrap();
-    shop.set_price(0, 1500);
-    assert_eq!(night(&app, &shop).await, by("model", 1500));
-    assert_eq!(app.cli(&["tasks", "recipe", "t", "p0"]).await, RECIPE);
-    app.cli(&["tasks", "recipe", "t", "p0", "--discard"]).await;
-    shop.set_price(0, 1600);
-    assert_eq!(night(&app, &shop).await, by("model", 1600));
-}
-
-#[tokio::test]
-async fn a_recipe_is_not_kept_unless_it_reads_the_delivered_value() {
-    let (_model, app, shop, recipe) = cooking("", json!({})).await;
-    for (price, code, why) in [
-        (1010, "return { price: 1010 };", "written into the script"),
-        (1020, &RECIPE.replace("Number", "1 + Number"), "it gave 1021"),
+async fn a_night_when_the_page_is_down_does_not_hide_what_it_said_before() {
+    let (_model, app, shop) = pricing().await;
+    save(&app, "t", price_task(json!({}))).await;
+    let change = |before: Value, after: Value| json!([{"pointer": "/price", "before": before, "after": after}]);
+    for (price, changes) in [
+        (Some(1000), json!([])),
+        (None, change(json!(1000), Value::Null)),
+        (None, json!([])),
+        (Some(1200), change(json!(1000), json!(1200))),
+        (None, change(json!(1200), Value::Null)),
+        (Some(1200), change(Value::Null, json!(1200))),
     ] {
-        shop.set_price(0, price);
-        *recipe.lock().unwrap() = code.into();
-        let result = Batch::run(&app, json!({"task": "t", "inputs": shop.inputs(1)})).await[0].take();
-        assert_eq!(
-            (&result["value"]["price"], &result["warnings"][0]["code"]),
-            (&json!(price), &json!("recipe_rejected"))
-        );
-        assert_has(&result["warnings"][0]["message"], why);
-        app.call("GET", "/api/tasks/t/recipe?key=p0", "").await.error(404, "not_found");
+        shop.serve(0, if price.is_some() { 200 } else { 503 }, &price.map(Shop::page).unwrap_or_default());
+        assert_eq!(Batch::run(&app, json!({"task": "t", "inputs": shop.inputs(1)})).await[0]["changes"], changes);
     }
 }
 
 #[tokio::test]
-async fn a_task_that_may_not_run_scripts_gets_no_recipe() {
-    let (model, app, shop, _) = cooking(RECIPE, json!({"tools": {"exclude": ["browser_execute"]}})).await;
-    assert_eq!(night(&app, &shop).await, by("model", 1000));
-    shop.set_price(0, 1100);
-    assert_eq!(night(&app, &shop).await, by("model", 1100));
-    assert!(model.requests().iter().all(|seen| !seen.mentions("recipe.js")));
+async fn a_steered_run_neither_reuses_a_value_nor_leaves_one_to_reuse() {
+    let model = StandIn::scripted(Dialect::Chat, |seen| match seen.kind {
+        Kind::Structured if seen.mentions("In cents.") => Reply::json(json!({"price": 100_000})),
+        _ => read_price(seen),
+    })
+    .await;
+    let (app, is_open) = (App::start(&model).await, tokio::sync::watch::Sender::new(true));
+    let door = is_open.subscribe();
+    let site = Site::start(move |_| {
+        let mut door = door.clone();
+        async move { door.wait_for(|is_open| *is_open).await.map(|_| axum::response::Html(Shop::page(1000))).unwrap() }
+    })
+    .await;
+    save(&app, "t", price_task(json!({"reuse": "unchanged", "targetUrl": site.url}))).await;
+    let start = async || Turn::new(app.post("/api/session", json!({"task": "t"})).await.expect(201));
+    assert_eq!(start().await.value(&app).await["price"], 1000);
+
+    is_open.send_replace(false);
+    let steered = start().await;
+    site.wait_for(2).await;
+    steered.try_send(&app, json!({"text": "In cents.", "steer": true})).await.expect(202);
+    is_open.send_replace(true);
+    assert_eq!(steered.value(&app).await["price"], 100_000);
+    assert_eq!(start().await.value(&app).await["price"], 1000);
+}
+
+#[tokio::test]
+async fn a_value_that_tells_the_day_of_its_run_is_not_reused_on_another() {
+    let schema = json!({"type": "object", "properties": {"day": {"type": "string"}}, "required": ["day"]});
+    for (day, next) in [("2001-09-09", "model"), ("9 September 2001", "model"), ("8 September 2001", "reuse")] {
+        let model = StandIn::delivering(Dialect::Chat, json!({ "day": day })).await;
+        let (app, batch) = (App::start(&model).await, json!({"task": "t", "inputs": [{}]}));
+        save(&app, "t", json!({"prompt": "Date it.", "outputSchema": schema, "reuse": "unchanged"})).await;
+        Batch::run(&app, batch.clone()).await;
+        let database = rusqlite::Connection::open(app.data().join("errand.db")).unwrap();
+        database.execute("UPDATE sessions SET created_at = 1000000000000", []).unwrap();
+        assert_eq!(Batch::run(&app, batch).await[0]["producedBy"], next, "{day}");
+    }
 }
 
 /// The walk of `docs/tasks.md`.
