@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::Cursor;
 
 use calamine::{Data, Reader, SheetVisible, Xlsx};
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::request::MAX_INPUTS;
@@ -18,6 +19,8 @@ const TARGET_HEADINGS: [&str; 6] = ["targeturl", "url", "link", "website", "page
 const MAX_TITLE_ROWS: usize = 10;
 const MAX_CELLS: usize = 50 * MAX_INPUTS;
 const MAX_UNPACKED_BYTES: u128 = 256 << 20;
+/// Where a spreadsheet's cell links to is kept this many columns to its right, past the last that a sheet has.
+const LINK: usize = 1 << 16;
 
 /// A row's number as its author sees it, and its cells that are not blank, by column.
 type Row = (usize, BTreeMap<usize, String>);
@@ -81,23 +84,26 @@ impl InputFile {
         let Some((_, first)) = rows.first() else { return Err(refuse("the list is empty")) };
         let known = |cells: &BTreeMap<usize, String>| cells.values().filter(|cell| is_heading(cell, names)).count();
         let candidates = rows.iter().take(MAX_TITLE_ROWS).enumerate();
-        let headings = match candidates.min_by_key(|(_, (_, cells))| std::cmp::Reverse(known(cells))) {
-            _ if first.values().any(|cell| is_address(cell)) && known(first) == 0 => BTreeMap::new(),
-            best => rows.drain(..=best.map_or(0, |(at, _)| at)).next_back().unwrap_or_default().1,
+        let has_address = |cells: &BTreeMap<usize, String>| cells.values().any(|cell| is_address(cell));
+        let rows_above = match candidates.min_by_key(|(_, (_, cells))| std::cmp::Reverse(known(cells))) {
+            _ if has_address(first) && known(first) == 0 => 0,
+            Some((at, (_, cells))) if known(cells) > 0 => at + 1,
+            _ => rows.iter().take(MAX_TITLE_ROWS).position(|(_, cells)| has_address(cells)).unwrap_or(1),
         };
+        let headings = rows.drain(..rows_above).next_back().unwrap_or_default().1;
         let headed =
             |name: &str| headings.iter().find(|(_, heading)| letters(heading) == letters(name)).map(|(at, _)| *at);
-        let has_addresses =
-            |at: &usize| rows.iter().find_map(|(_, cells)| cells.get(at)).is_some_and(|cell| is_address(cell));
         let key = KEY_HEADINGS.into_iter().find_map(headed);
         // The first two say that a column is the target. Any other must look it, since an address may be a street's.
-        let target = TARGET_HEADINGS[..2].iter().copied().find_map(headed).or_else(|| {
-            let unheaded = rows.first().into_iter().flat_map(|(_, cells)| cells.keys().copied());
-            let is_free = |at: &usize| Some(*at) != key && names.iter().all(|name| headed(name) != Some(*at));
-            TARGET_HEADINGS.into_iter().filter_map(headed).chain(unheaded.filter(is_free)).find(has_addresses)
-        });
+        let target = match TARGET_HEADINGS[..2].iter().copied().find_map(headed) {
+            Some(at) => Some(at),
+            None => {
+                let taken: Vec<_> = names.iter().copied().filter_map(headed).chain(key).collect();
+                likeliest_target(&rows, &headings, TARGET_HEADINGS.into_iter().filter_map(headed).collect(), &taken)?
+            }
+        };
         let column = |name: &&str| {
-            headed(name).ok_or_else(|| {
+            headed(name).or(target.filter(|_| TARGET_HEADINGS[..3].contains(&&*letters(name)))).ok_or_else(|| {
                 refuse(format!(
                     "no column is headed \"{name}\", which the prompt needs; the first row must name the columns"
                 ))
@@ -125,7 +131,7 @@ impl InputFile {
                 .zip(&values)
                 .map(|(name, at)| (name.to_string(), json!(cells.get(at).map_or("", |it| it))))
                 .collect();
-            let target_url = cell(target).map(|url| {
+            let target_url = target.and_then(|at| address(cells, at)).map(|url| {
                 if is_address(url) && !url.contains("://") { format!("https://{url}") } else { url.clone() }
             });
             let input = json!({ "key": cell(key), "targetUrl": target_url, "values": values });
@@ -136,6 +142,40 @@ impl InputFile {
             }
         }
         Ok(file)
+    }
+}
+
+/// What a cell shows if that is a whole address, or else where it links to.
+fn address(cells: &BTreeMap<usize, String>, at: usize) -> Option<&String> {
+    let shown = cells.get(&at)?;
+    cells.get(&(at + LINK)).filter(|_| !shown.contains("://")).or(Some(shown))
+}
+
+/// The column of addresses. One that is `named` like it comes first, then one whose addresses are whole.
+fn likeliest_target(
+    rows: &[Row],
+    headings: &BTreeMap<usize, String>,
+    named: Vec<usize>,
+    taken: &[usize],
+) -> Result<Option<usize>> {
+    let Some((_, first)) = rows.first() else { return Ok(None) };
+    let sample = |at: usize| rows.iter().find_map(|(_, cells)| address(cells, at)).filter(|it| is_address(it));
+    if let Some(at) = named.into_iter().find(|at| sample(*at).is_some()) {
+        return Ok(Some(at));
+    }
+    let is_free = |at: &usize| *at < LINK && (!taken.contains(at) || first.contains_key(&(at + LINK)));
+    let found = first.keys().copied().filter(is_free).filter_map(|at| Some((at, sample(at)?.contains("://"))));
+    let (whole, bare): (Vec<_>, Vec<_>) = found.partition(|(_, is_whole)| *is_whole);
+    let name =
+        |at: usize| headings.get(&at).map_or_else(|| (at + 1).to_string(), |it| format!("\"{}\"", excerpt(it, 40)));
+    match (if whole.is_empty() { bare } else { whole })[..] {
+        [] => Ok(None),
+        [(at, _)] => Ok(Some(at)),
+        [(one, _), (other, _), ..] => Err(refuse(format!(
+            "columns {} and {} both hold addresses; head the one to open url",
+            name(one),
+            name(other)
+        ))),
     }
 }
 
@@ -158,18 +198,25 @@ fn is_address(text: &str) -> bool {
 }
 
 fn text_rows(text: &str, names: &[&str]) -> Result<Vec<Row>> {
+    const END: &str = "\u{4}";
     let lines = || (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
     let first = lines().next().map_or("", |(_, line)| line);
     // An address may hold commas and semicolons, so a list of them is not split.
     if is_address(first) && !first.contains('\t') {
+        // One with a space in it is several, as they are pasted from a message.
+        let several = Regex::new(r"(?i)[,;]?\s+(https?://)").expect("the pattern is valid");
+        let split = |(number, line): (usize, &str)| {
+            several.replace_all(line, "\n$1").lines().map(|address| (number, address.to_owned())).collect::<Vec<_>>()
+        };
+        let addresses: Vec<_> = lines().flat_map(split).collect();
         let ends_in_cell =
-            |(_, line): (usize, &str)| line.rsplit('/').next().is_some_and(|end| end.contains([',', ';']));
-        if lines().nth(1).is_some() && lines().all(ends_in_cell) {
+            |(_, line): &(usize, String)| line.rsplit('/').next().is_some_and(|end| end.contains([',', ';']));
+        if addresses.len() > 1 && addresses.iter().all(ends_in_cell) {
             return Err(refuse(
                 "every line has a comma or semicolon; add a first row that names the columns, such as url",
             ));
         }
-        return Ok(lines().map(|(number, line)| (number, BTreeMap::from([(0, line.to_owned())]))).collect());
+        return Ok(addresses.into_iter().map(|(number, address)| (number, BTreeMap::from([(0, address)]))).collect());
     }
     // Excel's own way to name the delimiter.
     let named = first.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
@@ -184,6 +231,8 @@ fn text_rows(text: &str, names: &[&str]) -> Result<Vec<Row>> {
     let is_single = delimiters.into_iter().all(|delimiter| count(delimiter).1 == 0)
         && (is_heading(first, names) || lines().nth(1).is_some_and(|(_, second)| is_address(second)));
     let delimiter = named.unwrap_or(if is_single { 0 } else { likeliest });
+    // An open quote would take in all the rows below it, and so this one too.
+    let text = format!("{text}\n{END}");
     let mut reader =
         csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
     let (mut rows, mut line, mut read) = (Vec::new(), 1, 0);
@@ -197,7 +246,10 @@ fn text_rows(text: &str, names: &[&str]) -> Result<Vec<Row>> {
             record.iter().map(|cell| cell.trim().to_owned()).enumerate().filter(|(_, it)| !it.is_empty()).collect();
         rows.extend((!cells.is_empty()).then_some((line, cells)));
     }
-    Ok(rows)
+    match rows.pop() {
+        Some((_, cells)) if cells.values().eq([END]) => Ok(rows),
+        _ => Err(refuse(format!("row {line} has a quote that is never closed"))),
+    }
 }
 
 /// Of the first visible sheet that has any.
@@ -220,6 +272,14 @@ fn sheet_rows(bytes: &[u8]) -> anyhow::Result<Vec<Row>> {
             let (row, column) = cell.get_position();
             if !text.is_empty() {
                 rows.entry(row as usize + 1).or_default().insert(column as usize, text);
+            }
+        }
+        drop(cells);
+        for link in workbook.hyperlinks_by_sheet_name(&sheet.name)? {
+            let ((row, column), place) = (link.range.start, link.location.map(|place| format!("#{place}")));
+            let target = link.target.filter(|target| target.starts_with("http"));
+            if let Some((cells, target)) = rows.get_mut(&(row as usize + 1)).zip(target) {
+                cells.insert(column as usize + LINK, target + &place.unwrap_or_default());
             }
         }
         if !rows.is_empty() {
@@ -265,9 +325,26 @@ mod tests {
     fn a_list_of_addresses_needs_no_heading_and_keeps_its_commas() {
         let input = |url: &str| json!({"key": null, "targetUrl": url, "values": {}});
         let expected = json!([input("https://a.example/1,2"), input("https://b.example")]).to_string();
-        for list in ["https://a.example/1,2\n\n b.example \n", "URL\r\nhttps://a.example/1,2\r\nb.example"] {
-            assert_eq!(read(list, ""), expected);
+        for list in [
+            "https://a.example/1,2\n\n b.example \n",
+            "URL\r\nhttps://a.example/1,2\r\nb.example",
+            "https://a.example/1,2, https://b.example",
+            "Rivals\nas of May\nName;Pricing\nA.com;https://a.example/1,2\nB.com;https://b.example",
+        ] {
+            assert_eq!(read(list, ""), expected, "{list}");
         }
+        assert!(read("a.example", "Open {{url}}.").contains(r#""values":{"url":"a.example"}"#));
+    }
+
+    #[test]
+    fn a_cell_that_links_to_a_page_stands_for_it() {
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        let sheet = workbook.add_worksheet().write(0, 0, "Company").unwrap();
+        sheet.write_url_with_text(1, 0, "https://a.example/pricing", "A.example").unwrap();
+        assert_eq!(
+            read(workbook.save_to_buffer().unwrap(), "{{company}}"),
+            r#"[{"key":null,"targetUrl":"https://a.example/pricing","values":{"company":"A.example"}}]"#
+        );
     }
 
     #[test]
@@ -275,6 +352,8 @@ mod tests {
         assert!(read("url\na.example", "{{plan}}").contains("no column is headed \"plan\""));
         assert!(read("key,url\n\n\na,\n", "").contains("row 4 has no address"));
         assert!(read("https://a.example/,A\nhttps://b.example/,B", "").contains("add a first row"));
+        assert!(read("Ours,Theirs\na.example,b.example", "").contains("\"Ours\" and \"Theirs\" both hold"));
+        assert!(read("url,note\na.example,\"big\nb.example,small", "").contains("row 2 has a quote"));
         assert!(read("Acme\nGlobex", "").contains("\"Acme\" is not an address"));
         let file = InputFile::read(b"url\n\na.example\nnonsense", "").unwrap();
         assert_eq!(file.locate("inputs[1].targetUrl: must be"), "row 4, targetUrl: must be");
