@@ -49,3 +49,14 @@ pub async fn serve(Path(name): Path<String>) -> PageResult<Response> {
     Ok(([("content-type", *media_type), ("cache-control", "max-age=31536000, immutable")], text.as_str())
         .into_response())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compacting_keeps_all_code() {
+        let source = "// Why.\n\nimport { a } from \"./a.js\";\n/**\n * What.\n */\nf(\"//\");\n  /** @type {A} */ (b).c();\n*, p {}\n";
+        assert_eq!(compact(source), "f(\"//\");\n (b).c();\n*, p {}\n");
+    }
+}

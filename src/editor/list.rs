@@ -12,6 +12,7 @@ use super::visit::SignedIn;
 use super::{EditorState, assets, format, markdown};
 use crate::service::access::Member;
 use crate::service::{Error, ListQuery, Paged, Result, Service};
+use crate::session::DeliverableStatus;
 use crate::store::{Filter, Listed, SessionKey};
 use crate::web::query_pairs;
 
@@ -52,7 +53,15 @@ impl Filters {
 
     /// From the start of the list, whatever the cursor.
     pub fn query(&self) -> Result<ListQuery> {
-        ListQuery::parse(&self.pairs)
+        self.query_from(None)
+    }
+
+    fn query_from(&self, cursor: Option<&str>) -> Result<ListQuery> {
+        let cursor = cursor.map(|cursor| ("cursor".to_owned(), cursor.to_owned()));
+        let mut query = ListQuery::parse(&Vec::from_iter(self.pairs.iter().cloned().chain(cursor)))?;
+        // To the API a cancelled turn's deliverable has failed. To a person it was stopped.
+        query.filter.skips_cancelled = query.filter.result == Some(DeliverableStatus::Failed);
+        Ok(query)
     }
 
     /// The filters as the end of a URL: empty, or from its `?` on.
@@ -123,8 +132,7 @@ pub struct ListPage {
 
 impl ListPage {
     pub async fn load(service: &Service, member: Member, filters: Filters, draft: NewSessionForm) -> Result<Self> {
-        let cursor = filters.cursor.iter().map(|cursor| ("cursor".to_owned(), cursor.clone()));
-        let (sessions, problem) = match ListQuery::parse(&Vec::from_iter(filters.pairs.iter().cloned().chain(cursor))) {
+        let (sessions, problem) = match filters.query_from(filters.cursor.as_deref()) {
             Ok(query) => (service.list(query).await?, String::new()),
             Err(error) => (Paged { items: Vec::new(), next_cursor: None }, explain(&error)),
         };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pulldown_cmark::{Alignment, CowStr, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd, TextMergeStream};
+use pulldown_cmark::{CowStr, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd, TextMergeStream};
 use url::Url;
 
 const MAX_DEPTH: usize = 24;
@@ -38,12 +38,13 @@ impl Markup {
         let mut events = Vec::new();
         // What closes each open element; `None` for one that was left out.
         let mut open: Vec<Option<Event>> = Vec::new();
-        let mut literal_from = None;
+        let (mut literal_from, mut outline) = (None, Vec::new());
         for event in TextMergeStream::new(Parser::new_ext(text, OPTIONS)) {
             match event {
                 Event::Start(tag) => {
                     let is_literal = matches!(tag, Tag::Link { .. } | Tag::Image { .. } | Tag::CodeBlock(_));
-                    let ends = (open.len() < MAX_DEPTH).then(|| element(tag, literal_from.is_some())).flatten();
+                    let ends =
+                        (open.len() < MAX_DEPTH).then(|| element(tag, literal_from.is_some(), &mut outline)).flatten();
                     if is_literal && ends.is_some() {
                         literal_from.get_or_insert(open.len());
                     }
@@ -57,6 +58,10 @@ impl Markup {
                 }
                 Event::Text(text) if literal_from.is_none() => push_linked(&mut events, &text),
                 Event::Html(text) | Event::InlineHtml(text) => events.push(Event::Text(text)),
+                Event::TaskListMarker(is_done) => {
+                    let state = if is_done { r#"checked aria-label="Done""# } else { r#"aria-label="To do""# };
+                    events.push(Event::InlineHtml(format!(r#"<input type="checkbox" disabled {state}> "#).into()));
+                }
                 Event::SoftBreak => events.push(Event::HardBreak),
                 event => events.push(event),
             }
@@ -77,20 +82,26 @@ pub fn words(text: &str) -> String {
     Parser::new_ext(text, OPTIONS).map(word).fold(String::new(), |line, word| line + &word)
 }
 
-/// How an element opens and closes, or `None` to keep only what is inside it.
-fn element(tag: Tag, is_in_link: bool) -> Option<(Event, Event)> {
+/// How an element opens and closes, or `None` to keep only what is inside it. `outline` has the levels, as written, of
+/// the headings that it stands under.
+fn element<'a>(tag: Tag<'a>, is_in_link: bool, outline: &mut Vec<HeadingLevel>) -> Option<(Event<'a>, Event<'a>)> {
     let tag = match tag {
         Tag::Link { .. } | Tag::Image { .. } if is_in_link => return None,
         Tag::Link { link_type: LinkType::Email, dest_url, .. } => return link(&format!("mailto:{dest_url}")),
         // An image would tell its server who is reading, and could carry the transcript there in its address.
         Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => return link(&dest_url),
-        // The page's own headings come first.
+        // The page's own headings come first, and no level is skipped.
         Tag::Heading { level, .. } => {
-            let level = HeadingLevel::try_from(level as usize + 2).unwrap_or(HeadingLevel::H6);
+            outline.retain(|above| *above < level);
+            outline.push(level);
+            let level = HeadingLevel::try_from(outline.len() + 2).unwrap_or(HeadingLevel::H6);
             Tag::Heading { level, id: None, classes: Vec::new(), attrs: Vec::new() }
         }
-        // Alignment would be an inline style, which the page's policy forbids.
-        Tag::Table(columns) => Tag::Table(vec![Alignment::None; columns.len()]),
+        // These scroll, so the keyboard must reach them. A table's alignment would be an inline style, which is forbidden.
+        Tag::Table(_) => return Some((Event::Html(r#"<table tabindex="0">"#.into()), Event::End(TagEnd::Table))),
+        Tag::CodeBlock(_) => {
+            return Some((Event::Html(r#"<pre tabindex="0"><code>"#.into()), Event::End(TagEnd::CodeBlock)));
+        }
         Tag::HtmlBlock => Tag::Paragraph,
         tag => tag,
     };
@@ -144,7 +155,7 @@ mod tests {
             ("[![a](https://x.test/p)](https://y.test)", r#"<p><a href="https://y.test/">a</a></p>"#),
             ("(see https://x.test/a.)", r#"<p>(see <a href="https://x.test/a">https://x.test/a</a>.)</p>"#),
             ("<a@x.test>", r#"<p><a href="mailto:a@x.test">a@x.test</a></p>"#),
-            ("```\nhttps://x.test\n```", "<pre><code>https://x.test</code></pre>"),
+            ("```\nhttps://x.test\n```", r#"<pre tabindex="0"><code>https://x.test</code></pre>"#),
         ] {
             assert_eq!(html(text), expected);
         }

@@ -81,7 +81,8 @@ impl ListQuery {
             return Err(Error::invalid("state", "a compacting session is listed as running"));
         }
         let before = numeric_cursor(cursor)?.map(SessionKey);
-        let filter = Filter { state, result, since, until, user_id, source, metadata, text: q, before, after: None };
+        let filter =
+            Filter { state, result, since, until, user_id, source, metadata, text: q, before, ..Filter::default() };
         Ok(Self { filter, limit: page_size(limit, DEFAULT_PAGE)? })
     }
 }

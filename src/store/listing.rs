@@ -16,6 +16,8 @@ use crate::session::{
 pub struct Filter {
     pub state: Option<TurnState>,
     pub result: Option<DeliverableStatus>,
+    /// Leaves out the sessions whose last turn was cancelled.
+    pub skips_cancelled: bool,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     pub user_id: Option<String>,
@@ -111,6 +113,10 @@ impl Db<'_> {
         conditions.extend(query.iter().map(|query| ("search MATCH ?".into(), vec![query as &dyn ToSql])));
         conditions.extend(filter.state.iter().map(|state| ("state = ?".into(), vec![state as &dyn ToSql])));
         conditions.extend(filter.result.iter().map(|result| ("result = ?".into(), vec![result as &dyn ToSql])));
+        if filter.skips_cancelled {
+            let outcome = "SELECT outcome FROM turns WHERE turns.session_id = sessions.id ORDER BY turn DESC LIMIT 1";
+            conditions.push((format!("({outcome}) IS NOT ?"), vec![&Outcome::Cancelled]));
+        }
         conditions.extend(users.iter().map(|users| {
             let places = vec!["?"; users.len()].join(", ");
             (

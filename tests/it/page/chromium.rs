@@ -215,3 +215,18 @@ async fn markup_stays_text_in_every_field() {
         0
     );
 }
+
+#[tokio::test]
+async fn any_markdown_can_be_read_by_keyboard_and_screen_reader() {
+    let (wide, long) = ("| Column ".repeat(12), "a line\n".repeat(60));
+    let said = format!(
+        "## A\n\n#### B\n\n# C\n\n- [x] One\n- [ ] Two\n\n{wide}|\n{}|\n{wide}|\n\n```\n{long}```",
+        "|:-:".repeat(12)
+    );
+    let (_model, app) = app_replying([Reply::text(said)]).await;
+    let turn = finished(&app, json!({})).await;
+    let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
+    let code = "await page.setViewportSize({width: 390, height: 844});
+         return [await audit(), await page.locator('.reply > *').evaluateAll((all) => all.map((it) => it.localName).join(' '))]";
+    assert_eq!(tab.run(code).await, json!([[], "h3 h4 h3 ul table pre"]));
+}

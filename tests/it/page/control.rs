@@ -86,7 +86,8 @@ async fn a_failure_offers_another_try_and_a_retry_names_the_tools_that_it_lost()
 
 #[tokio::test]
 async fn a_stopped_turn_and_its_call_say_so() {
-    let (_model, app) = app_replying([Reply::call("run_shell", json!({"command": "sleep 600"}))]).await;
+    let (sleep, miss) = (Reply::call("run_shell", json!({"command": "sleep 600"})), Reply::json(json!({"ok": 1})));
+    let (_model, app) = app_replying([sleep.clone(), Reply::text("Done."), miss.clone(), miss, sleep]).await;
     let turn = app.create(json!({"outputSchema": ok_schema()})).await;
     turn.stream(&app).await.until("tool.started").await;
     turn.cancel(&app).await;
@@ -95,6 +96,13 @@ async fn a_stopped_turn_and_its_call_say_so() {
          const failures = await page.getByText('Failed').count(); await page.goto('/');
          return [...shown, await page.innerText('.sessions .badge'), failures]";
     assert_eq!(tab.run(code).await, json!(["Stopped", "Stopped", "Stopped", "Stopped", 0]));
+    turn.send(&app, "Go on").await.end(&app).await;
+    let failed = "await page.goto('/?deliverable=failed'); return page.locator('.sessions .badge').allInnerTexts()";
+    let stopped = app.create(json!({"outputSchema": ok_schema()})).await;
+    stopped.stream(&app).await.until("tool.started").await;
+    stopped.cancel(&app).await;
+    assert_eq!(tab.run(failed).await, json!(["Failed"]));
+    assert_eq!(app.get("/api/sessions?deliverable=failed").await["sessions"].as_array().unwrap().len(), 2);
 }
 
 #[tokio::test]

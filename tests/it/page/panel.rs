@@ -49,6 +49,10 @@ async fn on_a_phone_a_late_refusal_is_shown_on_whichever_side_is_in_view() {
          await page.getByText('Close', {exact: true}).click(); await page.evaluate(() => fail()); await see('did not work', '#composer');",
     )
     .await;
+    let turned = "await page.getByRole('button', {name: 'Details'}).click(); await page.setViewportSize({width: 1180, height: 820});
+         const [thread, panel] = [await page.locator('.thread').boundingBox(), await page.locator('#panel').boundingBox()];
+         return thread.x + thread.width <= panel.x";
+    assert_eq!(tab.run(turned).await, true);
 }
 
 #[tokio::test]
