@@ -1,6 +1,7 @@
 //! Where each field of a turn's value was seen. A large value has millions, so they are kept in packed pages.
 
-use std::io::{BufReader, BufWriter};
+use std::cell::RefCell;
+use std::io::{BufReader, Write};
 
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
@@ -12,6 +13,11 @@ use crate::session::FieldSource;
 
 /// Stored, so it can never change.
 pub const SOURCES_PER_PAGE: usize = 1000;
+
+thread_local! {
+    /// Its state is a large aligned block. One for each value leaves holes that glibc does not fill.
+    static PACKER: RefCell<DeflateEncoder<Vec<u8>>> = RefCell::new(DeflateEncoder::new(Vec::new(), Compression::fast()));
+}
 
 pub struct SourcePage {
     first_pointer: String,
@@ -27,10 +33,11 @@ impl SourcePage {
     }
 
     fn pack(fields: &[FieldSource]) -> std::io::Result<Self> {
-        let mut packer = BufWriter::new(DeflateEncoder::new(Vec::new(), Compression::fast()));
-        serde_json::to_writer(&mut packer, fields)?;
+        let json = serde_json::to_vec(fields)?;
+        let packed =
+            PACKER.with_borrow_mut(|packer| packer.write_all(&json).and_then(|()| packer.reset(Vec::new())))?;
         let unseen = fields.iter().filter(|field| field.from.is_none()).count() as u32;
-        Ok(Self { first_pointer: fields[0].pointer.clone(), unseen, packed: packer.into_inner()?.finish()? })
+        Ok(Self { first_pointer: fields[0].pointer.clone(), unseen, packed })
     }
 }
 
