@@ -145,6 +145,11 @@ impl Service {
         Ok(())
     }
 
+    /// How many scripts and pages would go offline with the batch.
+    pub async fn count_published_by_batch(&self, id: BatchId) -> Result<u32> {
+        self.read(move |db| db.count_published_by_batch(&id)).await
+    }
+
     pub async fn batch_deliveries(&self, id: BatchId) -> Result<Vec<Delivery>> {
         self.read(move |db| db.batch_deliveries(db.find_batch(&id)?.key)).await
     }

@@ -92,8 +92,8 @@ impl Db<'_> {
     }
 
     /// The one that has waited longest comes first.
-    pub fn waiting_batches(&self) -> Result<Vec<Batch>> {
-        self.all(select_batches!("waiting_since IS NOT NULL ORDER BY waiting_since"), [], batch)
+    pub fn waiting_batches(&self) -> Result<Vec<i64>> {
+        self.all("SELECT id FROM batches WHERE waiting_since IS NOT NULL ORDER BY waiting_since", [], |row| row.get(0))
     }
 
     /// A batch that completed before `time`, and has no session and no pending delivery left.

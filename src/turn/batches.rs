@@ -125,7 +125,14 @@ impl Change<'_, '_> {
         batch.ledger.settle(reserved, turn.progress.usage.cost_usd.unwrap_or(0.0));
         self.save_standing(&mut batch)?;
         // Another batch may have waited longer for the same site.
-        self.waiting_batches()?.iter_mut().try_for_each(|batch| self.feed(batch))
+        for key in self.waiting_batches()? {
+            if self.inputs_running()? >= self.batch_slots() {
+                break;
+            }
+            let mut batch = self.batch(key)?;
+            self.feed(&mut batch)?;
+        }
+        Ok(())
     }
 
     /// How many inputs of all batches may run. A quarter of the server's slots is always left to others.

@@ -68,8 +68,7 @@ pub async fn show(
     let (Paged { items, next_cursor }, task) =
         (editor.service.results(id, query.clone()).await?, details.batch.task.clone());
     let table = blocking(move || Ok(Table::of(items, Some(task)))).await?;
-    let id = details.batch.batch_id.clone();
-    let published = editor.service.read(move |db| db.count_published_by_batch(&id)).await?;
+    let published = editor.service.count_published_by_batch(details.batch.batch_id.clone()).await?;
     large_page(BatchPage { member, details, query, table, next_cursor, published }).await
 }
 

@@ -1,19 +1,18 @@
 //! Results as a table: a row for each run and a column for each field.
 
 use askama::Template;
-use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::editor::badge::Badge;
 use crate::editor::format;
 use crate::service::RunResult;
+use crate::session::table::is_within;
 use crate::session::text::excerpt;
 use crate::session::{ValueChange, table};
 
 /// The downloads have the rest.
 const MAX_COLUMNS: usize = 40;
 const CELL_CHARS: usize = 160;
-const NAME_CHARS: usize = 40;
 const CHANGES_SHOWN: usize = 4;
 
 #[derive(Template)]
@@ -44,7 +43,9 @@ impl Table {
     /// `batch` is given for a batch's results, with its task's name if it has one.
     pub fn of(results: Vec<RunResult>, batch: Option<Option<String>>) -> Self {
         let records: Vec<_> = results.iter().map(RunResult::record).collect();
-        let mut columns: IndexSet<_> = records.iter().flat_map(table::cells).map(|(pointer, _)| pointer).collect();
+        let mut columns = table::Columns::default();
+        records.iter().for_each(|record| columns.widen(record));
+        let mut columns = columns.pointers();
         let more_columns = columns.len().saturating_sub(MAX_COLUMNS);
         columns.truncate(MAX_COLUMNS);
         let row = |(result, record): (RunResult, &Value)| {
@@ -65,47 +66,27 @@ impl Table {
     }
 }
 
-fn is_within(pointer: &str, outer: &str) -> bool {
-    pointer.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
 fn show(value: &Value) -> String {
     let text = match value {
         Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
             format!("{} item{}", items.len(), if items.len() == 1 { "" } else { "s" })
         }
         Value::Array(items) => items.iter().take(CELL_CHARS).map(table::cell_text).collect::<Vec<_>>().join(", "),
-        other => name(other).map_or_else(|| table::cell_text(other).into(), Into::into),
+        other => table::name(other).map_or_else(|| table::cell_text(other).into(), Into::into),
     };
     excerpt(&text, CELL_CHARS)
-}
-
-/// A record goes by its first text.
-fn name(value: &Value) -> Option<&str> {
-    value.as_object()?.values().find_map(Value::as_str)
-}
-
-/// The way from a cell's value to a change inside it, with a list's items by name.
-fn place(mut value: &Value, pointer: &str) -> String {
-    let steps = pointer.split('/').skip(1).map(|step| {
-        let (step, is_item) = (format!("/{step}"), value.is_array());
-        value = value.pointer(&step).unwrap_or_default();
-        name(value).filter(|_| is_item).map_or_else(|| table::heading(&step), |name| excerpt(name, NAME_CHARS))
-    });
-    steps.collect::<Vec<_>>().join(" › ")
 }
 
 impl TableCell {
     fn of(column: &str, record: &Value, changes: &[ValueChange], unseen: &[String]) -> Self {
         let value = record.pointer(column).unwrap_or_default();
-        let line = |ValueChange { pointer, before, after }: &ValueChange| match pointer.strip_prefix(column) {
-            None | Some("") => match before.pointer(column.strip_prefix(pointer.as_str()).unwrap_or("")).map(show) {
-                Some(text) if !text.is_empty() => format!("was {text}"),
-                _ => "was empty".into(),
-            },
-            Some(_) if before.is_null() => format!("added {}", show(after)),
-            Some(_) if after.is_null() => format!("removed {}", show(before)),
-            Some(inner) => format!("{}: {} → {}", place(value, inner), show(before), show(after)),
+        let or_empty = |value: &Value| Some(show(value)).filter(|text| !text.is_empty()).unwrap_or("empty".into());
+        let line = |change: &ValueChange| match change.pointer.strip_prefix(column) {
+            None | Some("") => {
+                let inner = column.strip_prefix(change.pointer.as_str()).unwrap_or("");
+                format!("was {}", or_empty(change.before.pointer(inner).unwrap_or_default()))
+            }
+            Some(inner) => table::describe(value, inner, change, or_empty),
         };
         let own =
             changes.iter().filter(|change| is_within(&change.pointer, column) || is_within(column, &change.pointer));

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use indexmap::IndexSet;
 use parking_lot::Mutex;
 use rust_xlsxwriter::{Format, Workbook};
 use serde_json::value::RawValue;
@@ -14,12 +13,10 @@ use serde_json::{Value, json};
 
 use super::{ResultFormat, ResultQuery, RunResult, batch_page};
 use crate::service::{Error, Result, Service, blocking};
-use crate::session::{BatchId, ValueChange, table};
+use crate::session::{BatchId, BatchState, ValueChange, table};
 use crate::store::InputFilter;
 
 const ROWS_PER_READ: u32 = 1000;
-/// Fields past this many share the column `more`.
-const MAX_FIELD_COLUMNS: usize = 1000;
 const LEADING: [&str; 3] = ["key", "status", "changed"];
 const TRAILING: [&str; 8] =
     ["changes", "unseen", "warnings", "error", "producedBy", "costUsd", "targetUrl", "sessionId"];
@@ -43,13 +40,14 @@ impl Service {
             ResultFormat::Xlsx => ("xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
         };
         let file_name = format!("{}{id}.{extension}", status.task.map(|name| name + "-").unwrap_or_default());
-        let service = self.clone();
+        let (service, is_running) = (self.clone(), status.status == BatchState::Running);
         let chunks = async_stream::try_stream! {
             // A header must name every field before the first row, and no schema says for sure which there are.
-            let (mut columns, mut next) = (Columns::default(), (extension != "jsonl").then_some(0));
+            let (mut found, mut next) = (table::Columns::default(), (extension != "jsonl").then_some(0));
             while let Some(from) = next {
-                (columns, next) = service.fold_page(&id, &filter, from, columns, Columns::widen).await?;
+                (found, next) = service.fold_page(&id, &filter, from, found, widen).await?;
             }
+            let columns = Columns { fields: found.pointers(), has_more: is_running || found.is_full() };
             let output = Output::default();
             let (sink, mut next) = (output.clone(), Some(0));
             let mut file = blocking(move || File::start(extension, columns, sink).map_err(Error::internal)).await?;
@@ -104,43 +102,37 @@ impl RunResult {
     }
 }
 
-/// The pointers of the fields, in the order that they first appear.
-#[derive(Default)]
-struct Columns(IndexSet<String>);
+fn widen(columns: &mut table::Columns, result: &RunResult) -> anyhow::Result<()> {
+    columns.widen(&result.record());
+    Ok(())
+}
+
+struct Columns {
+    /// As pointers.
+    fields: Vec<String>,
+    /// Whether the column `more` takes the other fields: those past the limit, or first seen after the header was sent.
+    has_more: bool,
+}
 
 impl Columns {
-    fn widen(&mut self, result: &RunResult) -> anyhow::Result<()> {
-        for (pointer, _) in table::cells(&result.record()) {
-            if self.0.len() < MAX_FIELD_COLUMNS {
-                self.0.insert(pointer);
-            }
-        }
-        Ok(())
-    }
-
-    fn is_full(&self) -> bool {
-        self.0.len() == MAX_FIELD_COLUMNS
-    }
-
     /// A field that is named like one of Errand's own columns is headed `value.NAME`.
     fn header(&self) -> Vec<Value> {
-        let fields = self.0.iter().map(|pointer| match table::heading(pointer) {
+        let fields = self.fields.iter().map(|pointer| match table::heading(pointer) {
             name if LEADING.contains(&&*name) || TRAILING.contains(&&*name) => format!("value.{name}").into(),
             name => name.into(),
         });
-        let more = self.is_full().then(|| "more".into());
+        let more = self.has_more.then(|| "more".into());
         LEADING.map(Value::from).into_iter().chain(fields).chain(more).chain(TRAILING.map(Value::from)).collect()
     }
 
     fn row(&self, result: &RunResult) -> Vec<Value> {
         let (record, changes) = (result.record(), result.change_list());
-        let mut cells: HashMap<_, _> = table::cells(&record).into_iter().collect();
+        let mut cells: HashMap<_, _> = table::cells(&record).into_iter().filter(|(_, it)| !it.is_null()).collect();
         let mut row =
             vec![json!(result.key), json!(result.status), json!(result.produced_by.map(|_| !changes.is_empty()))];
-        row.extend(self.0.iter().map(|pointer| cells.remove(pointer).cloned().unwrap_or_default()));
-        row.extend(self.is_full().then(|| if cells.is_empty() { Value::Null } else { json!(cells) }));
-        let change =
-            |change: &ValueChange| format!("{}: {} → {}", table::heading(&change.pointer), change.before, change.after);
+        row.extend(self.fields.iter().map(|pointer| cells.remove(pointer).cloned().unwrap_or_default()));
+        row.extend(self.has_more.then(|| if cells.is_empty() { Value::Null } else { json!(cells) }));
+        let change = |change: &ValueChange| table::describe(&record, &change.pointer, change, Value::to_string);
         let lists: [Vec<String>; 3] = [
             changes.iter().map(change).collect(),
             result.unseen().iter().map(|pointer| table::heading(pointer)).collect(),

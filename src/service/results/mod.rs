@@ -179,6 +179,7 @@ fn page<T>(
         }
         let result = load(row)?;
         bytes += result.value.as_ref().map_or(0, |value| value.get().len()) + result.changes.get().len();
+        bytes += result.reply.as_ref().map_or(0, String::len);
         results.push(result);
     }
     Ok((results, None))

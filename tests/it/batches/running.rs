@@ -206,3 +206,21 @@ async fn an_input_that_the_budget_cuts_short_has_failed() {
     assert_eq!(result["status"], "failed", "{result}");
     assert_has(&result["error"], "cut short");
 }
+
+#[tokio::test]
+async fn retention_takes_an_old_batch_once_its_sessions_have_gone() {
+    let (_model, mut app, shop) = pricing().await;
+    let request = json!({"task": price_task(json!({})), "inputs": shop.inputs(2)});
+    let (old, used) = (Batch::start(&app, request.clone()).await, Batch::start(&app, request).await);
+    tokio::join!(old.end(&app), used.end(&app));
+    let kept = used.results(&app, "").await[1]["sessionId"].take();
+    let database = rusqlite::Connection::open(app.data().join("errand.db")).unwrap();
+    database
+        .execute("UPDATE sessions SET created_at = 1, updated_at = 1 WHERE public_id <> ?", [kept.as_str()])
+        .unwrap();
+    database.execute("UPDATE batches SET completed_at = 1", []).unwrap();
+    app.set("ERRAND_RETENTION_DAYS", "30");
+    app.restart().await;
+    eventually(async || (app.call("GET", &old.0, "").await.status == 404).then_some(())).await;
+    assert_eq!(each(&used.results(&app, "").await, "value"), [Value::Null, json!({"price": 1001})]);
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Batch, save};
 use crate::sessions::{agreeable, each};
 use crate::standin::{Dialect, Gate, Reply, StandIn};
-use crate::support::{App, Site, eventually};
+use crate::support::{App, Site, assert_has, eventually};
 
 async fn batches(app: &App, task: &str) -> Value {
     app.get(&format!("/api/batches?task={task}")).await["batches"].take()
@@ -58,4 +58,24 @@ async fn many_missed_firings_run_once_after_a_restart() {
     app.restart().await;
     assert_eq!(app.get("/api/tasks/t").await["nextRunAt"], saved["nextRunAt"]);
     assert_eq!(each(&batches(&app, "t").await, "scheduled"), [true]);
+}
+
+#[tokio::test]
+async fn a_firing_is_not_retried_while_another_batch_of_its_task_runs() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let model = StandIn::scripted(Dialect::Chat, move |_| Reply::text("Done.").held(&held)).await;
+    let app = App::start(&model).await;
+    save(&app, "t", json!({"prompt": "Go.", "inputs": [{}], "schedule": {"cron": "* * * * * *"}})).await;
+    gate.reached().await;
+    let paused = app.call("POST", "/api/tasks/t/pause", "").await.expect(200);
+    let firing = Batch(format!("/api/batches/{}", paused["lastBatch"]["batchId"].as_str().unwrap()));
+    app.call("POST", &format!("{}/cancel", firing.0), "").await.expect(200);
+
+    let (other, retry) = (Batch::start(&app, json!({"task": "t"})).await, format!("{}/retry", firing.0));
+    assert_has(app.post(&retry, json!({})).await.error(409, "conflict"), "never overlap");
+    gate.open();
+    other.end(&app).await;
+    app.post(&retry, json!({})).await.expect(202);
+    assert_eq!(firing.end(&app).await["counts"]["ready"], 1);
 }

@@ -60,3 +60,24 @@ async fn a_key_encrypts_old_and_new_secrets_and_without_it_only_they_are_lost() 
     );
     assert_lacks(on_disk(&app), "hush-");
 }
+
+#[tokio::test]
+async fn a_firing_without_the_key_says_why_it_failed_and_sends_nothing() {
+    let (model, mut app, shop) = pricing().await;
+    app.set("ERRAND_SECRET_KEY", "first key");
+    app.restart().await;
+    let nightly = json!({
+        "siteAuth": [{"origin": shop.site.url, "headers": {"x-token": "hush-site-71ab"}}],
+        "inputs": shop.inputs(1),
+        "schedule": {"cron": "* * * * * *", "paused": true},
+    });
+    save(&app, "t", price_task(nightly)).await;
+    app.set("ERRAND_SECRET_KEY", "");
+    app.restart().await;
+    app.call("POST", "/api/tasks/t/resume", "").await.expect(200);
+    let last = async || app.get("/api/batches?task=t").await["batches"][0]["statusUrl"].as_str().map(String::from);
+    let firing = Batch(eventually(last).await);
+    assert_eq!(firing.end(&app).await["counts"]["failed"], 1);
+    assert_has(&firing.results(&app, "").await[0]["error"], "ERRAND_SECRET_KEY");
+    assert_eq!((model.requests().len(), shop.site.hits().len()), (0, 0));
+}
