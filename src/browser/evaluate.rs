@@ -24,6 +24,7 @@ static INJECTED: LazyLock<String> = LazyLock::new(|| {
         include_str!("injected/describe.js"),
         include_str!("injected/actions.js"),
         include_str!("injected/appearance.js"),
+        include_str!("injected/concealment.js"),
         include_str!("injected/controls.js"),
         include_str!("injected/grids.js"),
         include_str!("injected/pieces.js"),

@@ -1,7 +1,7 @@
 //! Reads a page and its frames into the view's tree.
 //!
-//! `injected/snapshot.js` gives a list of pieces. A string is text, 0 ends a line and 1 stands for hidden text.
-//! Anything else is `[kind, detail]` or `[kind, detail, pieces]`.
+//! `injected/snapshot.js` gives a list of pieces. A string is text, 0 ends a line, 1 stands for hidden text and 2 for
+//! an edge. Anything else is `[kind, detail]` or `[kind, detail, pieces]`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -141,6 +141,8 @@ impl TreeBuilder<'_> {
         match piece[0].as_str().unwrap_or_default() {
             _ if piece.is_string() => Node::Text(self.text(piece)),
             _ if *piece == 1 => Node::Omitted,
+            _ if *piece == 2 => Node::Edge,
+            "symbols" => Node::Symbols(word.into(), piece[2].as_str().unwrap_or_default().into()),
             "heading" => Node::Heading(detail.as_u64().unwrap_or(2).min(6) as u8, children()),
             "item" => Node::Item(word.into(), children()),
             "pre" => Node::Pre(self.text(detail)),

@@ -39,6 +39,16 @@ pub fn is_icon(classes: &str) -> bool {
     name(classes).is_some() || classes.split_whitespace().any(|class| class == "icon")
 }
 
+/// Whether a text is only characters that pages use as icons, whose colour can say on or off.
+pub fn is_symbols(text: &str) -> bool {
+    let mut characters = text.chars().filter(|c| !c.is_whitespace() && *c != '\u{fe0f}').peekable();
+    characters.peek().is_some() && characters.all(|c| "★☆✓✔✗✘✕✖●⬤■◆♥".contains(c))
+}
+
+fn first_symbol(symbols: &str) -> &str {
+    symbols.trim_start().split_inclusive(|_| true).next().unwrap_or_default()
+}
+
 fn is_listed(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }
@@ -82,21 +92,31 @@ pub(super) fn tells_state(hints: &str) -> bool {
 }
 
 /// The colour of each icon on a page, or `None` for one that comes in several, such as a green and a grey tick.
-#[derive(Default)]
 pub(super) struct Palette<'a>(HashMap<&'a str, Option<&'a str>>);
 
 impl<'a> Palette<'a> {
-    pub fn add(&mut self, node: &'a Node) {
-        match node {
-            Node::Icon(hints) => {
-                if let Some((name, colour)) = name(hints).zip(hint(hints, "color:")) {
-                    self.0.entry(name).or_insert(Some(colour)).take_if(|known| *known != colour);
-                }
-            }
+    pub fn of(nodes: &'a [Node]) -> Self {
+        let mut palette = Self(HashMap::new());
+        nodes.iter().for_each(|node| palette.add(node));
+        palette
+    }
+
+    fn add(&mut self, node: &'a Node) {
+        let coloured = match node {
+            Node::Icon(hints) => name(hints).zip(hint(hints, "color:")),
+            Node::Symbols(symbols, colour) => Some((first_symbol(symbols), colour.as_str())),
             // A link's icon takes the link's colour, which says nothing.
-            Node::Control(_) => {}
-            _ => node.children().for_each(|child| self.add(child)),
+            Node::Control(_) => None,
+            _ => return node.children().for_each(|child| self.add(child)),
+        };
+        if let Some((name, colour)) = coloured {
+            self.0.entry(name).or_insert(Some(colour)).take_if(|known| *known != colour);
         }
+    }
+
+    /// Whether the page shows these symbols in several colours.
+    pub fn tells_apart(&self, symbols: &str) -> bool {
+        self.0.get(first_symbol(symbols)) == Some(&None)
     }
 
     /// Its name, with its colour where that tells it from others. Empty if nothing is known of it.

@@ -4,14 +4,16 @@
 //! the same however it was loaded.
 
 mod changes;
+mod controls;
 mod icon;
 mod parts;
 mod table;
 mod text;
 mod tree;
+mod writer;
 
 pub use changes::changes;
-pub use icon::is_icon;
+pub use icon::{is_icon, is_symbols};
 pub use parts::{PART_BYTES, parts};
 pub use table::{json_rows, tables};
 pub use text::{render, render_line};

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::icon::Palette;
-use super::text::{Mode, Writer};
 use super::tree::contains;
+use super::writer::{Mode, Writer};
 use super::{Cell, Node, Row};
 
 /// A merged cell with more text than this is not repeated in the other places that it covers.
@@ -17,15 +17,18 @@ const MAX_VALUE: usize = 600;
 /// Whether the table only arranges a page.
 pub(super) fn is_layout(rows: &[Row]) -> bool {
     let cells = || rows.iter().flat_map(|row| &row.cells);
+    // Rows of equal length are data, even if a cell has a small table in it.
+    let is_regular = rows.len() > 2 && rows.iter().all(|row| row.cells.len() == rows[0].cells.len().max(2));
     let holds_page = |cell: &Cell| {
         let (mut length, mut has_lines) = (0, false);
         contains(&cell.children, |node| {
             match node {
                 Node::Text(text) => length += text.trim().len(),
-                Node::Break | Node::Block(_) | Node::Item(..) => has_lines = true,
+                Node::Break | Node::Block(_) | Node::Item(..) | Node::Table(_) => has_lines = true,
                 _ => {}
             }
-            matches!(node, Node::Table(_) | Node::Region(..)) || (has_lines && length > MAX_VALUE)
+            let is_section = matches!(node, Node::Region(..)) || matches!(node, Node::Table(_)) && !is_regular;
+            is_section || (has_lines && length > MAX_VALUE)
         })
     };
     !cells().any(|cell| cell.header) && (cells().count() == 1 || cells().any(holds_page))
@@ -102,7 +105,13 @@ impl Grid {
     }
 
     fn into_json(mut self) -> Vec<Map<String, Value>> {
-        let body = self.rows.split_off(self.header_rows);
+        // A table that marks no header has one all the same if only its corner is empty.
+        let has_corner = self.rows.len() > 1
+            && self.rows[0].iter().enumerate().all(|(column, slot)| slot.text.is_empty() == (column == 0));
+        let mut body = self.rows.split_off(self.header_rows.max(has_corner.into()));
+        // Long tables repeat their header, often as their footer.
+        let is_same = |a: &[Slot], b: &[Slot]| a.iter().map(|slot| &slot.text).eq(b.iter().map(|slot| &slot.text));
+        body.retain(|row| row.len() == 1 || !self.rows.iter().any(|header| is_same(header, row)));
         let name = |column: usize| {
             let mut words: Vec<_> = self.rows.iter().filter_map(|row| Some(row.get(column)?.text.as_str())).collect();
             words.dedup();
@@ -124,9 +133,7 @@ fn is_banner(row: &[Slot]) -> bool {
 
 /// Each table of data as rows keyed by its header, in document order.
 pub fn tables(nodes: &[Node]) -> Vec<Vec<Map<String, Value>>> {
-    let mut palette = Palette::default();
-    nodes.iter().for_each(|node| palette.add(node));
-    let mut found = Vec::new();
+    let (palette, mut found) = (Palette::of(nodes), Vec::new());
     contains(nodes, |node| {
         if let Node::Table(rows) = node
             && !is_layout(rows)

@@ -4,6 +4,10 @@
 pub enum Node {
     /// White space is collapsed when it is rendered.
     Text(String),
+    /// Text that is only ticks, stars or dots, and the name of its colour.
+    Symbols(String, String),
+    /// Where the size, border or background of a line's text changes, so that digits on either side are two numbers.
+    Edge,
     /// Ends the line.
     Break,
     /// On lines of its own.
@@ -95,7 +99,8 @@ impl Node {
             | Self::Region(_, children) => (children, &[]),
             Self::Control(control) => (&control.children, &[]),
             Self::Table(rows) => (&[], rows),
-            Self::Text(_) | Self::Break | Self::Pre(_) | Self::Image(_) | Self::Icon(_) | Self::Omitted => (&[], &[]),
+            Self::Text(_) | Self::Symbols(..) | Self::Pre(_) | Self::Image(_) | Self::Icon(_) => (&[], &[]),
+            Self::Edge | Self::Break | Self::Omitted => (&[], &[]),
         };
         own.iter().chain(rows.iter().flat_map(|row| &row.cells).flat_map(|cell| &cell.children))
     }

@@ -1,8 +1,9 @@
 // What the analysis tools read from a document.
 
 import { matches, normalizeSpace } from "../values.js";
-import { concealment, svgHints } from "./appearance.js";
+import { svgHints } from "./appearance.js";
 import { nameOf, roleOf } from "./aria.js";
+import { concealment } from "./concealment.js";
 import { CONTROLS, fieldValue, isMasked, statesOf } from "./controls.js";
 import { smallestWithText } from "./css.js";
 import { documentBox, selectorOf } from "./describe.js";
@@ -153,9 +154,12 @@ export function cleanedHtml() {
 /** What is needed to recognise a sign-in wall. Waits for a blank page to render. @param {number} timeout */
 export async function summarize(timeout) {
   const text = () => (document.body ? shownText(document.body, 4000) : "");
-  const mayRender = () => document.scripts.length && !document.querySelector("img, canvas, video, iframe");
   let shown = text();
-  for (let waited = 0; waited < timeout && !shown && mayRender(); waited += 50) {
+  const isStub = () =>
+    /^(loading.{0,20})?$/i.test(shown) &&
+    document.scripts.length > 0 &&
+    !deepQuery(document, `img, canvas, video, iframe, embed, ${CONTROLS}`).some(isVisible);
+  for (let waited = 0; waited < timeout && isStub(); waited += 50) {
     await new Promise((wake) => setTimeout(wake, 50));
     shown = text();
   }
@@ -164,5 +168,5 @@ export async function summarize(timeout) {
   const password = deepQuery(document, "[type=password], [autocomplete=one-time-code]").some(isVisible)
     ? '<input type="password">'
     : "";
-  return { title: clip(document.title, 200), textLength: shown.length, markup: source + password };
+  return { title: clip(document.title, 200), textLength: shown.length, markup: source + password, isStub: isStub() };
 }

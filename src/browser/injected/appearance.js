@@ -1,9 +1,10 @@
 // What an element's styles tell a person that its text does not.
 
 /** @typedef {CSSStyleDeclaration} Styles */
-/** @typedef {{ left: number, right: number, top: number, bottom: number }} Edges */
 
 const ICON_SIZE = 48;
+/** Characters that pages use as icons, whose colour can say on or off. */
+export const SYMBOLS = /^\s*([★☆✓✔✗✘✕✖●⬤■◆♥]\ufe0f?\s*)+$/;
 /** The characters that Font Awesome's tick and cross have in every version. */
 const GLYPHS = new Map([
   ["\uf00c", "icon-check"],
@@ -81,10 +82,32 @@ export function svgHints(svg) {
 }
 
 /** Hints for a small picture that styles paint. @param {Element} element @param {Styles} style */
-function paintedHints(element, style) {
-  const address = /url\("(.*?)"\)/.exec(style.content + style.maskImage + style.backgroundImage)?.[1];
+function paintedHints(element, style, images = style.content + style.maskImage + style.backgroundImage) {
+  const address = /url\("(.*?)"\)/.exec(images)?.[1];
   if (!address) return undefined;
   return iconHints(element, style.backgroundColor, addressHint(address), shapeHint(address + style.backgroundPosition));
+}
+
+/** Hints for the picture that is a list item's bullet. @param {Element} item @param {Styles} style */
+export function bulletHints(item, style) {
+  const isBeside = style.backgroundRepeat === "no-repeat" && parseFloat(style.paddingLeft) > 8;
+  return paintedHints(item, style, style.listStyleImage + (isBeside ? style.backgroundImage : ""));
+}
+
+/** The colour of an empty cell, unless it is only a stripe. @param {Styles} style */
+export function shading(style) {
+  const colour = colourName(style.backgroundColor);
+  return /^(white|grey|black|)$/.test(colour) ? "" : colour;
+}
+
+/** A rating or a share is often drawn as a bar, and nothing but its width says how much. @param {any} element */
+export function barWidth(element) {
+  if (element.childElementCount || !element.hasAttribute("style") || !element.matches("div[class], span[class], i"))
+    return "";
+  const { width } = element.style;
+  return width.endsWith("%") && !/[\p{L}\p{N}]/u.test(element.textContent) && element.offsetHeight <= ICON_SIZE
+    ? width
+    : "";
 }
 
 /**
@@ -93,15 +116,15 @@ function paintedHints(element, style) {
  */
 export function emptyIconHints(element, style, inCell) {
   const box = element.getBoundingClientRect();
-  if (!box.width || !box.height || !isIconSized(box)) return undefined;
-  const isDot = inCell && !element.matches("td, th") && colourName(style.backgroundColor);
+  if (!box.width || !box.height || !(inCell || isIconSized(box))) return undefined;
+  const isDot = inCell && isIconSized(box) && !element.matches("td, th") && colourName(style.backgroundColor);
   return paintedHints(element, style) ?? (isDot ? iconHints(element, style.backgroundColor) : undefined);
 }
 
 /**
  * What `::before` or `::after` adds: text, an icon, or a line through the element.
  * @param {Element} element @param {string} pseudo @param {boolean} inCell
- * @returns {{ text?: string, icon?: string, strikes?: boolean } | undefined}
+ * @returns {{ text?: string, colour?: string, icon?: string, strikes?: boolean } | undefined}
  */
 export function generatedContent(element, pseudo, inCell) {
   const style = getComputedStyle(element, pseudo);
@@ -111,7 +134,7 @@ export function generatedContent(element, pseudo, inCell) {
   const strings = content.replace(/url\(".*?"\)| \/ ".*/g, "").matchAll(/"((?:[^"\\]|\\.)*)"/g);
   const text = [...strings].map(([, part]) => part.replace(/\\a ?/g, " ").replace(/\\(.)/g, "$1")).join("");
   if (/\p{Co}/u.test(text)) return { icon: iconHints(element, style.color, GLYPHS.get(text), shapeHint(text)) };
-  if (text.trim()) return { text: style.display === "inline" ? text : ` ${text} ` };
+  if (text.trim()) return { text: style.display === "inline" ? text : ` ${text} `, colour: style.color };
   const [width, height] = [parseFloat(style.width) || 0, parseFloat(style.height) || 0];
   const painted = isIconSized({ width, height }) && paintedHints(element, style);
   if (painted) return { icon: painted };
@@ -130,67 +153,43 @@ export function scriptPosition(element, style, parent) {
   const { verticalAlign } = style;
   if (element.localName === "sup" || verticalAlign === "super") return "superscript";
   if (element.localName === "sub" || verticalAlign === "sub") return "subscript";
-  if (!style.display.startsWith("inline") || parseFloat(style.fontSize) >= parseFloat(parent.fontSize)) return "";
-  const isRaised = verticalAlign.endsWith("top") || parseFloat(verticalAlign) > 0 || parseFloat(style.top) < -2;
-  return isRaised && (element.textContent ?? "").trim().length <= 4 ? "superscript" : "";
+  if (!style.display.startsWith("inline")) return "";
+  const variant = style.fontVariantPosition;
+  if (variant !== "normal" && variant !== parent.fontVariantPosition) return `${variant}script`;
+  if (parseFloat(style.fontSize) >= parseFloat(parent.fontSize)) return "";
+  // Cents, powers and ordinals are short. Anything longer is only aligned.
+  const text = (element.textContent ?? "").trim();
+  if (text.length > 4 || /\p{L}{3}/u.test(text)) return "";
+  if (verticalAlign.endsWith("top") || parseFloat(verticalAlign) > 0 || parseFloat(style.top) < -2)
+    return "superscript";
+  return style.position === "relative" && parseFloat(style.top) > 2 ? "subscript" : "";
 }
 
-/** Whether an inline element is visibly apart from the text beside it.
- * @param {Element} element @param {Styles} style @param {Styles} parent */
-export function standsApart(element, style, parent) {
+/** Whether an inline element is visibly apart from the text beside it. @param {Styles} style */
+export function standsApart(style) {
   if (style.display !== "inline") return true;
   const sides = [style.marginLeft, style.marginRight, style.paddingLeft, style.paddingRight];
-  if (sides.some((side) => parseFloat(side) >= 2)) return true;
-  // Smaller digits after larger ones are cents.
-  return style.fontSize !== parent.fontSize && /^\d/.test(element.textContent ?? "");
+  return sides.some((side) => parseFloat(side) >= 2);
 }
 
-/** A list item that is paler than the list's first, as a feature that a plan lacks is.
- * @param {Element} item @param {Styles} style */
+/** Whether a person sees where an inline element starts and ends.
+ * @param {Element} element @param {Styles} style @param {Styles} parent */
+export function hasEdges(element, style, parent) {
+  if (element.localName === "mark") return false;
+  return style.fontSize !== parent.fontSize || style.borderWidth !== "0px" || !!colourName(style.backgroundColor);
+}
+
+/** A list item that is paler than others, as a feature that a plan lacks is. @param {Element} item @param {Styles} style */
 export function isGreyedOut(item, style) {
-  const first = item.parentElement?.firstElementChild;
-  if (!first || first === item || [first, item].some((one) => one.querySelector("a, button"))) return false;
-  const usual = getComputedStyle(first);
-  const isGrey = colourName(style.color) === "grey" && colourName(usual.color) !== "grey";
-  return isGrey || Number(style.opacity) < Number(usual.opacity) * 0.75;
-}
-
-/** Where an element cuts off its content for good, with no scrolling to it.
- * @param {Element} element @param {Styles} style @returns {Edges | undefined} */
-export function clipEdges(element, style) {
-  const [cutsAcross, cutsDown] = [style.overflowX, style.overflowY].map((overflow) => /hidden|clip/.test(overflow));
-  if ((!cutsAcross && !cutsDown) || style.display === "inline" || style.display === "contents") return undefined;
-  const { left, right, top, bottom } = element.getBoundingClientRect();
-  return {
-    ...(cutsAcross ? { left, right } : { left: -Infinity, right: Infinity }),
-    ...(cutsDown ? { top, bottom } : { top: -Infinity, bottom: Infinity }),
+  const list = item.parentElement;
+  const isGrey = colourName(style.color) === "grey";
+  if (!list || (!isGrey && style.opacity === "1") || item.querySelector("a, button")) return false;
+  /** @type {(other: Element | null) => boolean} */
+  const isPalerThan = (other) => {
+    if (!other || other === item || other.querySelector("a, button")) return false;
+    const usual = getComputedStyle(other);
+    return (isGrey && colourName(usual.color) !== "grey") || Number(style.opacity) < Number(usual.opacity) * 0.75;
   };
-}
-
-/**
- * How an element that is laid out is still kept from sight, if it is.
- * @param {Element} element @param {Styles} style @param {Edges} [clipBox] Where an ancestor cuts off its overflow.
- * @returns {"" | "hidden" | "screen reader"}
- */
-export function concealment(element, style, clipBox) {
-  const { position, opacity, overflowY } = style;
-  const isOutOfFlow = position === "absolute" || position === "fixed";
-  const clips = overflowY !== "visible";
-  if (!isOutOfFlow && !clips && !clipBox && opacity !== "0") return "";
-  if (style.display === "contents" || element === document.body) return "";
-  const box = element.getBoundingClientRect();
-  // Many pages fade each section in once it is scrolled to.
-  const isOutOfView = box.top > innerHeight * 0.8 || box.bottom < 0;
-  const fadesIn = !isOutOfFlow && isOutOfView && style.display !== "inline" && style.transitionDuration !== "0s";
-  if (opacity === "0" && !fadesIn && !element.getAnimations().length) return "hidden";
-  const isClippedAway = /^rect\(([01]px,? ?){4}\)$/.test(style.clip) || /^inset\((50|100)%\)$/.test(style.clipPath);
-  if (isOutOfFlow && (isClippedAway || (clips && box.width <= 1 && box.height <= 1))) return "screen reader";
-  if (clips && style.display !== "inline" && (box.width < 1 || box.height < 1)) return "hidden";
-  if (!box.width || !box.height) return "";
-  if (box.right + scrollX <= 0 && document.dir !== "rtl" && position !== "static") return "hidden";
-  if (position === "fixed") return box.left >= innerWidth || box.right <= 0 ? "hidden" : "";
-  if (!clipBox) return "";
-  const isOutside =
-    box.top >= clipBox.bottom || box.bottom <= clipBox.top || box.left >= clipBox.right || box.right <= clipBox.left;
-  return isOutside ? "hidden" : "";
+  if (isPalerThan(list.firstElementChild)) return true;
+  return colourName(getComputedStyle(list).color) !== "grey" && isPalerThan(list.lastElementChild);
 }

@@ -52,7 +52,11 @@ export function statesOf(element) {
     invalid: element.ariaInvalid === "true" || element.matches(":user-invalid"),
     filled: element.matches("input, textarea") && element.value && isMasked(element),
   };
-  return Object.entries(states).flatMap(([state, holds]) => (holds ? state : []));
+  // A size that has sold out is often only paler than the others.
+  const opacity = states.disabled || element.matches(FIELDS) ? 1 : Number(getComputedStyle(element).opacity);
+  return Object.entries({ ...states, faded: opacity > 0.05 && opacity < 0.45 }).flatMap(([state, holds]) =>
+    holds ? state : [],
+  );
 }
 
 /** @param {Element} element @returns {{ value?: string, options?: string[] }} */
@@ -60,9 +64,14 @@ export function fieldValue(element) {
   if (element instanceof HTMLSelectElement) {
     /** @type {(option: HTMLOptionElement) => string} */
     const label = (option) => normalizeSpace(option.label) + (option.disabled && !option.selected ? " {disabled}" : "");
-    const others = [...element.options].filter((option) => !option.selected && !option.hidden).map(label);
+    /** @type {(option?: HTMLOptionElement) => string | undefined} */
+    const groupOf = (option) => option?.closest("optgroup")?.label;
+    /** @type {(option: HTMLOptionElement, at: number, all: HTMLOptionElement[]) => string} */
+    const grouped = (option, at, all) =>
+      (groupOf(option) === groupOf(all[at - 1]) ? "" : `{${groupOf(option) ?? "no group"}} `) + label(option);
+    const others = [...element.options].filter((option) => !option.selected && !option.hidden).map(grouped);
     const more = others.length > MAX_OPTIONS ? [`{${others.length - MAX_OPTIONS} more}`] : [];
-    const value = [...element.selectedOptions].map(label).join("; ");
+    const value = [...element.selectedOptions].map(grouped).join("; ");
     return { value, options: [...others.slice(0, MAX_OPTIONS), ...more] };
   }
   if (!(element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement))

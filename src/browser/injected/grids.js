@@ -1,10 +1,18 @@
-// Recognises tables that are built from flex boxes or a CSS grid, by where their cells lie.
+// Flex boxes and CSS grids: the order in which they show their items, and the tables that are built from them.
 
 /** @typedef {{ element?: Element, columns: number }} GridCell */
 
 const MIN_COLUMNS = 3;
 /** Taller boxes side by side are cards or columns of the page. */
 const MAX_CELL_HEIGHT = 100;
+
+/** @param {Node[]} children @param {CSSStyleDeclaration} style Their parent's. */
+export function inVisualOrder(children, style) {
+  if (children.length < 2 || !/(flex|grid)$/.test(style.display)) return children;
+  const orders = new Map(children.map((node) => [node, node instanceof Element ? getComputedStyle(node).order : 0]));
+  children.sort((a, b) => Number(orders.get(a)) - Number(orders.get(b)));
+  return style.display.endsWith("flex") && style.flexDirection.endsWith("reverse") ? children.reverse() : children;
+}
 
 /** The boxes that a container lays out. @param {Element} container @returns {Element[]} */
 function itemsOf(container) {

@@ -2,13 +2,19 @@
 
 /** @typedef {CSSStyleDeclaration} Styles */
 
-/** @param {Styles} style @param {number} number */
-export function listMarker({ listStyleType: type, listStyleImage }, number) {
+const UNITS = ["", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"];
+
+/** @param {Element} item @param {Styles} style @param {number} number */
+export function listMarker(item, { listStyleType: type, listStyleImage }, number) {
+  const { content } = getComputedStyle(item, "::marker");
+  const given = /^"([^"]*)"$/.exec(content === "normal" ? type : content)?.[1];
+  if (given !== undefined) return given.trim();
   if (type === "none") return listStyleImage === "none" ? "" : "-";
-  if (type.startsWith('"')) return type.slice(1, -1).trim();
   if (/^(disc|circle|square|disclosure)/.test(type)) return "-";
   const letter = /-(alpha|latin)$/.test(type) && number >= 1 && number <= 26 && String.fromCharCode(96 + number);
-  return `${letter ? (type.startsWith("upper") ? letter.toUpperCase() : letter) : number}.`;
+  const roman = type.endsWith("-roman") && number >= 1 && number < 40 && "x".repeat(number / 10) + UNITS[number % 10];
+  const written = letter || roman || String(number);
+  return `${type.startsWith("upper") ? written.toUpperCase() : written}.`;
 }
 
 /** @type {WeakMap<Element, number>} */

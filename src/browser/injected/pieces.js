@@ -2,7 +2,7 @@
 
 /** @typedef {string | number | any[]} Piece */
 
-export const [BREAK, OMITTED] = [0, 1];
+export const [BREAK, OMITTED, EDGE] = [0, 1, 2];
 
 /** Adds text or a break, merged with the one before. @param {Piece[]} out @param {string | number} piece */
 export function append(out, piece) {
@@ -12,7 +12,7 @@ export function append(out, piece) {
   } else if (piece === BREAK && last === " ") {
     out.pop();
     append(out, BREAK);
-  } else if (last !== BREAK || (piece !== BREAK && piece !== " ")) {
+  } else if (last !== BREAK || (piece !== BREAK && piece !== EDGE && piece !== " ")) {
     out.push(piece);
   }
 }

@@ -1,6 +1,6 @@
 // Pictures, formulas and other elements that the view does not read through their children.
 
-import { imageHints, isIconSized, svgHints } from "./appearance.js";
+import { barWidth, imageHints, isIconSized, svgHints } from "./appearance.js";
 import { labelsOf } from "./aria.js";
 import { CONTROLS } from "./controls.js";
 import { isVisible } from "./tree.js";
@@ -9,51 +9,81 @@ import { isVisible } from "./tree.js";
 
 const OPAQUE = /^(canvas|video|audio|embed|object)$/;
 
-/** @param {any} element @returns {Piece[] | undefined} */
-export function replacedContent(element) {
+/** @param {any} element @param {boolean} inCell There, a picture of any size is a value. @returns {Piece[] | undefined} */
+export function replacedContent(element, inCell) {
   const tag = element.localName;
   const stated = () => labelsOf(element).join(" ") || element.getAttribute("title") || "";
   /** @type {(label: string, text?: string) => Piece[]} */
   const note = (label, text = "") => [["note", label, text ? [text] : []]];
   if (tag === "img") {
     const [alt, box] = [element.alt || stated(), element.getBoundingClientRect()];
-    if (/[\p{L}\p{N}\p{S}]/u.test(alt)) return [["image", alt]];
+    if (/[\p{L}\p{N}\p{S}]/u.test(alt) && !/^(icon|image|img)$/i.test(alt)) return [["image", alt]];
     if (box.width <= 1 || box.height <= 1) return [];
-    if (isIconSized(box) && element.naturalWidth) return [["icon", imageHints(element)]];
+    if (inCell || (isIconSized(box) && element.naturalWidth)) return [["icon", imageHints(element)]];
     return element.getAttribute("alt") === "" ? [] : note("image");
   }
   if (tag === "svg") {
     const name = stated() || element.querySelector(":scope > title")?.textContent || "";
-    const texts = [...element.querySelectorAll("text, foreignObject")].filter(isVisible);
-    const words = [name, ...texts.map((text) => text.textContent)].filter(Boolean).join("; ");
-    if (!isIconSized(element.getBoundingClientRect())) return note("image", words);
-    return words ? note("icon", words) : [["icon", svgHints(element)]];
+    const texts = [...element.querySelectorAll("text, foreignObject")].filter(isVisible).map(drawnText);
+    const words = [...(name ? [[name]] : []), ...texts].flatMap((text, at) => (at ? ["; ", ...text] : text));
+    const isIcon = inCell || isIconSized(element.getBoundingClientRect());
+    return isIcon && !words.length ? [["icon", svgHints(element)]] : [["note", isIcon ? "icon" : "image", words]];
   }
   if (tag === "math") {
     const source = element.querySelector("annotation")?.textContent ?? element.getAttribute("alttext");
-    return note("equation", source ?? formula(element));
+    return [["note", "equation", source ? [source] : formula(element)]];
   }
   if (tag === "progress" || tag === "meter") return note(tag, `${element.value} of ${element.max}`);
   if (OPAQUE.test(tag)) return note(tag, stated() || element.src || element.data);
   if (/material-(icons|symbols)/.test(element.className)) return note("icon", element.textContent);
-  if (tag === "pre" && !element.querySelector(`${CONTROLS}, del, s, sup`)) return [["pre", element.innerText]];
-  return undefined;
+  if (tag === "pre" && ![...element.querySelectorAll("*")].some(needsMarks)) return [["pre", element.innerText]];
+  // Five stars of which four are lit say their number only in their label.
+  if (element.role === "img" && stated() && !/[\p{L}\p{N}]/u.test(element.textContent)) return [["image", stated()]];
+  const width = barWidth(element);
+  return width && element.role !== "progressbar" ? note("bar", width) : undefined;
 }
 
-/** What stands between the parts of a formula. */
-const MATH_SIGNS = new Map([
-  ["msup", ["^"]],
-  ["msub", ["_"]],
-  ["msubsup", ["_", "^"]],
-  ["mfrac", ["/"]],
-  ["mroot", [" root "]],
-]);
+/** @param {Element} element */
+function needsMarks(element) {
+  const { display, textDecorationLine } = getComputedStyle(element);
+  return display === "none" || textDecorationLine.includes("line-through") || element.matches(`${CONTROLS}, sup, sub`);
+}
 
-/** @param {Element} element @returns {string} */
+/** @param {Element} text A piece of text in a drawing. @returns {Piece[]} */
+function drawnText(text) {
+  const parts = [...text.childNodes].map((part) => part.textContent).join(" ");
+  return getComputedStyle(text).textDecorationLine.includes("line-through") ? [["style", "struck", [parts]]] : [parts];
+}
+
+/** @param {Element} element @returns {Piece[]} */
 function formula(element) {
-  if (!element.childElementCount) return element.textContent ?? "";
-  const [parts, signs] = [[...element.children].map(formula), MATH_SIGNS.get(element.localName)];
-  if (element.localName === "msqrt") return `√(${parts.join("")})`;
-  if (!signs) return parts.join(element.matches("mtable, mtr, munder, mover, munderover") ? " " : "");
-  return parts.map((part, at) => (signs[at - 1] ?? "") + (part.length > 1 ? `(${part})` : part)).join("");
+  if (!element.childElementCount) return [element.textContent?.trim() ?? ""];
+  const parts = [...element.children].map(formula);
+  const [first, second = [], third = []] = parts;
+  /** @type {(part: Piece[]) => Piece[]} */
+  const operand = (part) => (part.length > 1 ? ["(", ...part, ")"] : part);
+  /** @type {(separator: string) => Piece[]} */
+  const all = (separator) => parts.flatMap((part, at) => (at && separator ? [separator, ...part] : part));
+  switch (element.localName) {
+    case "msup":
+    case "mover":
+      return [...first, ["style", "superscript", second]];
+    case "msub":
+    case "munder":
+      return [...first, ["style", "subscript", second]];
+    case "msubsup":
+    case "munderover":
+      return [...first, ["style", "subscript", second], ["style", "superscript", third]];
+    // The spaces keep 1 ½ from reading as 11/2.
+    case "mfrac":
+      return [" ", ...operand(first), "/", ...operand(second), " "];
+    case "msqrt":
+      return ["√(", ...all(""), ")"];
+    case "mroot":
+      return [" root", ["style", "subscript", second], "(", ...first, ")"];
+    case "mtable":
+      return ["matrix(", ...all("; "), ")"];
+    default:
+      return all(element.localName === "mtr" ? ", " : "");
+  }
 }

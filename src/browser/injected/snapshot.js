@@ -1,21 +1,24 @@
 // Reads the rendered document into the tree that the server turns into text.
 
 import {
-  clipEdges,
+  SYMBOLS,
+  bulletHints,
   colourName,
-  concealment,
   emptyIconHints,
   generatedContent,
+  hasEdges,
   isGreyedOut,
   isIconSized,
   scriptPosition,
+  shading,
   standsApart,
 } from "./appearance.js";
 import { roleOf } from "./aria.js";
+import { blendsIn, clipEdges, concealment } from "./concealment.js";
 import { CONTROLS, FIELDS, controlFacts, isReplacedByLabel, ownLabel } from "./controls.js";
-import { visualRows } from "./grids.js";
+import { inVisualOrder, visualRows } from "./grids.js";
 import { holdsMoreThanItRenders, itemNumber, listMarker } from "./lists.js";
-import { BREAK, OMITTED, append, isContent, marked, plainText } from "./pieces.js";
+import { BREAK, EDGE, OMITTED, append, isContent, marked, plainText } from "./pieces.js";
 import { keyOf } from "./references.js";
 import { replacedContent } from "./replaced.js";
 import { NON_CONTENT, clip, isInputButton, isVisible, renderedChildren } from "./tree.js";
@@ -29,7 +32,7 @@ import { NON_CONTENT, clip, isInputButton, isVisible, renderedChildren } from ".
  * @property {Styles} parent
  * @property {number} depth How deeply its pieces are nested.
  * @property {{ left: number, deadline: number, frames: string[] }} budget What may still be read, and the frames seen.
- * @property {import("./appearance.js").Edges} [clipBox]
+ * @property {import("./concealment.js").Edges} [clipBox]
  * @property {boolean} [concealed]
  * @property {Element} [control] The control that it is a part of.
  * @property {boolean} [inCell]
@@ -65,6 +68,7 @@ function readText(raw, out, at) {
   budget.left -= raw.length;
   const isInvisible = parent.fontSize === "0px" || (!colourName(parent.color) && parent.backgroundClip !== "text");
   if (isInvisible && !at.concealed && !at.control) return void out.push(["note", "hidden", [text]]);
+  if (SYMBOLS.test(text)) return void out.push(["symbols", text, colourName(parent.color)]);
   const lines = text.includes("\n") && parent.whiteSpaceCollapse !== "collapse" ? text.split("\n") : [text];
   lines.forEach((line, index) => {
     if (index) append(out, BREAK);
@@ -81,10 +85,12 @@ function readChildren(element, style, out, at) {
   const generate = (added) => {
     const name = added?.icon && !element.matches(CONTROLS) && (element.ariaLabel || element.getAttribute("title"));
     if (added?.icon) out.push(name && !element.textContent?.trim() ? ["note", "icon", [name]] : ["icon", added.icon]);
+    else if (added?.text && SYMBOLS.test(added.text)) out.push(["symbols", added.text, colourName(added.colour ?? "")]);
     else if (added?.text) append(out, added.text);
   };
+  if (element.localName === "li") generate({ icon: bulletHints(element, style) });
   generate(before);
-  const children = renderedChildren(element);
+  const children = inVisualOrder(renderedChildren(element), style);
   const isClosed = element.localName === "details" && !element.hasAttribute("open");
   const own = before?.strikes || after?.strikes ? [] : out;
   for (const child of children) {
@@ -104,6 +110,7 @@ function readChildren(element, style, out, at) {
     : element.ariaValueNow || element.ariaLabel || element.getAttribute("title");
   if (name && isVisible(element)) out.push(["note", element.role === "progressbar" ? "progress" : "icon", [name]]);
   else if (hints) out.push(["icon", hints]);
+  else if (element.localName === "td" && shading(style)) out.push(["note", `shaded ${shading(style)}`, []]);
   // An icon font may have failed to load. Where an icon is a value or a name, its classes still say which.
   else if (element.className && (at.inCell || at.control || element.closest("li")))
     out.push(["classes", element.className]);
@@ -169,7 +176,10 @@ function cellOf(element, role, content, at) {
   const children = marked(at.rowMarks ?? [], content);
   const isHeader = role.endsWith("header") || element.parentElement?.parentElement?.localName === "thead";
   const columns = element.colSpan ?? (Number(element.ariaColSpan) || 1);
-  const rows = (element.rowSpan ?? (Number(element.ariaRowSpan) || 1)) || element.closest("tbody")?.rows.length;
+  let rows = (element.rowSpan ?? (Number(element.ariaRowSpan) || 1)) || Infinity;
+  // A cell ends with its group of rows.
+  const row = element.parentElement;
+  if (rows > 1 && row?.parentElement?.rows) rows = Math.min(rows, row.parentElement.rows.length - row.sectionRowIndex);
   return isHeader || columns > 1 || rows > 1 ? [children, isHeader, columns, rows] : [children];
 }
 
@@ -197,7 +207,7 @@ function readContent(element, style, out, at) {
     at.budget.frames.push(keyOf(element));
     return void out.push(["frame", keyOf(element)]);
   }
-  const replaced = replacedContent(element);
+  const replaced = replacedContent(element, !!at.inCell);
   if (replaced) return void (style.visibility === "visible" && out.push(...replaced));
   const { display } = style;
   const isTable = /^(table|grid|treegrid)$/.test(roleOf(element)) || (display.endsWith("table") && !element.role);
@@ -219,17 +229,23 @@ function marksOf(element, style, role, at) {
   /** @type {any[][]} */
   const marks = [];
   const region = REGIONS.get(role);
-  if (region && !(region === "footer" && element.closest("blockquote, figure"))) marks.push(["region", region]);
+  // The tabs of a section belong to its content, as does the footer of a quotation.
+  const isPart = () =>
+    region === "footer"
+      ? element.closest("blockquote, figure")
+      : region === "navigation" && !element.matches(".navbar") && element.closest("article, section");
+  if (region && !isPart()) marks.push(["region", region]);
   if (style.display === "list-item" && element.localName !== "summary") {
-    marks.push(["item", listMarker(style, itemNumber(element))]);
+    marks.push(["item", listMarker(element, style, itemNumber(element))]);
     if (isGreyedOut(element, style)) marks.push(["note", "greyed out"]);
   }
+  if (element.localName === "dd") marks.push(["item", ":"]);
   if (role === "heading") marks.push(["heading", Number(element.ariaLevel ?? element.localName[1]) || 2]);
-  if (style.textDecorationLine.includes("line-through") || /^(del|s|strike)$/.test(element.localName))
-    marks.push(["style", "struck"]);
+  if (style.textDecorationLine.includes("line-through") || element.localName === "del") marks.push(["style", "struck"]);
   const position = scriptPosition(element, style, at.parent);
   if (position) marks.push(["style", position]);
-  if (element.localName === "rt") marks.push(["note", "read"]);
+  if (element.localName === "rt") marks.push(["note", "reading"]);
+  if (element.localName === "ins" && element.textContent?.trim()) marks.push(["note", "inserted"]);
   return marks;
 }
 
@@ -237,7 +253,8 @@ function marksOf(element, style, role, at) {
 function gapAround(element, style, parent) {
   const { display } = style;
   if (display === "contents") return "";
-  if (/^(inline|ruby|math)/.test(display)) return standsApart(element, style, parent) ? " " : "";
+  if (/^(inline|ruby|math)/.test(display))
+    return standsApart(style) ? " " : hasEdges(element, style, parent) ? EDGE : "";
   const isInRow = parent.display.endsWith("flex") && parent.flexDirection.startsWith("row");
   const isBeside = isInRow || style.float !== "none" || style.position === "absolute";
   return isBeside && PHRASING.test(element.localName) ? " " : BREAK;
@@ -260,7 +277,7 @@ function readElement(element, out, at) {
   const concealed =
     at.concealed || element.matches("[type=checkbox], [type=radio], [type=file]")
       ? ""
-      : concealment(element, style, at.clipBox);
+      : concealment(element, style, at.clipBox) || (!at.control && blendsIn(element, style, at.parent) ? "hidden" : "");
   if (concealed === "hidden" || (concealed && !at.control)) marks.unshift(["note", concealed]);
   if (at.depth >= MAX_NESTING) marks.length = 0;
 
@@ -304,7 +321,6 @@ export function contentOfElement(element, maxLength) {
     parent: style,
     depth: 0,
     budget,
-
     control: element.matches(CONTROLS) ? element : undefined,
   };
   if (style.visibility !== "visible")

@@ -64,6 +64,7 @@ impl Builtin for BrowserExecute {
             open.page.wait_until_stable().await;
             open.after_script(&document, &url, outcome.typed).await;
         }
+        open.recheck_stub().await;
         let result = match (outcome.result, self.save_as.filter(|path| !path.trim().is_empty())) {
             (Ok(Some(value)), Some(path)) => save(&open, &path, value).await.map(Some).map_err(|error| error.0),
             (Ok(None), Some(path)) => Err(format!("The script returned nothing, so {path} was not written.")),
@@ -85,8 +86,9 @@ impl Builtin for BrowserExecute {
         if shows_page {
             let page = match result {
                 Err(_) => open.start_of_view(VIEW_BYTES_WITH_ERROR).await.map(Some),
-                Ok(Some(_)) => open.changes(VIEW_BYTES_WITH_VALUE).await,
-                Ok(None) => open.changes(VIEW_BYTES).await,
+                // A lone `await page.goto(…)` has a value too, but it is the page that the model is after.
+                Ok(Some(_)) if self.code.contains("return") => open.changes(VIEW_BYTES_WITH_VALUE).await,
+                Ok(_) => open.changes(VIEW_BYTES).await,
             };
             sections.extend(page.unwrap_or_else(|ToolError(why)| Some(format!("The page could not be read: {why}"))));
         }

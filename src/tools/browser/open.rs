@@ -17,6 +17,7 @@ use crate::tools::{Context, Facility, Output, ToolError, ToolOutcome};
 
 /// How long a page that has loaded and shows nothing gets to render.
 const CONTENT_TIMEOUT_MS: u32 = 3000;
+pub(super) const STUB: &str = "it is a stub that its scripts have not filled in";
 
 /// A run's browser state. Dropping it closes the context.
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub struct Browsing {
     loss: Mutex<Option<&'static str>>,
     pub(super) last_view: Mutex<Option<LastView>>,
     sign_in: Mutex<SignIn>,
+    /// The target's document, while its scripts have yet to show anything.
+    stub: Mutex<Option<String>>,
 }
 
 /// How far the model is with a sign-in form that answered in the target's place.
@@ -56,6 +59,7 @@ struct PageSummary {
     title: String,
     text_length: usize,
     markup: String,
+    is_stub: bool,
 }
 
 impl PageSummary {
@@ -189,10 +193,28 @@ impl OpenPage<'_> {
                 if load.asks_to_sign_in() && self.cx.is_target(requested) {
                     *self.cx.browsing.sign_in.lock() = SignIn::Asked;
                 }
-                self.notes.extend(self.cx.judge_load(requested, Ok(load)));
+                let is_stub = summary.is_stub && load.is_page() && self.cx.is_target(requested);
+                *self.cx.browsing.stub.lock() = is_stub.then(|| self.page.document_id());
+                if is_stub {
+                    // It may yet fill in, so the model is told only when it asks for the view.
+                    self.cx.judge_load(requested, Err(STUB.into()));
+                } else {
+                    self.notes.extend(self.cx.judge_load(requested, Ok(load)));
+                }
             }
             Err(error) => self.notes.extend(self.cx.judge_load(requested, Err(error.to_string()))),
         }
+    }
+
+    /// Whether the open page is the target and is still a stub. One that has filled in late counts as loaded.
+    pub(super) async fn recheck_stub(&self) -> bool {
+        let stub = self.cx.browsing.stub.lock().clone().filter(|document| *document == self.page.document_id());
+        let (Some(_), Some(target)) = (stub, &self.cx.session.profile.target_url) else { return false };
+        let summary = self.page.operate::<PageSummary>(self.page.id(), json!(["summarize", 0])).await;
+        let Some(summary) = summary.ok().filter(|summary| !summary.is_stub) else { return true };
+        *self.cx.browsing.stub.lock() = None;
+        self.cx.judge_load(target, Ok(summary.load(self.page.response(self.page.id()))));
+        false
     }
 
     async fn summarize(&self) -> Result<PageSummary, browser::Error> {
@@ -247,6 +269,7 @@ impl OpenPage<'_> {
 
     /// Also saves what the page has downloaded meanwhile.
     pub(super) async fn finish_read(mut self, outcome: ToolOutcome) -> ToolOutcome {
+        self.recheck_stub().await;
         self.notes.extend(Transfers::new(self.cx).finish(&self.browser).await);
         self.finish(outcome)
     }

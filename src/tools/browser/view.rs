@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::open::OpenPage;
+use super::open::{OpenPage, STUB};
 use crate::tools::{Context, ToolError, ToolOutcome};
 use crate::view::{self, PART_BYTES};
 
@@ -49,7 +49,9 @@ impl OpenPage<'_> {
                 self.read_view().await?
             }
         };
-        if text.is_empty() {
+        if self.recheck_stub().await {
+            return Err(format!("The page was not read: {STUB}. fetch_url gives the data that it embeds.").into());
+        } else if text.is_empty() {
             return Ok("The page shows nothing.".into());
         }
         let mut parts = self.cx.blocking(move || Ok::<_, ToolError>(view::parts(&text, PART_BYTES))).await?;

@@ -3,12 +3,15 @@
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mail_parser::{Address, Message, MessageParser, MimeHeaders, PartType};
+use mail_parser::decoders::base64::base64_decode;
+use mail_parser::decoders::quoted_printable::quoted_printable_decode;
+use mail_parser::{Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
 use msg_parser::{Outlook, Person};
 use serde::{Deserialize, Serialize};
 
 use super::converter::{Converted, damaged};
 use super::{SourceFile, Unreadable, web};
+use crate::session::text::decode;
 use crate::view;
 
 /// How deep messages attached to messages are opened.
@@ -86,7 +89,10 @@ impl MailText {
         // The HTML version is the one that people see, and only it can strike or hide text.
         for part in message.html_bodies() {
             if let Some(content) = part.text_contents().filter(|_| part.is_text()) {
-                self.body(content, matches!(part.body, PartType::Html(_)));
+                // The parser takes a text without a charset for UTF-8.
+                let sent = as_sent(message, part).filter(|_| charset(part).is_none());
+                let content = sent.as_deref().map_or(content.into(), |sent| decode(sent, None));
+                self.body(&content, matches!(part.body, PartType::Html(_)));
             }
         }
         for part in message.attachments() {
@@ -97,9 +103,15 @@ impl MailText {
             let media_type = part
                 .content_type()
                 .map_or(String::new(), |kind| format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or("plain")));
-            // The parser has already turned text into UTF-8.
-            let media_type = if part.is_text() { media_type + "; charset=utf-8" } else { media_type };
-            self.attach(part.attachment_name().unwrap_or_default(), &media_type, part.contents());
+            // The parser turns text into UTF-8, but an attachment is saved as it was sent.
+            let sent = part.is_text().then(|| as_sent(message, part)).flatten();
+            let charset = if sent.is_some() { charset(part) } else { part.is_text().then_some("utf-8") };
+            let media_type = charset.into_iter().fold(media_type, |kind, charset| format!("{kind}; charset={charset}"));
+            self.attach(
+                part.attachment_name().unwrap_or_default(),
+                &media_type,
+                sent.as_deref().unwrap_or(part.contents()),
+            );
         }
     }
 
@@ -166,6 +178,20 @@ impl MailText {
             base64: BASE64_STANDARD.encode(bytes),
         });
     }
+}
+
+/// A part's bytes without their transfer encoding.
+fn as_sent(message: &Message, part: &MessagePart) -> Option<Vec<u8>> {
+    let raw = message.raw_message.get(part.offset_body as usize..part.offset_end as usize)?;
+    match part.encoding {
+        Encoding::None => Some(raw.into()),
+        Encoding::QuotedPrintable => quoted_printable_decode(raw),
+        Encoding::Base64 => base64_decode(raw),
+    }
+}
+
+fn charset<'a>(part: &'a MessagePart) -> Option<&'a str> {
+    part.content_type()?.attribute("charset")
 }
 
 fn person(name: &str, address: &str) -> String {

@@ -3,6 +3,7 @@
 //! Two inputs that mean different things to a person must not read the same, and whatever is left out is marked.
 //! All but plain text is parsed in a child process, so a file that crashes its parser fails only one call.
 
+mod colour;
 mod converter;
 mod mail;
 mod nodes;
@@ -108,12 +109,13 @@ async fn read_one(
     selection: &Selection,
 ) -> Result<(Reading, Vec<SourceFile>), Unreadable> {
     let (chosen, redactor) = (selection.clone(), cx.redactor());
-    let from_text = |text| Converted { text, ..Converted::default() };
     let converted = match file.kind() {
         FileKind::Picture => return Err(Unreadable("This is a picture. Look at it with view_image.".into())),
         FileKind::Rtf => return Err(office::unsupported("Rich Text Format (RTF)")),
         FileKind::Pdf if selection.wants_rows() => Converted::default(),
-        FileKind::Pdf => from_text(pdf::read(&cx.toolbox.sandbox, file.bytes, selection).await?),
+        FileKind::Pdf => {
+            Converted { text: pdf::read(&cx.toolbox.sandbox, file.bytes, selection).await?, ..<_>::default() }
+        }
         FileKind::Office => convert(cx, &Conversion::Office(chosen), file.bytes).await?,
         FileKind::Mail => convert(cx, &Conversion::Mail, file.bytes).await?,
         FileKind::Page => web::read(cx, &file, selection).await?,
@@ -122,7 +124,10 @@ async fn read_one(
             let text = blocking(move || Ok(redactor.text(text::decoded(&file.bytes, file.charset())?.into_owned())));
             convert(cx, &Conversion::Csv(chosen), text.await?.into()).await?
         }
-        FileKind::Other => from_text(blocking(move || text::read(&file, &redactor, &chosen)).await?),
+        FileKind::Other => {
+            let text = blocking(move || text::read(&file, &redactor, &chosen)).await?;
+            return Ok((Reading { text, ..Reading::default() }, Vec::new()));
+        }
     };
     let selection = selection.clone();
     blocking(move || {

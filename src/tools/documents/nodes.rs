@@ -101,6 +101,8 @@ pub struct RunFormat {
     pub struck: bool,
     pub hidden: bool,
     pub highlighted: bool,
+    /// White on the white page.
+    pub white: bool,
     /// Superscript or subscript.
     pub position: Option<Style>,
     /// Set only for a font that draws symbols in place of letters.
@@ -132,7 +134,8 @@ impl RunFormat {
         for style in self.position.into_iter().chain(styles.into_iter().filter_map(|(on, style)| on.then_some(style))) {
             node = Node::Styled(style, vec![node]);
         }
-        for (_, label) in [(self.highlighted, "highlighted"), (self.hidden, "hidden")].iter().filter(|(on, _)| *on) {
+        let notes = [(self.highlighted, "highlighted"), (self.white, "white text"), (self.hidden, "hidden")];
+        for (_, label) in notes.iter().filter(|(on, _)| *on) {
             node = note(*label, vec![node]);
         }
         node

@@ -53,6 +53,11 @@ impl SourceFile {
         } else if self.has_extension("eml") || declared == Some("message/rfc822") || mail::has_mail_headers(&self.bytes)
         {
             FileKind::Mail
+        } else if self.declared_format() == Some("xls")
+            && ["<!doctype html", "<html", "<table"].iter().any(|tag| self.starts_with(tag))
+        {
+            // Many sites export a table as HTML under this name, and Excel opens it.
+            FileKind::Page
         } else if declared
             .map_or_else(looks_like_page, |declared| matches!(declared, "text/html" | "application/xhtml+xml"))
         {

@@ -167,6 +167,40 @@ impl<'a> XmlStream<'a> {
     }
 }
 
+/// The children of a document's root, each parsed only when it is asked for.
+#[derive(Default)]
+pub struct XmlList {
+    xml: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl XmlList {
+    pub fn new(mut xml: Vec<u8>) -> Result<Self, Unreadable> {
+        // The reader's positions do not count a byte-order mark.
+        xml.drain(..if xml.starts_with(b"\xEF\xBB\xBF") { 3 } else { 0 });
+        let (mut reader, mut starts, mut depth) = (quick_xml::Reader::from_reader(&xml[..]), Vec::new(), 0);
+        loop {
+            let start = reader.buffer_position() as usize;
+            let event = reader.read_event().map_err(damaged)?;
+            starts.extend((depth == 1 && matches!(event, Event::Start(_) | Event::Empty(_))).then_some(start));
+            match event {
+                Event::Start(_) => depth += 1,
+                Event::End(_) => depth -= 1,
+                Event::Eof if depth > 0 => return Err(damaged("an element is never closed")),
+                Event::Eof => return Ok(Self { xml, starts }),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn get(&self, index: usize) -> Option<XmlNode> {
+        let mut rest = &self.xml[*self.starts.get(index)?..];
+        let mut stream = XmlStream::new(&mut rest);
+        let start = stream.next_start().ok()??;
+        stream.complete(start).ok()
+    }
+}
+
 fn element(tag: &BytesStart) -> XmlNode {
     let mut attributes = tag.attributes();
     let attributes = attributes.with_checks(false).flatten().filter_map(|attribute| {

@@ -5,6 +5,7 @@ mod confinement;
 mod files;
 mod kernel;
 mod lifecycle;
+mod meanings;
 mod pages;
 pub mod processes;
 mod remote;

@@ -121,6 +121,30 @@ async fn a_script_is_told_what_changed_and_a_failed_one_where_it_stands() {
 }
 
 #[tokio::test]
+async fn a_lone_goto_shows_the_page_in_full() {
+    let site = Site::start().await;
+    site.add("/words", &format!("{}<p>End", "<p>A line of some words".repeat(300)));
+    let (app, _model) = server(&site, vec![execute(&format!("await page.goto('{}')", site.url("/words")))], &[]).await;
+    assert!(outputs(&app, &app.create(json!({})).await).await[0].ends_with("words\nEnd"));
+}
+
+#[tokio::test]
+async fn a_target_that_its_scripts_leave_empty_is_not_read_until_it_fills_in() {
+    let site = Site::start().await;
+    let data = r#"<script type="application/ld+json">{"price": "29"}</script>"#;
+    site.add("/stub", &format!("<title>Plans</title>{data}<div id=root>Loading…</div><script>missing()</script>"));
+    let steps = vec![Reply::text("Done."), execute("await page.evaluate(() => void (root.textContent = '$29'))")];
+    let (app, _model) = server(&site, steps, &[]).await;
+    let unread = app.create(json!({"targetUrl": site.url("/stub")})).await;
+    unread.end(&app).await;
+    assert_has(&unread.preloaded(&app).await[0]["output"], "embedded data, not shown on the page");
+    assert_eq!(unread.status(&app).await["warnings"][0]["code"], "target_unreachable");
+    let filled = app.create(json!({"targetUrl": site.url("/stub")})).await;
+    assert_has(&outputs(&app, &filled).await[0], "+ $29");
+    assert_lacks(filled.status(&app).await, "target_unreachable");
+}
+
+#[tokio::test]
 async fn a_long_page_comes_in_parts_that_lose_no_row() {
     let site = Site::start().await;
     let rows: String =

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::layout::Bounds;
 use super::math::equation;
+use crate::tools::documents::colour::colour_name;
 use crate::tools::documents::nodes::{RunFormat, cell, counter, link, note, push_item, push_run, text};
 use crate::tools::documents::package::{Package, Relationships};
 use crate::tools::documents::sheets::CellFormat;
@@ -18,26 +20,30 @@ pub struct Drawings<'a> {
 impl Drawings<'_> {
     /// The shapes under `parent`, in the order that a screen reader gives them.
     pub fn shapes(&self, parent: &XmlNode) -> Vec<Node> {
-        let mut nodes = Vec::new();
-        for shape in &parent.children {
-            let properties = shape.children.iter().find(|child| child.name.starts_with("nv"));
-            let placeholder =
-                properties.and_then(|node| node.find("ph")).map(|node| node.attr("type").unwrap_or("body"));
-            let content = match (shape.name.as_str(), placeholder) {
-                ("Fallback", _) | (_, Some("sldNum" | "sldImg")) => continue,
-                ("sp", Some("title" | "ctrTitle")) => vec![Node::Heading(2, self.text_body(shape, false))],
-                ("sp", _) => self.text_body(shape, placeholder == Some("body") && shape.find("lvl1pPr").is_none()),
-                ("pic" | "graphicFrame", _) => self.graphics(shape),
-                _ => self.shapes(shape),
-            };
-            let is_hidden = properties.and_then(|node| node.at("cNvPr")).is_some_and(|node| node.is_true("hidden"));
-            match content {
-                content if content.is_empty() => {}
-                content if is_hidden => nodes.push(Node::Block(vec![note("hidden", content)])),
-                content => nodes.push(Node::Block(content)),
-            }
+        parent.children.iter().filter_map(|shape| self.shape(shape)).collect()
+    }
+
+    /// `None` for one that shows nothing worth reading.
+    pub fn shape(&self, shape: &XmlNode) -> Option<Node> {
+        let properties = shape.children.iter().find(|child| child.name.starts_with("nv"));
+        let placeholder = properties.and_then(|node| node.find("ph")).map(|node| node.attr("type").unwrap_or("body"));
+        let mut content = match (shape.name.as_str(), placeholder) {
+            ("Fallback", _) | (_, Some("sldNum" | "sldImg")) => return None,
+            ("sp", Some("title" | "ctrTitle")) => vec![Node::Heading(2, self.text_body(shape, false))],
+            ("sp", _) => self.text_body(shape, placeholder == Some("body") && shape.find("lvl1pPr").is_none()),
+            ("pic" | "graphicFrame", _) => self.graphics(shape),
+            _ => self.shapes(shape),
+        };
+        if content.is_empty() {
+            content.push(drawn_mark(shape)?);
         }
-        nodes
+        let common = properties.and_then(|node| node.at("cNvPr"));
+        let address = self.relationships.target(common.and_then(|node| node.at("hlinkClick")?.relationship()));
+        if let Some(address) = address.filter(|address| address.contains(':')) {
+            content = vec![link(address, content)];
+        }
+        let is_hidden = common.is_some_and(|node| node.is_true("hidden"));
+        Some(Node::Block(if is_hidden { vec![note("hidden", content)] } else { content }))
     }
 
     /// The pictures, tables, charts and diagrams under `frame`.
@@ -134,6 +140,15 @@ impl Drawings<'_> {
         };
         Node::Table(table.all("tr").enumerate().map(row).collect())
     }
+}
+
+/// A small shape without text, such as a tick or a status light.
+fn drawn_mark(shape: &XmlNode) -> Option<Node> {
+    Bounds::of(shape).filter(|bounds| shape.name == "sp" && bounds.is_icon_sized())?;
+    let outline = shape.at("spPr/prstGeom").and_then(|outline| outline.attr("prst")).unwrap_or("drawing");
+    let fill = shape.val("spPr/solidFill/srgbClr").and_then(|digits| colour_name(&format!("#{digits}")));
+    let colour = fill.or(shape.val("spPr/solidFill/schemeClr")).map(|colour| format!(" color:{colour}"));
+    Some(Node::Icon(format!("icon-{outline}{}", colour.unwrap_or_default())))
 }
 
 fn run_format(properties: &XmlNode) -> RunFormat {

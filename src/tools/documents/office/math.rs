@@ -25,6 +25,9 @@ fn convert(node: &XmlNode) -> Vec<Node> {
     };
     let parts = match node.name.as_str() {
         "t" => vec![vec![text(node.text())]],
+        "r" if node.all("rPr").any(|format| format.toggle("strike") == Some(true)) => {
+            vec![vec![Node::Styled(Style::Struck, part("t"))]]
+        }
         "f" if node.val("fPr/type") == Some("noBar") => vec![operand("num"), plain(" above "), operand("den")],
         // The spaces keep 1 ½ from reading as 11/2.
         "f" => vec![plain(" "), operand("num"), plain("/"), operand("den"), plain(" ")],

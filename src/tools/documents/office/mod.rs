@@ -3,6 +3,7 @@
 
 pub mod drawing;
 mod epub;
+mod layout;
 mod math;
 mod numbering;
 mod slides;

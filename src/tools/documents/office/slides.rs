@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::drawing::Drawings;
+use super::layout::{Bounds, arrange};
 use crate::tools::documents::Unreadable;
 use crate::tools::documents::nodes::{line, note, note_by, text};
 use crate::tools::documents::package::Package;
@@ -15,6 +16,7 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
     let authors = lists.iter().flat_map(|list| &list.children);
     let authors: HashMap<_, _> = authors.filter_map(|author| author.attr("id").zip(author.attr("name"))).collect();
 
+    let side = |name| root.at("sldSz").and_then(|size| size.number(name)).unwrap_or(i64::MAX);
     let mut nodes = Vec::new();
     let slides = root.at("sldIdLst").into_iter().flat_map(|list| list.all("sldId"));
     for (number, path) in (1..).zip(slides.filter_map(|slide| relationships.target(slide.relationship()))) {
@@ -22,7 +24,9 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
         let drawings = Drawings { package, relationships };
         let hidden = if matches!(slide.attr("show"), Some("0" | "false")) { " (hidden)" } else { "" };
         nodes.push(line(format!("--- Slide {number}{hidden} ---")));
-        nodes.extend(slide.at("cSld").map(|content| drawings.shapes(content)).unwrap_or_default());
+        let shapes = slide.at("cSld/spTree").into_iter().flat_map(|tree| &tree.children);
+        let shapes = shapes.filter_map(|shape| drawings.shape(shape).map(|node| (Bounds::of(shape), node)));
+        nodes.extend(arrange(shapes.collect(), (side("cx"), side("cy"))));
 
         for path in relationships.of_kind("notesSlide").filter(|path| package.has(path)) {
             let (notes, relationships) = (package.xml(path)?, &package.relationships(path)?);

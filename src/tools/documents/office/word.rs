@@ -7,6 +7,7 @@ use super::math::equation;
 use super::numbering::Numbering;
 use super::word_styles::{WordStyles, heading_level, run_format};
 use crate::tools::documents::Unreadable;
+use crate::tools::documents::colour::{colour_name, is_vivid};
 use crate::tools::documents::nodes::{RunFormat, cell, link, note, note_by, push_item, push_run, text};
 use crate::tools::documents::package::{Package, Relationships};
 use crate::tools::documents::xml::XmlNode;
@@ -25,6 +26,7 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
         numbering: Numbering::new(&numbering),
         notes,
         fields: Vec::new(),
+        on_white: true,
     };
 
     let (mut margins, mut on_notes) = ([Vec::new(), Vec::new()], Vec::new());
@@ -83,6 +85,8 @@ struct WordReader<'a> {
     notes: Notes,
     /// The instructions of the fields that are open, such as `HYPERLINK "…"`.
     fields: Vec<String>,
+    /// Not in a table, a drawing or a shaded paragraph, where white text is usual.
+    on_white: bool,
 }
 
 impl WordReader<'_> {
@@ -97,10 +101,18 @@ impl WordReader<'_> {
     }
 
     fn element(&mut self, node: &XmlNode, format: &RunFormat, out: &mut Vec<Node>) {
+        let may_be_shaded = matches!(node.name.as_str(), "tbl" | "txbxContent") || node.at("pPr/shd").is_some();
+        let on_white = self.on_white;
+        self.on_white &= !may_be_shaded;
         match node.name.as_str() {
             "p" => self.paragraph(node, out),
             "tbl" => out.push(self.table(node)),
-            "r" => self.children(node, &run_format(format, &self.styles.chain(node, "rPr/rStyle")), out),
+            "r" => {
+                let mut format = run_format(format, &self.styles.chain(node, "rPr/rStyle"));
+                let is_white = node.val("rPr/color").is_some_and(|colour| colour.eq_ignore_ascii_case("ffffff"));
+                format.white = is_white && self.on_white && !format.highlighted && node.at("rPr/shd").is_none();
+                self.children(node, &format, out);
+            }
             "t" | "delText" => {
                 let run = format.apply(&node.text());
                 let address = self.fields.iter().find_map(|field| field_address(field));
@@ -146,6 +158,7 @@ impl WordReader<'_> {
             name if name.ends_with("Pr") => {}
             _ => self.children(node, format, out),
         }
+        self.on_white = on_white;
     }
 
     fn paragraph(&mut self, node: &XmlNode, out: &mut Vec<Node>) {
@@ -189,6 +202,7 @@ impl WordReader<'_> {
                     content.extend(change.filter(|_| cells.is_empty()).map(|change| {
                         note(if change.name == "ins" { "row inserted" } else { "row deleted" }, Vec::new())
                     }));
+                    content.extend(cell_note(node, content.is_empty()));
                     above.insert(column, (rows.len(), cells.len()));
                     cells.push(view::Cell { columns, ..cell(content, header) });
                 }
@@ -217,6 +231,15 @@ fn unwrapped<'a>(parent: &'a XmlNode, name: &str) -> Vec<&'a XmlNode> {
         _ => Vec::new(),
     });
     children.collect()
+}
+
+/// A tracked change to a whole cell, or the colour that is all that it shows.
+fn cell_note(cell: &XmlNode, is_empty: bool) -> Option<Node> {
+    let changes = [("tcPr/cellIns", "cell inserted"), ("tcPr/cellDel", "cell deleted")];
+    let change = changes.into_iter().find(|(path, _)| cell.at(path).is_some()).map(|(_, label)| label.to_owned());
+    let fill = cell.at("tcPr/shd").and_then(|shading| colour_name(&format!("#{}", shading.attr("fill")?)));
+    let shading = fill.filter(|colour| is_empty && is_vivid(colour)).map(|colour| format!("shaded {colour}"));
+    change.or(shading).map(|label| note(label, Vec::new()))
 }
 
 fn revision(change: &XmlNode, content: Vec<Node>) -> Node {

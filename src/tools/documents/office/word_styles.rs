@@ -50,6 +50,12 @@ pub fn run_format(inherited: &RunFormat, chain: &[&XmlNode]) -> RunFormat {
         if let Some(position) = properties.val("vertAlign") {
             format.set_position(position);
         }
+        // In half points. Smaller shifts only set equations and pictures on their line.
+        match properties.at("position").and_then(|position| position.number("val")) {
+            Some(6..) => format.set_position("superscript"),
+            Some(..=-6) => format.set_position("subscript"),
+            _ => {}
+        }
         if let Some(font) = properties.at("rFonts").and_then(|fonts| fonts.attr("ascii")) {
             format.set_font(font);
         }

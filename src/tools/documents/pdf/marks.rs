@@ -89,6 +89,8 @@ fn tokens(words: &[PdfWord], image: &PageImage) -> Vec<Token> {
         };
         if area.height() * 10 < before.height() * 9 && area.bottom + before.height() / 5 < before.bottom {
             marked = format!("^{{{marked}}}");
+        } else if area.height() * 10 < before.height() * 9 && area.bottom > before.bottom + before.height() / 16 {
+            marked = format!("_{{{marked}}}");
         }
         token.text += &word.text;
         token.marked += &marked;

@@ -1,7 +1,10 @@
 //! A cell as a person sees it and as a program would use it. Dates are written the same way in every locale.
 
+use std::sync::LazyLock;
+
 use calamine::{Data, ExcelDateTime, ExcelDateTimeType};
 use jiff::SignedDuration;
+use regex::Regex;
 use serde_json::Value;
 use ssfmt::{FormatOptions, NumberFormat};
 
@@ -44,21 +47,25 @@ impl SheetCell {
 
     /// A number that its format shows as `shown`. The stored number is added if the format hides some of it.
     pub fn number(number: f64, shown: &str) -> Self {
-        let (exact, shown) = (general(number), shown.split_whitespace().collect::<Vec<_>>().join(" "));
+        let exact = general(number);
         let value = exact.parse().map_or(Value::Null, Value::Number);
+        let shown = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+        if shown.is_empty() || shown == exact {
+            return Self { text: exact, value, text_says_more: false };
+        }
         let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
         let has_digits = digits(&shown).contains(digits(&exact).trim_matches('0'));
         let has_sign = number >= 0.0 || shown.contains(['-', '−', '(', '▲', '△']);
         let is_bare = shown.chars().all(|c| c.is_ascii_digit() || matches!(c, ',' | '.' | '-'));
         // A format can scale by thousands, and then a round number keeps all of its digits.
-        let is_scaled = is_bare && shown.replace(',', "").parse().is_ok_and(|it: f64| it.abs() * 100.0 < number.abs());
-        match shown.as_str() {
-            "" => Self { text: exact, value, text_says_more: false },
-            _ if !has_digits || !has_sign || is_scaled => {
-                Self { text: format!("{shown} {{exactly {exact}}}"), value, text_says_more: !is_bare }
-            }
-            _ if has_leading_zero(&shown) => Self::string(shown),
-            _ => Self { text: shown, value, text_says_more: !is_bare },
+        let is_scaled = number.abs() >= 10f64.powi(digits(&shown).len() as i32)
+            || is_bare && shown.replace(',', "").parse().is_ok_and(|it: f64| it.abs() * 100.0 < number.abs());
+        if !has_digits || !has_sign || is_scaled {
+            Self { text: format!("{shown} {{exactly {exact}}}"), value, text_says_more: !is_bare }
+        } else if has_leading_zero(&shown) {
+            Self::string(shown)
+        } else {
+            Self { text: shown, value, text_says_more: !is_bare }
         }
     }
 
@@ -125,7 +132,10 @@ pub enum CellFormat {
 impl CellFormat {
     pub fn parse(code: &str, is_1904: bool) -> Self {
         let lower = code.trim().to_lowercase();
-        match NumberFormat::parse(code) {
+        // The library drops a currency in brackets from a section without digits, such as `[$€-2] General`.
+        static CURRENCY: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\[\$([^-\]]+)[^\]]*\]").expect("a valid pattern"));
+        match NumberFormat::parse(&CURRENCY.replace_all(code, "\"$1\"")) {
             _ if matches!(lower.as_str(), "" | "general" | "@") => Self::General,
             _ if lower.chars().all(|c| c == ';') => Self::Hidden,
             _ if ["[h]", "[hh]", "[m]", "[mm]", "[s]", "[ss]"].iter().any(|unit| lower.contains(unit)) => {
@@ -166,7 +176,22 @@ impl CellFormat {
         self.hiding(cell)
     }
 
-    pub fn hiding(&self, mut cell: SheetCell) -> SheetCell {
+    /// A format can add to text too, as `"SKU-"@` does.
+    pub fn text_cell(&self, mut cell: SheetCell) -> SheetCell {
+        if let Self::Number(format) = self
+            && let Some(section) = format.sections().iter().find(|section| section.has_text_placeholder())
+        {
+            // The library applies only a fourth section to text.
+            let format = NumberFormat::from_sections(vec![section.clone(); 4]);
+            let shown = format.format_text(&cell.text, &FormatOptions::default());
+            if shown.trim() != cell.text.trim() && !cell.text.is_empty() {
+                cell.mark(|_| shown.trim().into());
+            }
+        }
+        self.hiding(cell)
+    }
+
+    fn hiding(&self, mut cell: SheetCell) -> SheetCell {
         if matches!(self, Self::Hidden) && !cell.text.is_empty() {
             cell.hide();
         }
@@ -177,7 +202,7 @@ impl CellFormat {
     pub fn cell_of(&self, value: &Data) -> SheetCell {
         match value {
             Data::Empty => SheetCell::default(),
-            Data::String(text) => self.hiding(SheetCell::string(text.clone())),
+            Data::String(text) => self.text_cell(SheetCell::string(text.clone())),
             Data::Int(number) => self.cell(*number as f64),
             Data::Float(number) => self.cell(*number),
             Data::Bool(value) => SheetCell::boolean(*value),
@@ -237,6 +262,9 @@ mod tests {
             (5_551_234_567.0, "(000) 000-0000", "(555) 123-4567"),
             (-5.0, "_($* #,##0.00_);_($* (#,##0.00);_($* \"-\"??_);_(@_)", "$(5.00)"),
             (1234.567, "#,##0", "1,235 {exactly 1234.567}"),
+            (5_000_000.0, "0,,", "5 {exactly 5000000}"),
+            (1_200_000.0, "#,##0,\" €\"", "1,200 € {exactly 1200000}"),
+            (5.0, "[$€-2] General", "€ {exactly 5}"),
             (-5.0, "0;[Red]0", "5 {exactly -5}"),
             (1.0, "\"Yes\";;\"No\"", "Yes {exactly 1}"),
             (7.0, ";;;", "{hidden: 7}"),

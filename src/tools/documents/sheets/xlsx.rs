@@ -8,12 +8,16 @@ use regex::{Captures, Regex};
 use super::SheetName;
 use super::cells::{CellFormat, SheetCell};
 use super::grid::{CellRange, Grid, position};
+use crate::tools::documents::colour::{colour_name, is_vivid};
 use crate::tools::documents::converter::Converted;
-use crate::tools::documents::nodes::{RunFormat, note_by, push_run, text};
+use crate::tools::documents::nodes::{RunFormat, note, note_by, push_run, text};
 use crate::tools::documents::office::drawing::Drawings;
 use crate::tools::documents::package::{Package, Relationships};
-use crate::tools::documents::xml::{XmlNode, XmlStream};
+use crate::tools::documents::xml::{XmlList, XmlNode, XmlStream};
 use crate::tools::documents::{Selection, Unreadable};
+use crate::view::Node;
+
+const MAX_RANGES_NAMED: usize = 20;
 
 pub fn read(package: &Package, path: &str, root: &XmlNode, selection: &Selection) -> Result<Converted, Unreadable> {
     let relationships = package.relationships(path)?;
@@ -25,10 +29,14 @@ pub fn read(package: &Package, path: &str, root: &XmlNode, selection: &Selection
     let (sheets, paths): (Vec<_>, Vec<_>) = listed.filter_map(sheet).unzip();
     super::convert(&sheets, selection, |index, grid| {
         let is_1904 = root.at("workbookPr").is_some_and(|node| node.is_true("date1904"));
-        let styles = cell_styles(&package.related(&relationships, "styles")?, is_1904);
+        let styles = package.related(&relationships, "styles")?;
+        if styles.at("fills").is_some_and(|fills| fills.descendants().any(is_vivid_fill)) {
+            grid.overlays.push(Node::Block(vec![note("the colours of cells are left out", Vec::new())]));
+        }
+        let styles = cell_styles(&styles, is_1904);
         let strings = match relationships.of_kind("sharedStrings").find(|path| package.has(path)) {
-            Some(path) => package.stream(path, shared_strings)?,
-            None => Vec::new(),
+            Some(path) => XmlList::new(package.bytes(path)?)?,
+            None => XmlList::default(),
         };
         let own = package.relationships(paths[index])?;
         package.stream(paths[index], |stream| Tables { styles, strings }.sheet(stream, &own, grid))?;
@@ -44,23 +52,19 @@ pub fn read(package: &Package, path: &str, root: &XmlNode, selection: &Selection
 /// What cells refer to by index.
 struct Tables {
     styles: Vec<(CellFormat, RunFormat)>,
-    strings: Vec<SharedString>,
-}
-
-/// Small, since a workbook can have millions.
-enum SharedString {
-    Plain(Box<str>),
-    Rich(Box<SheetCell>),
+    /// A workbook can have millions, of which one call needs few.
+    strings: XmlList,
 }
 
 impl Tables {
     fn sheet(&self, stream: &mut XmlStream, links: &Relationships, grid: &mut Grid) -> Result<(), Unreadable> {
         let (mut number, mut hidden_columns, mut merged) = (0u32, Vec::new(), Vec::new());
+        let mut conditional = Vec::new();
         while let Some(node) = stream.next_start()? {
             let range = || CellRange::parse(node.attr("ref")?);
             match node.name.as_str() {
                 "dimension" => grid.declared_rows = range().map_or(0, |range| *range.rows.end()),
-                "col" if node.is_true("hidden") => hidden_columns.extend(node.number("min").zip(node.number("max"))),
+                "col" if is_hidden(&node, "width") => hidden_columns.extend(node.number("min").zip(node.number("max"))),
                 "row" => {
                     number = node.number("r").unwrap_or(number.saturating_add(1));
                     if grid.is_before_selection(number) {
@@ -79,9 +83,16 @@ impl Tables {
                     let address = format!("{}{place}", links.target(node.relationship()).unwrap_or_default());
                     range().into_iter().for_each(|range| grid.link(range, &address));
                 }
+                "conditionalFormatting" => {
+                    let cells = node.attr("sqref").unwrap_or_default();
+                    conditional.extend((conditional.len() < MAX_RANGES_NAMED).then(|| text(format!("{cells} "))));
+                }
                 "extLst" => stream.skip()?,
                 _ => {}
             }
+        }
+        if !conditional.is_empty() {
+            grid.overlays.push(Node::Block(vec![note("conditional formats are left out", conditional)]));
         }
         grid.merge(merged);
         hidden_columns.into_iter().for_each(|(first, last)| grid.hide_columns(first..=last));
@@ -94,7 +105,7 @@ impl Tables {
             column = node.attr("r").and_then(position).map_or(column + 1, |(_, column)| column);
             grid.add((number, column), self.cell(node));
         }
-        if row.is_true("hidden") {
+        if is_hidden(row, "ht") {
             grid.hide_row(number);
         }
     }
@@ -105,16 +116,16 @@ impl Tables {
         let (value, formula) = (node.at("v").map(XmlNode::text), node.at("f").map(XmlNode::text));
         let mut cell = match (node.attr("t"), value.as_deref().map(str::trim)) {
             (Some("inlineStr"), _) if node.at("is").is_some() => {
-                format.hiding(node.at("is").map(rich_text).unwrap_or_default())
+                format.text_cell(node.at("is").map(rich_text).unwrap_or_default())
             }
             (Some("s"), Some(index)) => match index.parse().ok().and_then(|index: usize| self.strings.get(index)) {
-                Some(SharedString::Plain(text)) => format.hiding(SheetCell::string(text.to_string())),
                 // Its runs have fonts of their own.
-                Some(SharedString::Rich(cell)) => return format.hiding(*cell.clone()),
+                Some(string) if has_marks(&string) => return format.text_cell(rich_text(&string)),
+                Some(string) => format.text_cell(rich_text(&string)),
                 None => SheetCell::default(),
             },
             (Some("str" | "inlineStr"), Some(_)) => {
-                format.hiding(SheetCell::string(unescape(value.unwrap_or_default())))
+                format.text_cell(SheetCell::string(unescape(value.unwrap_or_default())))
             }
             // A program that writes a formula often leaves its result to the next spreadsheet that opens it.
             (_, None | Some("")) => {
@@ -154,21 +165,21 @@ fn font(properties: &XmlNode) -> RunFormat {
     font
 }
 
-fn shared_strings(stream: &mut XmlStream) -> Result<Vec<SharedString>, Unreadable> {
-    let mut strings = Vec::new();
-    while let Some(node) = stream.next_start()? {
-        if node.name == "si" {
-            let node = stream.complete(node)?;
-            let cell = rich_text(&node);
-            let has_marks = node.all("r").filter_map(|run| run.at("rPr")).any(|run| font(run) != RunFormat::default());
-            strings.push(if has_marks {
-                SharedString::Rich(cell.into())
-            } else {
-                SharedString::Plain(cell.text.into())
-            });
-        }
-    }
-    Ok(strings)
+/// Whether a row or column is hidden, or its `size` is nothing.
+fn is_hidden(node: &XmlNode, size: &str) -> bool {
+    node.is_true("hidden") || node.number(size) == Some(0.0)
+}
+
+fn is_vivid_fill(node: &XmlNode) -> bool {
+    let digits =
+        node.attr("rgb").filter(|_| node.name == "fgColor").and_then(|rgb| rgb.get(rgb.len().saturating_sub(6)..));
+    // The themes from 4 on are the accents.
+    let is_accent = node.name == "fgColor" && node.number("theme").is_some_and(|theme: u8| theme >= 4);
+    is_accent || digits.and_then(|digits| colour_name(&format!("#{digits}"))).is_some_and(is_vivid)
+}
+
+fn has_marks(string: &XmlNode) -> bool {
+    string.all("r").filter_map(|run| run.at("rPr")).any(|run| font(run) != RunFormat::default())
 }
 
 fn rich_text(node: &XmlNode) -> SheetCell {

@@ -1,4 +1,4 @@
-//! Which declarations win for an element, and what they mean for its text.
+//! Which declarations win for an element.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -10,21 +10,24 @@ use selectors::matching::{self, MatchingContext, SelectorCaches};
 use selectors::parser::{Combinator, Component, Selector, SelectorIter};
 
 use super::css::{CssDeclaration, CssRule, StyleSheet};
-use super::media::pixels;
+use super::elements::Attributes;
+use super::parse::NodeId;
+use super::style::{ComputedStyle, ElementStyles};
 
-/// What a selector styles: the element, or the text that CSS adds before or after it.
+/// What a selector styles: the element, or the text that CSS adds before or after it, or its list marker.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subject {
     Element,
     Before,
     After,
+    Marker,
 }
 
 struct IndexedRule {
     selector: Selector<Simple>,
     subject: Subject,
-    /// Unlayered, specificity, and then order.
-    priority: (bool, u32, usize),
+    /// The page's own, unlayered, specificity, and then order.
+    priority: (bool, bool, u32, usize),
     declarations: Rc<[CssDeclaration]>,
 }
 
@@ -34,12 +37,20 @@ pub struct Cascade {
     /// By a name that the element must have, and then by one that an ancestor must have, so that few rules are tried
     /// for each element. A name is an id, a class, a tag or an attribute, or is empty if the selector needs none.
     rules: HashMap<String, HashMap<String, Vec<IndexedRule>>>,
+    ancestor_names: HashSet<Rc<str>>,
+    /// For each parent met so far, which of those names it and its ancestors have.
+    names_within: RefCell<HashMap<NodeId, Rc<[Rc<str>]>>>,
     count: usize,
+    has_defaults: bool,
     caches: RefCell<SelectorCaches>,
 }
 
 impl Cascade {
     pub fn add(&mut self, rules: Vec<CssRule>) {
+        self.add_ranked(rules, true);
+    }
+
+    fn add_ranked(&mut self, rules: Vec<CssRule>, is_own: bool) {
         for rule in rules {
             let declarations: Rc<[_]> = rule.declarations.into();
             self.count += 1;
@@ -52,15 +63,39 @@ impl Cascade {
                         ancestor = name;
                     }
                 }
-                let priority = (!rule.is_layered, selector.specificity(), self.count);
+                self.ancestor_names.insert(ancestor.1.as_str().into());
+                let priority = (is_own, !rule.is_layered, selector.specificity(), self.count);
                 let rule = IndexedRule { selector, subject, priority, declarations: declarations.clone() };
                 self.rules.entry(own.1).or_default().entry(ancestor.1).or_default().push(rule);
             }
         }
     }
 
-    /// The element's own style, and those of its `::before` and `::after`.
-    pub fn styles(&self, element: ElementRef) -> [ComputedStyle; 3] {
+    /// Adds rules that lose to the page's own, once.
+    pub fn add_defaults(&mut self, css: &str) {
+        if !std::mem::replace(&mut self.has_defaults, true) {
+            self.add_ranked(StyleSheet::parse(css).rules, false);
+        }
+    }
+
+    pub fn styles(&self, element: ElementRef) -> ElementStyles {
+        let rules = self.matching(element);
+        let inline = element.attribute("style").map(StyleSheet::parse_inline).unwrap_or_default();
+        let style = |subject| {
+            let from_rules =
+                rules.iter().filter(|rule| rule.subject == subject).flat_map(|rule| rule.declarations.iter());
+            ComputedStyle::new(from_rules.chain(inline.iter().filter(|_| subject == Subject::Element)))
+        };
+        let [own, before, after, marker] =
+            [Subject::Element, Subject::Before, Subject::After, Subject::Marker].map(style);
+        ElementStyles { own, before, after, marker }
+    }
+
+    /// From the weakest to the strongest.
+    fn matching(&self, element: ElementRef) -> Vec<&IndexedRule> {
+        if self.rules.is_empty() {
+            return Vec::new();
+        }
         let (tag, mut caches) = (element.value(), self.caches.borrow_mut());
         let mut context = MatchingContext::new(
             matching::MatchingMode::Normal,
@@ -70,32 +105,40 @@ impl Cascade {
             matching::NeedsSelectorFlags::No,
             matching::MatchingForInvalidation::No,
         );
-        let keys =
-            ["", tag.name()].into_iter().chain(tag.id()).chain(tag.classes()).chain(tag.attrs().map(|(name, _)| name));
+        let keys = ["", tag.name()].into_iter().chain(names(element)).chain(tag.attrs().map(|(name, _)| name));
         let (mut rules, mut above) = (Vec::new(), None);
         for by_ancestor in keys.filter_map(|key| self.rules.get(key)) {
             rules.extend(by_ancestor.get("").into_iter().flatten());
             if by_ancestor.keys().any(|name| !name.is_empty()) {
-                let above: &HashSet<_> = above.get_or_insert_with(|| {
-                    let ancestors = element.ancestors().filter_map(|node| node.value().as_element());
-                    ancestors.flat_map(|ancestor| ancestor.classes().chain(ancestor.id())).collect()
-                });
-                rules.extend(above.iter().filter_map(|name| by_ancestor.get(*name)).flatten());
+                let above = above.get_or_insert_with(|| self.names_above(element));
+                rules.extend(above.iter().filter_map(|name| by_ancestor.get(&**name)).flatten());
             }
         }
         rules.retain(|rule| matching::matches_selector(&rule.selector, 0, None, &element, &mut context));
         rules.sort_by_key(|rule| rule.priority);
-
-        let inline = tag.attr("style").map(StyleSheet::parse_inline).unwrap_or_default();
-        [Subject::Element, Subject::Before, Subject::After].map(|subject| {
-            let from_rules =
-                rules.iter().filter(|rule| rule.subject == subject).flat_map(|rule| rule.declarations.iter());
-            let mut all: Vec<_> =
-                from_rules.chain(inline.iter().filter(|_| subject == Subject::Element)).cloned().collect();
-            all.sort_by_key(|declaration| declaration.is_important);
-            ComputedStyle(all)
-        })
+        rules
     }
+
+    /// The ids and classes of the element's ancestors that some rule asks for.
+    fn names_above(&self, element: ElementRef) -> Rc<[Rc<str>]> {
+        let Some(parent) = element.parent().and_then(ElementRef::wrap) else { return Rc::default() };
+        if let Some(known) = self.names_within.borrow().get(&parent.id()) {
+            return known.clone();
+        }
+        let mut all = self.names_above(parent);
+        for name in names(parent).filter_map(|name| self.ancestor_names.get(name)) {
+            if !all.contains(name) {
+                all = all.iter().chain([name]).cloned().collect();
+            }
+        }
+        self.names_within.borrow_mut().insert(parent.id(), all.clone());
+        all
+    }
+}
+
+/// An element's id and classes.
+fn names(element: ElementRef<'_>) -> impl Iterator<Item = &str> {
+    element.attribute("id").into_iter().chain(element.attribute("class").unwrap_or_default().split_ascii_whitespace())
 }
 
 /// A name that one compound selector needs, and whether that is an id or a class, which few elements have.
@@ -112,11 +155,10 @@ fn rarest_name(compound: &mut SelectorIter<Simple>) -> (bool, String) {
 
 /// `None` for a selector that cannot match a page at rest, such as one with `:hover`.
 fn parse_selector(text: &str) -> Option<(Selector<Simple>, Subject)> {
-    let (text, subject) = match (text.strip_suffix(":before"), text.strip_suffix(":after")) {
-        (Some(rest), _) => (rest.trim_end_matches(':'), Subject::Before),
-        (_, Some(rest)) => (rest.trim_end_matches(':'), Subject::After),
-        _ => (text, Subject::Element),
-    };
+    let pseudo = [(":before", Subject::Before), (":after", Subject::After), (":marker", Subject::Marker)];
+    let pseudo = pseudo.into_iter().find_map(|(name, subject)| Some((text.strip_suffix(name)?, subject)));
+    let (text, subject) =
+        pseudo.map_or((text, Subject::Element), |(rest, subject)| (rest.trim_end_matches(':'), subject));
     let mut text = text.to_owned();
     for (state, at_rest) in
         [(":checked", "[checked]"), (":disabled", "[disabled]"), (":not(:focus)", ""), (":not(:focus-within)", "")]
@@ -125,58 +167,4 @@ fn parse_selector(text: &str) -> Option<(Selector<Simple>, Subject)> {
     }
     let mut input = cssparser::Parser::new(&text);
     Some((input.parse_entirely(|input| Selector::parse(&scraper::selector::Parser, input)).ok()?, subject))
-}
-
-/// Declarations from the weakest to the strongest. Nothing is inherited.
-pub struct ComputedStyle(Vec<CssDeclaration>);
-
-impl ComputedStyle {
-    /// Empty if it is not set.
-    pub fn get(&self, name: &str) -> &str {
-        self.0.iter().rfind(|declaration| declaration.name == name).map_or("", |declaration| &declaration.value)
-    }
-
-    fn pixels(&self, name: &str) -> Option<f32> {
-        Some(self.get(name)).filter(|value| !value.is_empty()).and_then(pixels)
-    }
-
-    /// Whether it takes part in the layout, or would, but cannot be seen.
-    pub fn is_invisible(&self) -> bool {
-        let is_zero = |name| self.pixels(name) == Some(0.0);
-        matches!(self.get("visibility"), "hidden" | "collapse")
-            || self.get("content-visibility") == "hidden"
-            || is_zero("opacity")
-            || self.get("overflow") == "hidden" && ["height", "max-height", "width"].into_iter().any(is_zero)
-    }
-
-    /// Whether its own text has no size. Its children may set one again.
-    pub fn hides_own_text(&self) -> bool {
-        self.pixels("font-size") == Some(0.0)
-    }
-
-    /// Whether it is clipped or moved off the screen, as text for screen readers is.
-    pub fn is_off_screen(&self) -> bool {
-        let at_most = |name, most| self.pixels(name).is_some_and(|length| length <= most);
-        matches!(self.get("position"), "absolute" | "fixed")
-            && (at_most("left", -999.0)
-                || at_most("top", -999.0)
-                || at_most("width", 1.0) && at_most("height", 1.0)
-                || ["rect(0", "rect(1px"].iter().any(|start| self.get("clip").starts_with(start))
-                || self.get("clip-path") == "inset(50%)")
-    }
-
-    pub fn is_raised(&self) -> bool {
-        let is_small_inline = !self.get("font-size").is_empty() && !self.get("display").contains("cell");
-        let is_shifted = self.get("position") == "relative" && self.pixels("top").is_some_and(|top| top < -2.0);
-        self.get("vertical-align") == "super"
-            || is_small_inline && (is_shifted || self.get("vertical-align").ends_with("top"))
-    }
-
-    /// Whether an inline element stands apart from its neighbours.
-    pub fn has_gap(&self) -> bool {
-        let sides = ["margin-left", "margin-right", "padding-left", "padding-right"];
-        sides.iter().any(|side| !self.get(side).is_empty() && self.pixels(side).is_none_or(|length| length > 1.0))
-            || matches!(self.get("float"), "left" | "right")
-            || self.get("position") == "absolute"
-    }
 }

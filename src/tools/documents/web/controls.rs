@@ -3,6 +3,7 @@
 use scraper::ElementRef;
 use url::Url;
 
+use super::elements::Attributes;
 use crate::view::{Control, Node};
 
 const ROLES: &str = "button checkbox combobox menuitemcheckbox menuitemradio option radio slider spinbutton switch tab";
@@ -11,14 +12,20 @@ const MAX_OPTIONS: usize = 30;
 
 /// The control that `element` is, if any, which takes `content` as its own.
 pub fn control(element: ElementRef, base: &Url, content: &mut Vec<Node>) -> Option<Node> {
-    let attr = |name| element.attr(name).map(str::trim).filter(|value| !value.is_empty());
+    let attr = |name| element.attribute(name).map(str::trim).filter(|value| !value.is_empty());
+    match element.value().name() {
+        "label" => return labelled(content),
+        "a" | "area" | "button" | "input" | "select" | "summary" | "textarea" => {}
+        _ if attr("role").is_none() => return None,
+        _ => {}
+    }
     let kind = attr("type").unwrap_or("text").to_ascii_lowercase();
     let mut control = Control::default();
     let mut name = attr("aria-label").or(attr("placeholder")).or(attr("title"));
     let own_role = match (element.value().name(), kind.as_str()) {
-        ("a" | "area", _) if element.attr("href").is_some() => {
+        ("a" | "area", _) if element.attribute("href").is_some() => {
             let url = base
-                .join(element.attr("href")?)
+                .join(element.attribute("href")?)
                 .ok()
                 .filter(|_| attr("href").is_none_or(|href| !href.starts_with('#')));
             match url.as_ref().map(Url::scheme) {
@@ -37,7 +44,7 @@ pub fn control(element: ElementRef, base: &Url, content: &mut Vec<Node>) -> Opti
             "button"
         }
         ("input", "checkbox" | "radio") => {
-            control.states.push(if element.attr("checked").is_some() { "checked" } else { "unchecked" }.into());
+            control.states.push(if element.attribute("checked").is_some() { "checked" } else { "unchecked" }.into());
             &kind
         }
         ("input", "password") => "password",
@@ -52,6 +59,11 @@ pub fn control(element: ElementRef, base: &Url, content: &mut Vec<Node>) -> Opti
         ("select", _) => {
             (control.value, control.options) = options(element);
             "select"
+        }
+        ("summary", _) => {
+            let is_open = element.parent().and_then(ElementRef::wrap)?.attribute("open").is_some();
+            control.states.push(if is_open { "expanded" } else { "collapsed" }.into());
+            "button"
         }
         ("button", _) => "button",
         _ => "",
@@ -71,31 +83,77 @@ pub fn control(element: ElementRef, base: &Url, content: &mut Vec<Node>) -> Opti
     ];
     let states = states.into_iter().filter(|(name, value, _)| attr(name) == Some(value)).map(|(.., state)| state);
     let current = attr("aria-current").filter(|current| *current != "false").map(|_| "current");
-    control.states.extend(states.chain(current).chain(element.attr("disabled").map(|_| "disabled")).map(Into::into));
-    control.states.dedup();
+    // Many toggles and pagers show their state by a class alone.
+    let classes = attr("class").unwrap_or_default().split_ascii_whitespace().filter_map(|class| match class {
+        "active" | "is-active" | "selected" => Some("selected"),
+        "disabled" => Some("disabled"),
+        _ => None,
+    });
+    let disables =
+        |it: ElementRef| it.attribute("disabled").is_some() && (it == element || it.value().name() == "fieldset");
+    let is_disabled =
+        disables(element) || own_role != "link" && element.ancestors().filter_map(ElementRef::wrap).any(disables);
+    for state in states.chain(current).chain(classes).chain(is_disabled.then_some("disabled")) {
+        if !control.states.iter().any(|known| known == state) {
+            control.states.push(state.into());
+        }
+    }
     control.children = std::mem::take(content);
     Some(Node::Control(Box::new(control)))
 }
 
+/// The one field in a label, with the rest of the label's `content` as its own.
+fn labelled(content: &mut Vec<Node>) -> Option<Node> {
+    let is_control = |node: &Node| match node {
+        Node::Block(only) | Node::Spaced(only) => matches!(only[..], [Node::Control(_)]),
+        node => matches!(node, Node::Control(_)),
+    };
+    let at = content.iter().position(is_control).filter(|at| !content[at + 1..].iter().any(is_control))?;
+    let field = match content.remove(at) {
+        Node::Block(mut only) | Node::Spaced(mut only) => only.pop()?,
+        field => field,
+    };
+    match field {
+        Node::Control(mut field) if field.children.is_empty() => {
+            content.insert(at, Node::Text(" ".into()));
+            field.children = std::mem::take(content);
+            Some(Node::Control(field))
+        }
+        other => {
+            content.insert(at, other);
+            None
+        }
+    }
+}
+
 /// The selected options as one text, and the others.
-fn options(select: ElementRef) -> (Option<String>, Vec<String>) {
+fn options<'a>(select: ElementRef<'a>) -> (Option<String>, Vec<String>) {
     let all: Vec<_> = select.descendent_elements().filter(|option| option.value().name() == "option").collect();
-    let is_disabled = |option: &ElementRef| option.attr("disabled").is_some();
-    let mut chosen: Vec<_> = (0..all.len()).filter(|&index| all[index].attr("selected").is_some()).collect();
-    if select.attr("multiple").is_none() {
+    let is_disabled = |option: &ElementRef| option.attribute("disabled").is_some();
+    let mut chosen: Vec<_> = (0..all.len()).filter(|&index| all[index].attribute("selected").is_some()).collect();
+    if select.attribute("multiple").is_none() {
         // A browser shows the last that is marked, or else the first that can be chosen.
         chosen = chosen.pop().or(all.iter().position(|option| !is_disabled(option))).into_iter().collect();
     }
     let label = |option: &ElementRef| {
-        let text = option.attr("label").map_or_else(|| option.text().collect::<String>(), Into::into);
+        let text = option.attribute("label").map_or_else(|| option.text().collect::<String>(), Into::into);
         text.split_whitespace().chain(is_disabled(option).then_some("(disabled)")).collect::<Vec<_>>().join(" ")
     };
-    let others = all.iter().enumerate().filter(|(index, _)| chosen.binary_search(index).is_err());
-    let mut others: Vec<_> = others.map(|(_, option)| label(option)).filter(|label| !label.is_empty()).collect();
+    // A group is named before its first option.
+    let labels = |is_chosen: bool| {
+        let options = all.iter().enumerate().filter(|(index, _)| chosen.binary_search(index).is_ok() == is_chosen);
+        let mut last_group = None;
+        let grouped = |(_, option): (usize, &ElementRef<'a>)| {
+            let group = option.parent().and_then(ElementRef::wrap).and_then(|group| group.attribute("label"));
+            let is_new = std::mem::replace(&mut last_group, group) != group;
+            if is_new { format!("{{{}}} {}", group.unwrap_or("no group"), label(option)) } else { label(option) }
+        };
+        options.map(grouped).filter(|label| !label.is_empty()).collect::<Vec<_>>()
+    };
+    let mut others = labels(false);
     if others.len() > MAX_OPTIONS {
         let rest = others.drain(MAX_OPTIONS..).count();
         others.push(format!("{{{rest} more}}"));
     }
-    let value = chosen.iter().map(|&index| label(&all[index])).collect::<Vec<_>>().join("; ");
-    ((!chosen.is_empty()).then_some(value), others)
+    ((!chosen.is_empty()).then(|| labels(true).join("; ")), others)
 }

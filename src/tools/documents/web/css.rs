@@ -1,5 +1,8 @@
 //! Reads style sheets, and keeps the few properties that change what a page's text means.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use cssparser::{
     AtRuleParser, CowRcStr, DeclarationParser, Delimiter, ParseError, Parser, ParserState, QualifiedRuleParser,
     RuleBodyItemParser, RuleBodyParser, StyleSheetParser, Token,
@@ -7,9 +10,12 @@ use cssparser::{
 
 use super::media;
 
-const PROPERTIES: &str = "display visibility opacity content-visibility position left top clip clip-path width height \
-    max-height overflow font-size text-decoration vertical-align white-space content color background-image \
+const PROPERTIES: &str = "display visibility opacity content-visibility position left top bottom clip clip-path width \
+    height max-height overflow font-size font-variant-position text-decoration text-indent vertical-align white-space \
+    content color fill background-image background-color background-clip border transform scale animation \
+    backface-visibility list-style-type list-style-image flex-direction grid-template-columns grid-column \
     float margin-left margin-right padding-left padding-right";
+static IS_KEPT: LazyLock<HashSet<&str>> = LazyLock::new(|| PROPERTIES.split_whitespace().collect());
 /// Each level of nesting can double the length of a selector.
 const MAX_SELECTOR_BYTES: usize = 8 << 10;
 
@@ -68,7 +74,7 @@ impl StyleSheet {
     }
 
     fn declare(&mut self, name: &str, value: &str, is_important: bool) {
-        if let Some(name) = PROPERTIES.split_whitespace().find(|known| *known == name) {
+        if let Some(&name) = IS_KEPT.get(name) {
             let value = if name == "content" { value.into() } else { value.to_ascii_lowercase() };
             self.declarations.push(CssDeclaration { name, value, is_important });
         }
@@ -126,9 +132,16 @@ impl<'i> DeclarationParser<'i> for StyleSheet {
             "padding-inline" => declare("padding-left", value),
             "text-decoration-line" => declare("text-decoration", value),
             "overflow-y" => declare("overflow", value),
+            "border-width" | "border-left" | "border-right" => declare("border", value),
+            "animation-name" => declare("animation", value),
+            "-webkit-background-clip" => declare("background-clip", value),
+            "font" if value.starts_with("0/") => declare("font-size", "0"),
+            "list-style" if value.contains("url(") => declare("list-style-image", value),
+            "list-style" => declare("list-style-type", value),
             "background" | "mask" | "mask-image" | "-webkit-mask-image" if value.contains("url(") => {
                 declare("background-image", value);
             }
+            "background" => declare("background-color", value),
             name => declare(name, value),
         }
         Ok(())

@@ -1,12 +1,33 @@
 //! What one element's tag, attributes and style say about it.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use scraper::ElementRef;
 
-use super::cascade::ComputedStyle;
+use super::cascade::Cascade;
 use super::css::generated_text;
 use super::pictures;
-use crate::tools::documents::nodes::{counter, note, text};
+use super::style::{ComputedStyle, ElementStyles};
+use super::surroundings::Surroundings;
+use crate::tools::documents::nodes::{note, text};
 use crate::view::{Node, Region, Style};
+
+pub trait Attributes<'a> {
+    /// The library's `attr` interns the name on each call, which is most of the time that a plain element takes.
+    fn attribute(&self, name: &str) -> Option<&'a str>;
+}
+
+impl<'a> Attributes<'a> for ElementRef<'a> {
+    fn attribute(&self, name: &str) -> Option<&'a str> {
+        self.value().attrs().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+}
+
+pub fn is_content(element: ElementRef) -> bool {
+    let name = element.value().name();
+    !matches!(name, "script" | "style" | "template" | "link" | "meta" | "title" | "datalist" | "noembed" | "rp")
+}
 
 /// `root` and the elements under it, but not those in its templates.
 pub fn in_scope(root: ElementRef) -> impl Iterator<Item = ElementRef> {
@@ -27,23 +48,29 @@ pub fn has_text(element: ElementRef) -> bool {
 
 /// Pages hide the real box and draw their own, so its state is all there is to read.
 pub fn is_tick_box(element: ElementRef) -> bool {
-    matches!(element.attr("type"), Some("checkbox" | "radio"))
+    matches!(element.attribute("type"), Some("checkbox" | "radio"))
 }
 
 /// Whether it is several lines with nothing in them that would be lost as plain text.
-pub fn is_plain_lines(element: ElementRef) -> bool {
-    let is_plain =
-        |inner: ElementRef| matches!(inner.value().name(), "span" | "code" | "a" | "b" | "i" | "em" | "strong");
+pub fn is_plain_lines(element: ElementRef, cascade: &Cascade) -> bool {
+    let is_plain = |inner: ElementRef| {
+        let style = cascade.styles(inner).own;
+        matches!(inner.value().name(), "span" | "code" | "a" | "b" | "i" | "em" | "strong")
+            && hidden_as(inner, &style).is_none()
+            && !style.get("text-decoration").contains("line-through")
+    };
     element.text().any(|text| text.contains('\n')) && element.descendent_elements().skip(1).all(is_plain)
 }
 
 /// The label for an element that a person would not see.
 pub fn hidden_as(element: ElementRef, style: &ComputedStyle) -> Option<&'static str> {
-    let is_closed =
-        element.value().name() == "dialog" && element.attr("open").is_none() || element.attr("popover").is_some();
+    let is_closed = element.value().name() == "dialog" && element.attribute("open").is_none()
+        || element.attribute("popover").is_some();
     match style.get("display") {
         "none" => Some("hidden"),
-        "" if element.attr("hidden").is_some() || is_closed => Some("hidden"),
+        "" if element.attribute("hidden").is_some() || is_closed => Some("hidden"),
+        // This library fades sections in as they are scrolled to.
+        _ if style.is_empty() || element.attribute("data-aos").is_some() => None,
         _ if style.is_off_screen() => Some("screen reader"),
         _ => style.is_invisible().then_some("hidden"),
     }
@@ -51,7 +78,7 @@ pub fn hidden_as(element: ElementRef, style: &ComputedStyle) -> Option<&'static 
 
 /// Inside another region, only a dialog and the site's menu count.
 pub fn region(element: ElementRef, is_in_region: bool) -> Option<Region> {
-    Some(match element.attr("role").unwrap_or(element.value().name()) {
+    Some(match element.attribute("role").unwrap_or(element.value().name()) {
         "dialog" | "alertdialog" => Region::Dialog,
         // Templates often put the site's menu inside <main>.
         "nav" if element.value().classes().any(|class| class == "navbar") => Region::Navigation,
@@ -66,22 +93,38 @@ pub fn region(element: ElementRef, is_in_region: bool) -> Option<Region> {
 }
 
 pub fn heading_level(element: ElementRef) -> Option<u8> {
-    let by_role = (element.attr("role") == Some("heading")).then(|| element.attr("aria-level").unwrap_or("2"));
+    let by_role =
+        (element.attribute("role") == Some("heading")).then(|| element.attribute("aria-level").unwrap_or("2"));
     by_role.or(element.value().name().strip_prefix('h'))?.parse().ok()
 }
 
-/// The text that CSS adds before or after an element, such as a currency sign or a tick.
-pub fn generated(element: ElementRef, style: &ComputedStyle) -> Vec<Node> {
-    let content = generated_text(style.get("content"), |name| element.attr(name));
-    if content.trim().is_empty()
-        || content.contains(pictures::is_glyph)
-        || style.get("display") == "none"
-        || style.is_invisible()
-    {
-        return Vec::new();
+/// Puts what CSS adds before and after an element around its content, such as a currency sign or a tick.
+pub fn add_generated(element: ElementRef, styles: &ElementStyles, at: Surroundings, nodes: &mut Vec<Node>) {
+    // An empty element that is an icon has already been read by these styles.
+    let has_icon = matches!(nodes[..], [Node::Icon(_) | Node::Image(_)]) && element.child_elements().next().is_none();
+    let generated = |style: &ComputedStyle| {
+        if !style.is_generated() {
+            return Vec::new();
+        }
+        let (content, at) =
+            (generated_text(style.get("content"), |name| element.attribute(name)), at.inside(element, style));
+        if content.trim().is_empty() || content.contains(pictures::is_glyph) {
+            return pictures::generated_icon(element, style, &content, at).filter(|_| !has_icon).into_iter().collect();
+        }
+        let nodes = with_meaning("", style, vec![at.text(&content)]);
+        if style.has_gap() || style.get("display").ends_with("block") { vec![Node::Spaced(nodes)] } else { nodes }
+    };
+    if styles.before.is_line_through() || styles.after.is_line_through() {
+        *nodes = vec![Node::Styled(Style::Struck, std::mem::take(nodes))];
     }
-    let nodes = with_meaning("", style, vec![text(content)]);
-    if style.has_gap() || style.get("display").ends_with("block") { vec![Node::Spaced(nodes)] } else { nodes }
+    nodes.splice(..0, generated(&styles.before));
+    nodes.extend(generated(&styles.after));
+}
+
+/// Cents, powers and ordinals are short. Anything longer that stands off its line is only aligned.
+fn is_short(nodes: &[Node]) -> bool {
+    let [Node::Text(text)] = nodes else { return false };
+    text.trim().chars().nth(4).is_none() && text.matches(char::is_alphabetic).count() < 3
 }
 
 /// Wraps an element's content in what its tag or its style says of it.
@@ -90,9 +133,13 @@ pub fn with_meaning(name: &str, style: &ComputedStyle, mut nodes: Vec<Node>) -> 
         "" => matches!(name, "del" | "s" | "strike"),
         decoration => decoration.contains("line-through") || name == "del",
     };
+    let is_box = matches!(name, "td" | "th" | "tr" | "img") || is_block(name, style);
+    let is_set =
+        |position| !is_box && [style.get("vertical-align"), style.get("font-variant-position")].contains(&position);
+    let rise = if !style.is_empty() && !is_box && is_short(&nodes) { style.rise() } else { 0.0 };
     let styles = [
-        (matches!(name, "sup") || style.is_raised() && !matches!(name, "td" | "th"), Style::Superscript),
-        (name == "sub" || style.get("vertical-align") == "sub" && name != "img", Style::Subscript),
+        (name == "sup" || is_set("super") || rise > 2.0 && name != "sub", Style::Superscript),
+        (name == "sub" || is_set("sub") || rise < -2.0 && name != "sup", Style::Subscript),
         (is_struck, Style::Struck),
     ];
     for (_, style) in styles.into_iter().filter(|(applies, _)| *applies) {
@@ -107,29 +154,17 @@ pub fn with_meaning(name: &str, style: &ComputedStyle, mut nodes: Vec<Node>) -> 
     }
 }
 
-/// Numbers the items of one list.
-pub struct ListCounter<'a> {
-    /// `None` for bullets.
-    style: Option<&'a str>,
-    next: i64,
-    step: i64,
-}
-
-impl<'a> ListCounter<'a> {
-    pub fn new(list: ElementRef<'a>) -> Self {
-        let style = (list.value().name() == "ol").then(|| list.attr("type").unwrap_or("1"));
-        let is_reversed = style.is_some() && list.attr("reversed").is_some();
-        let first = if is_reversed { list.child_elements().count() as i64 } else { 1 };
-        Self { style, next: integer(list, "start").unwrap_or(first), step: if is_reversed { -1 } else { 1 } }
-    }
-
-    pub fn next(&mut self, item: ElementRef) -> String {
-        let number = integer(item, "value").unwrap_or(self.next);
-        self.next = number + self.step;
-        self.style.map_or("-".into(), |style| counter(number, style) + ".")
+pub fn is_block(name: &str, style: &ComputedStyle) -> bool {
+    const BLOCKS: &str = "address article aside blockquote body caption center dd details dialog div dl dt fieldset \
+        figcaption figure footer form header hgroup legend li main menu nav ol p pre search section summary table tbody \
+        td tfoot th thead tr ul";
+    static IS_BLOCK: LazyLock<HashSet<&str>> = LazyLock::new(|| BLOCKS.split_whitespace().collect());
+    match style.get("display") {
+        "" | "none" => IS_BLOCK.contains(name),
+        display => !display.starts_with("inline") && display != "contents",
     }
 }
 
 pub fn integer(element: ElementRef, attribute: &str) -> Option<i64> {
-    element.attr(attribute)?.trim().parse::<i32>().ok().map(i64::from)
+    element.attribute(attribute)?.trim().parse::<i32>().ok().map(i64::from)
 }

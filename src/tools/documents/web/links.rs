@@ -46,7 +46,7 @@ fn collect<'a>(
 ) {
     for node in nodes {
         match node {
-            Node::Text(text) | Node::Pre(text) => *text_bytes += text.trim().len(),
+            Node::Text(text) | Node::Symbols(text, _) | Node::Pre(text) => *text_bytes += text.trim().len(),
             Node::Control(control) => {
                 let Control { target, children, .. } = &mut **control;
                 links.extend((!target.is_empty()).then_some((in_margin, target)));
@@ -65,7 +65,7 @@ fn collect<'a>(
             | Node::Item(_, children)
             | Node::Styled(_, children)
             | Node::Note(_, children) => collect(children, in_margin, links, text_bytes),
-            Node::Break | Node::Image(_) | Node::Icon(_) | Node::Omitted => {}
+            Node::Edge | Node::Break | Node::Image(_) | Node::Icon(_) | Node::Omitted => {}
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use scraper::ElementRef;
 
+use super::elements::Attributes;
 use crate::tools::documents::nodes::{note, text};
 use crate::view::{Node, Style};
 
 pub fn equation(math: ElementRef) -> Node {
-    note("equation", math.attr("alttext").map_or_else(|| convert(math), |source| vec![text(source)]))
+    note("equation", math.attribute("alttext").map_or_else(|| convert(math), |source| vec![text(source)]))
 }
 
 fn convert(element: ElementRef) -> Vec<Node> {

@@ -5,13 +5,17 @@ mod cascade;
 mod controls;
 mod css;
 mod elements;
+mod grids;
 mod links;
+mod lists;
 mod mathml;
 mod media;
 mod parse;
 mod pictures;
 mod resources;
 mod scripts;
+mod style;
+mod surroundings;
 mod tables;
 
 use std::cell::RefCell;
@@ -21,8 +25,9 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use self::builder::{PageBuilder, Surroundings};
+use self::builder::PageBuilder;
 pub use self::resources::read;
+use self::surroundings::Surroundings;
 use super::Selection;
 use super::converter::Converted;
 use crate::session::text::excerpt;
@@ -85,11 +90,13 @@ pub fn convert(input: &PageInput, selection: &Selection) -> Converted {
     scripted
         .notes
         .extend((dropped > 0).then(|| format!("{{{dropped} link addresses left out; full=true gives them}}")));
-    let mut titles = elements::in_scope(root).filter(|element| element.value().name() == "title");
-    let title = titles.next().filter(|title| title.value().name.ns == html5ever::ns!(html));
+    let title = elements::in_scope(root).find(|element| element.value().name() == "title");
+    let title = title.filter(|title| title.value().name.ns == html5ever::ns!(html));
     let title = title.map(|title| excerpt(&title.text().collect::<String>(), 500)).filter(|title| !title.is_empty());
     let lines = title.map(|title| format!("Title: {title}")).into_iter().chain([std::mem::take(&mut converted.text)]);
     converted.text = lines.chain(scripted.notes).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+    // The converter exits next, which is quicker than freeing each node.
+    std::mem::forget((nodes, page));
     converted
 }
 

@@ -7,7 +7,7 @@ use html5ever::tokenizer::{BufferQueue, Tag, TagKind, Token, TokenSink, TokenSin
 use html5ever::tree_builder::{Tracer, TreeBuilder, TreeBuilderOpts, TreeSink};
 use scraper::{Html, HtmlTreeSink};
 
-type NodeId = <HtmlTreeSink as TreeSink>::Handle;
+pub type NodeId = <HtmlTreeSink as TreeSink>::Handle;
 
 /// Elements opened below this depth are left out and their text is kept. The parser's work for each tag grows
 /// with depth, and the readers recurse.

@@ -3,7 +3,7 @@
 use scraper::ElementRef;
 use serde_json::Value;
 
-use super::elements::{has_text, in_scope};
+use super::elements::{Attributes, has_text, in_scope};
 use crate::session::text::excerpt;
 
 /// The ids and tags of the elements that frameworks fill.
@@ -22,8 +22,10 @@ pub struct ScriptedContent {
 }
 
 pub fn inspect(root: ElementRef, shows_picture: bool, keeps_all: bool) -> ScriptedContent {
-    let scripts: Vec<_> = in_scope(root).filter(|element| element.value().name() == "script").collect();
-    let kind = |script: &ElementRef| script.attr("type").unwrap_or_default().to_ascii_lowercase();
+    let is_wanted = |element: &ElementRef| matches!(element.value().name(), "script" | "meta");
+    let (scripts, metas): (Vec<_>, Vec<_>) =
+        in_scope(root).filter(is_wanted).partition(|it| it.value().name() == "script");
+    let kind = |script: &ElementRef| script.attribute("type").unwrap_or_default().to_ascii_lowercase();
     let has_code = scripts.iter().any(|script| !kind(script).contains("json"));
     let content = own_text(root);
     let is_waiting = |text: &str| text.is_empty() || text.len() < 30 && text.to_lowercase().starts_with("loading");
@@ -35,20 +37,20 @@ pub fn inspect(root: ElementRef, shows_picture: bool, keeps_all: bool) -> Script
         |name: &str| matches!(name, "div" | "main" | "section" | "span" | "ul" | "tbody" | "td" | "p" | "app-root");
     let gaps: Vec<_> = in_scope(root).filter(|element| is_container(element.value().name())).filter(is_gap).collect();
     let is_mount = |gap: &ElementRef| {
-        MOUNT_POINTS.split(' ').any(|name| gap.attr("id") == Some(name) || gap.value().name() == name)
+        MOUNT_POINTS.split(' ').any(|name| gap.attribute("id") == Some(name) || gap.value().name() == name)
     };
     let has_mount = gaps.iter().any(is_mount);
     let asks_for_scripts = content.len() < STUB_CHARS && content.to_lowercase().contains("enable javascript");
     let is_empty = (is_waiting(&content) || asks_for_scripts) && !shows_picture;
     let is_stub = is_empty && (has_code || has_mount) || has_code && has_mount && content.len() < STUB_CHARS;
-    let has_gaps =
-        has_code && (has_mount || content.len() < 10 * STUB_CHARS && gaps.iter().any(|gap| gap.attr("id").is_some()));
+    let has_gaps = has_code
+        && (has_mount || content.len() < 10 * STUB_CHARS && gaps.iter().any(|gap| gap.attribute("id").is_some()));
 
     let mut notes = Vec::new();
     notes.extend((has_gaps && !is_stub).then(|| "{parts of this page are empty until its scripts run}".into()));
-    for meta in in_scope(root).filter(|element| element.value().name() == "meta") {
-        let name = meta.attr("http-equiv").or(meta.attr("name")).unwrap_or_default().to_ascii_lowercase();
-        match (name.as_str(), meta.attr("content").unwrap_or_default()) {
+    for meta in metas {
+        let name = meta.attribute("http-equiv").or(meta.attribute("name")).unwrap_or_default().to_ascii_lowercase();
+        match (name.as_str(), meta.attribute("content").unwrap_or_default()) {
             ("refresh", content) if content.contains('=') => {
                 let address = content.split_once('=').map_or("", |(_, address)| address.trim_matches([' ', '\'', '"']));
                 notes.push(format!("{{the page redirects to: {address}}}"));

@@ -49,6 +49,23 @@ async fn an_attachment_can_be_chosen_and_saved() {
 }
 
 #[tokio::test]
+async fn text_without_a_charset_is_read_as_it_was_written_and_saved_as_it_was_sent() {
+    let message = "From: a@shop.test\nContent-Type: multipart/mixed; boundary=a\n\n\
+        --a\nContent-Transfer-Encoding: quoted-printable\n\nLe caf=E9 est pr=EAt\n\
+        --a\nContent-Type: text/csv; name=a.csv\nContent-Disposition: attachment\nContent-Transfer-Encoding: base64\n\n\
+        UmVu6TtjYWbpDQo=\n--a--\n";
+    let calls = [
+        ("read_file", json!({"path": "m.eml"})),
+        ("read_file", json!({"path": "m.eml", "attachment": 1, "saveAs": "a.csv"})),
+        ("run_shell", json!({"command": "base64 a.csv"})),
+    ];
+    let (results, _) = session(&[("m.eml", message.as_bytes())], json!({}), &calls).await;
+    for (index, part) in [(0, "Le café est prêt"), (0, "René;café"), (2, "UmVu6TtjYWbpDQo=")] {
+        assert_has(results[index].as_ref().unwrap(), part);
+    }
+}
+
+#[tokio::test]
 async fn an_outlook_message_is_read_with_its_attachments() {
     let mut file = cfb::CompoundFile::create_with_version(cfb::Version::V3, Cursor::new(Vec::new())).unwrap();
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();

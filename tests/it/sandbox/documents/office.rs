@@ -1,6 +1,6 @@
 use std::io::{Cursor, Write};
 
-use rust_xlsxwriter::{Format, FormatScript, Workbook};
+use rust_xlsxwriter::{ConditionalFormatBlank, Format, FormatScript, Workbook};
 use serde_json::json;
 
 use super::{archive, assert_refused, read, rows};
@@ -161,6 +161,50 @@ async fn marks_inside_a_cell_and_after_the_rows_read_are_kept() {
         .unwrap();
     let text = read("x", &book.save_to_buffer().unwrap(), json!({"count": 1})).await.unwrap();
     assert_has(text, "\n1,10^{6},106,✓,[A](https://shop.test/a)\n[For more");
+}
+
+#[tokio::test]
+async fn a_format_that_scales_or_adds_to_a_value_shows_and_colours_are_said_to_be_left_out() {
+    let mut book = Workbook::new();
+    let (sheet, format) = (book.add_worksheet(), |code: &str| Format::new().set_num_format(code));
+    for (column, (number, code)) in (0..).zip([(5e6, "0,,"), (12e3, "0,\" €\""), (5.0, "[$€-2] General")]) {
+        sheet.write_with_format(0, column, number, &format(code)).unwrap();
+    }
+    sheet.write_with_format(1, 0, "12", &format("\"SKU-\"@").set_background_color("#FF0000")).unwrap();
+    sheet.add_conditional_format(1, 0, 1, 1, &ConditionalFormatBlank::new()).unwrap();
+    let text = read("x", &book.save_to_buffer().unwrap(), json!({})).await.unwrap();
+    let expected = "1,5 {exactly 5000000},12 € {exactly 12000},€ {exactly 5}\n2,SKU-12\n\
+        {the colours of cells are left out}\n{conditional formats are left out: A2:B2}\n";
+    assert_eq!(text.split_once('\n').unwrap().1, expected);
+}
+
+#[tokio::test]
+async fn a_table_exported_as_html_under_excel_s_name_is_read_as_a_table() {
+    let text = read("export.xls", b"<table><tr><th>Price<tr><td><s>80</s></table>", json!({})).await.unwrap();
+    assert_eq!(text, "| Price |\n| - |\n| ~~80~~ |");
+}
+
+#[tokio::test]
+async fn a_slide_is_read_by_where_its_shapes_stand() {
+    let shape = |(column, row, text): (i32, i32, &str)| {
+        let (x, y) = (column * 2_000_000, row * 600_000);
+        let place = format!("<xfrm><off x='{x}' y='{y}'/><ext cx='300000' cy='300000'/></xfrm>");
+        let body =
+            if text.is_empty() { String::new() } else { format!("<txBody><p><r><t>{text}</t></r></p></txBody>") };
+        format!("<sp><spPr>{place}<prstGeom prst='mathPlus'/></spPr>{body}</sp>")
+    };
+    let shapes = [(2, 1, "Pro"), (2, 2, ""), (-1, 1, "$39"), (0, 2, "SSO"), (1, 1, "Free"), (0, 0, "Plans")].map(shape);
+    let related = |kind, target| {
+        format!("<Relationships><Relationship Id='a' Type='x/{kind}' Target='{target}'/></Relationships>")
+    };
+    let file = archive(&[
+        ("_rels/.rels", &related("officeDocument", "main.xml")),
+        ("_rels/main.xml.rels", &related("slide", "slide.xml")),
+        ("main.xml", "<presentation><sldIdLst><sldId r:id='a'/></sldIdLst></presentation>"),
+        ("slide.xml", &format!("<sld><cSld><spTree>{}</spTree></cSld></sld>", shapes.concat())),
+    ]);
+    let expected = "--- Slide 1 ---\nPlans\n|  | Free | Pro |\n| SSO |  | {icon: mathPlus} |\n{hidden: $39}";
+    assert_eq!(read("x", &file, json!({})).await.unwrap(), expected);
 }
 
 #[tokio::test]

@@ -124,7 +124,7 @@ async fn controls_show_their_values_and_states() {
         ("<select><option>S<option selected>M<option disabled>L</select>", "[](select =\"M\" or S; L (disabled))"),
         (
             "<label><input type=checkbox checked hidden>Gift</label><input type=radio>",
-            "[](checkbox checked) Gift [](radio unchecked)",
+            "[Gift](checkbox checked) [](radio unchecked)",
         ),
         ("<input placeholder=Qty value=3><input type=hidden value=x>", "[Qty](textbox =\"3\")"),
         ("<textarea>Hi</textarea><input type=submit value=Send>", "[](textbox =\"Hi\") [Send](button)"),
@@ -189,6 +189,13 @@ async fn linked_style_sheets_and_the_site_s_own_frames_are_fetched() {
     );
     assert_eq!(text, expected);
     assert!(cdn.hits().len() == 3 && cdn.hits().iter().all(|hit| hit.header("x-key").is_empty()));
+}
+
+#[tokio::test]
+async fn well_known_classes_stand_in_for_a_style_sheet_that_cannot_be_read() {
+    let html = "<link rel=stylesheet href=gone.css><i class=hidden>$39</i> <i class='hidden md:inline'>$29</i> \
+        <i class=line-through>$80</i>";
+    assert_has(page(html, "text/html").await.unwrap(), "{hidden: $39} $29 ~~$80~~\n{1 of its style sheets not read");
 }
 
 #[tokio::test]

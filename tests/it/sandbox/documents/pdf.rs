@@ -92,3 +92,9 @@ async fn what_a_page_shows_besides_its_text_is_marked() {
 async fn a_short_document_comes_whole() {
     assert!(read("x", &chapters(12), json!({})).await.unwrap().ends_with("--- Page 12 ---\nChapter 12\n"));
 }
+
+#[tokio::test]
+async fn lowered_digits_are_marked() {
+    let water = "H) Tj /F 14 Tf -6 Ts (2) Tj /F 24 Tf 0 Ts (O".into();
+    assert_has(read("x", &pdf(&[water]), json!({})).await.unwrap(), "\nH_{2}O");
+}

@@ -76,6 +76,20 @@ async fn a_download_is_saved_as_it_came_and_a_table_as_rows() {
 }
 
 #[tokio::test]
+async fn a_saved_stub_says_what_it_is() {
+    let site = Site::start(async |_| axum::response::Html("<div id=root></div><script src=app.js></script>")).await;
+    let calls = [("fetch_url", json!({"url": site.url, "saveAs": "a.html"}))];
+    let saved = session(&[], json!({}), &calls).await.0.remove(0).unwrap();
+    assert!(saved.starts_with("Saved 47 bytes to a.html") && saved.contains("\nIt is a stub"), "{saved}");
+}
+
+#[tokio::test]
+async fn rows_are_keyed_by_a_header_with_an_empty_corner_and_do_not_repeat_it() {
+    let page = b"<table><tr><td><td>Pro<tr><td>Seats<td>5<tfoot><tr><td><td>Pro</table>";
+    assert_eq!(rows(page, json!({})).await.unwrap(), json!([{"column 1": "Seats", "Pro": "5"}]));
+}
+
+#[tokio::test]
 async fn a_call_sees_what_an_earlier_one_of_its_step_saved() {
     let site = Site::start(async |_| "a,b\n1,2\n").await;
     let step = Reply::call("fetch_url", json!({"url": site.url, "saveAs": "a.csv"}))
@@ -131,6 +145,7 @@ async fn an_echoed_secret_is_in_no_result_and_no_saved_file() {
     let auth = json!({"siteAuth": [{"origin": site.url, "headers": {"X-Key": SECRET}}]});
     let results: Vec<_> = session(&[], auth, &calls).await.0.into_iter().map(Result::unwrap).collect();
     assert_has(&results[0], "| [redacted] |");
+    assert_has(&results[4], "A secret in it was redacted");
     assert_has(&results[5], "detcader");
     for part in ["live", "evil", "_0123", "3210_"] {
         assert_lacks(results.concat(), part);

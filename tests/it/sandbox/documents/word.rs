@@ -95,3 +95,45 @@ async fn links_ticks_pictures_and_merged_cells_are_kept() {
         | Shop | Free | Pro |\n| - | - | - |\n| Oslo {merged} | Yes {merged} | Yes {merged} |\n| Oslo {merged} | 1 | 2 |";
     assert_eq!(word(&body).await, expected);
 }
+
+#[tokio::test]
+async fn white_text_raised_text_and_changed_or_shaded_cells_are_marked() {
+    let white = run("<color val='FFFFFF'/>", "$39");
+    let cell = |properties: &str, content: &str| format!("<tc><tcPr>{properties}</tcPr><p>{content}</p></tc>");
+    let cells = [cell("", &white), cell("<shd fill='00B050'/>", ""), cell("<cellDel/>", &run("", "9"))].concat();
+    let (cents, struck) = (run("", " $19") + &run("<position val='8'/>", "99"), run("<strike/>", "x"));
+    let body = format!("<p>{white}{cents} <oMath>{struck}</oMath></p><tbl><tr>{cells}</tr></tbl>");
+    let expected =
+        "{white text: $39} $19^{99}{equation: ~~x~~}\n| $39 | {shaded green} | 9; {cell deleted} |\n| - | - | - |";
+    assert_eq!(word(&body).await, expected);
+}
+
+#[tokio::test]
+async fn a_header_that_is_switched_off_says_so_and_a_footnote_keeps_its_comment() {
+    let related = |id: &str, kind: &str| format!("<Relationship Id='{id}' Type='x/{kind}' Target='{id}.xml'/>");
+    let parts =
+        [related("all", "header"), related("first", "header"), related("f", "footnotes"), related("c", "comments")];
+    let paragraph = |text, more: &str| format!("<p>{}<r>{more}</r></p>", run("", text));
+    let read_with = async |section: &str| {
+        let headers = "<headerReference type='default' r:id='all'/><headerReference type='first' r:id='first'/>";
+        let body = paragraph("Price", "<footnoteReference id='2'/>");
+        let footnote = paragraph("Before tax", "<commentReference id='0'/>");
+        let file = archive(&[
+            ("_rels/.rels", &format!("<Relationships>{}</Relationships>", related("main", "officeDocument"))),
+            ("_rels/main.xml.rels", &format!("<Relationships>{}</Relationships>", parts.concat())),
+            ("main.xml", &format!("<document><body>{body}<sectPr>{headers}{section}</sectPr></body></document>")),
+            ("all.xml", &format!("<hdr>{}</hdr>", paragraph("Final", ""))),
+            ("first.xml", &format!("<hdr>{}</hdr>", paragraph("Draft", ""))),
+            ("f.xml", &format!("<footnotes><footnote id='2'>{footnote}</footnote></footnotes>")),
+            (
+                "c.xml",
+                &format!("<comments><comment id='0' author='Ann'>{}</comment></comments>", paragraph("Which?", "")),
+            ),
+        ]);
+        read("x", &file, json!({})).await.unwrap()
+    };
+    let expected =
+        "{page header: Final}\n{unused page header: Draft}\nPrice{footnote: Before tax}\n{comment by Ann: Which?}";
+    assert_eq!(read_with("").await, expected);
+    assert_eq!(read_with("<titlePg/>").await, expected.replace("unused ", ""));
+}
