@@ -132,9 +132,10 @@ impl<'s> Outline<'s> {
         self.keyword("enum").next().is_some()
     }
 
-    /// Whether the schema itself spells out what may stand here.
-    pub fn is_fixed(&self) -> bool {
-        self.is_choice() || self.keyword("const").next().is_some()
+    /// Whether the schema itself spells out this value. Another branch may allow any.
+    pub fn is_fixed(&self, value: &Value) -> bool {
+        let mut choices = self.keyword("enum").filter_map(Value::as_array).flatten().chain(self.keyword("const"));
+        choices.any(|choice| choice == value || choice.is_number() && choice.as_f64() == value.as_f64())
     }
 
     pub fn provenance(&self) -> Option<Provenance> {
