@@ -23,9 +23,12 @@ fn starts_with(text: &str, start: &str) -> bool {
 
 /// Leaves out the scheme, `www.` and a last slash, which people add and drop freely.
 fn normalised(address: &str) -> Key {
-    let address = percent_decode_str(address).decode_utf8_lossy().to_lowercase();
+    let mut address = percent_decode_str(address).decode_utf8_lossy();
+    if address.contains(char::is_uppercase) {
+        address = address.to_lowercase().into();
+    }
     let starts = ["https://", "http://", "mailto:", "//", "www."];
-    let bare = starts.iter().fold(address.as_str(), |rest, start| rest.strip_prefix(start).unwrap_or(rest));
+    let bare = starts.iter().fold(&*address, |rest, start| rest.strip_prefix(start).unwrap_or(rest));
     Key::new(Kind::Address).with_text(bare.trim_end_matches('/'))
 }
 

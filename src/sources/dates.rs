@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::key::{Found, Key, Kind};
 use super::tokens::{Class, Tokens};
 
-const MONTH_NAMES: [&str; 14] = [
+const MONTH_NAMES: [&str; 23] = [
     "january february march april may june july august september october november december",
     "januar februar märz april mai juni juli august september oktober november dezember",
     "jänner feber mrz apr mai jun jul aug sep okt nov desember",
@@ -21,22 +21,35 @@ const MONTH_NAMES: [&str; 14] = [
     "stycznia lutego marca kwietnia maja czerwca lipca sierpnia września października listopada grudnia",
     "января февраля марта апреля мая июня июля августа сентября октября ноября декабря",
     "ocak şubat mart nisan mayıs haziran temmuz ağustos eylül ekim kasım aralık",
+    "январь февраль март апрель май июнь июль август сентябрь октябрь ноябрь декабрь",
+    "січня лютого березня квітня травня червня липня серпня вересня жовтня листопада грудня",
+    "ledna února března dubna května června července srpna září října listopadu prosince",
+    "ianuarie februarie martie aprilie mai iunie iulie august septembrie octombrie noiembrie decembrie",
+    "január február március április május június július augusztus szeptember október november december",
+    "tammikuuta helmikuuta maaliskuuta huhtikuuta toukokuuta kesäkuuta heinäkuuta elokuuta syyskuuta lokakuuta \
+     marraskuuta joulukuuta",
+    "ιανουαρίου φεβρουαρίου μαρτίου απριλίου μαΐου ιουνίου ιουλίου αυγούστου σεπτεμβρίου οκτωβρίου νοεμβρίου δεκεμβρίου",
+    "يناير فبراير مارس أبريل مايو يونيو يوليو أغسطس سبتمبر أكتوبر نوفمبر ديسمبر",
+    "जनवरी फ़रवरी मार्च अप्रैल मई जून जुलाई अगस्त सितंबर अक्टूबर नवंबर दिसंबर",
 ];
 /// What may stand between a day, its month and its year.
 const FILLERS: [&str; 9] = ["st", "nd", "rd", "th", "er", "o", "of", "de", "del"];
 
-/// Every name and every abbreviation of three letters or more, with 0 for one that two months share.
+/// Every name and every abbreviation of three letters or more, with 0 for one that two months of a language share.
+/// Between languages, the earlier wins.
 static MONTHS: LazyLock<HashMap<String, u32>> = LazyLock::new(|| {
-    let mut months = HashMap::new();
-    for names in MONTH_NAMES.map(Tokens::of) {
+    let mut all = HashMap::new();
+    for names in MONTH_NAMES.map(Tokens::of).iter().rev() {
+        let mut months = HashMap::new();
         for (name, month) in (0..12).map(|at| (names.text(at), at as u32 + 1)) {
             for end in name.char_indices().skip(3).map(|(at, _)| at).chain([name.len()]) {
                 let known = months.entry(name[..end].to_owned()).or_insert(month);
                 *known = if *known == month { month } else { 0 };
             }
         }
+        all.extend(months);
     }
-    months
+    all
 });
 
 /// The marks that follow a year, a month and a day in Chinese, Japanese and Korean.
@@ -107,6 +120,10 @@ impl<'t> Dates<'t> {
         }
         if let Some((seconds, end)) = self.time(at) {
             found(time_key(seconds), at..end);
+            // As in "2:30 PM on March 9, 2027".
+            if let Some(reading) = (end..end + 3).find_map(|next| self.date(next)) {
+                reading.dates().for_each(|date| found(date.key_at(seconds), at..reading.end));
+            }
         }
         let reading = self.date(at)?;
         let time = self.time_after(reading.end);
@@ -173,7 +190,10 @@ impl<'t> Dates<'t> {
             let day = self.day(at + 4).filter(|_| is_unit(at + 5, 2));
             return one(year, self.day(at + 2)?, day.unwrap_or(0), at + if day.is_some() { 6 } else { 4 });
         }
-        match self.day(at + 2).filter(|_| self.is_triple(at)) {
+        // As in "2027. március 9.", unless the day has a year of its own.
+        let is_named =
+            || self.month(at + 1).is_some() && self.tokens.gap(at + 1).len <= 2 && self.year(at + 3).is_none();
+        match self.day(at + 2).filter(|_| self.is_triple(at) || is_named()) {
             Some(day) => one(year, self.day(at + 1).or_else(|| self.month(at + 1))?, day, at + 3),
             None => one(year, self.number(at + 1, 2..=2).filter(|_| self.tokens.gap(at + 1).is('-'))?, 0, at + 2),
         }
@@ -226,7 +246,18 @@ impl<'t> Dates<'t> {
     /// The seconds since midnight, and the token after them.
     pub fn time(&self, at: usize) -> Option<(u32, usize)> {
         let tokens = self.tokens;
-        let hour = self.number(at, 1..=2).filter(|_| !(tokens.follows_digits(at) && tokens.gap(at).is(':')))?;
+        let is_inside = tokens.follows_digits(at) && (tokens.gap(at).is(':') || tokens.gap(at).is('.'));
+        let hour = self.number(at, 1..=2).filter(|_| !is_inside)?;
+        let (mark, after) = (tokens.text(at + 1), tokens.text(at + 2));
+        // As in "14h30" and "14時30分", and in "14.30 Uhr".
+        let marked = match (mark, after) {
+            ("h" | "時" | "时", _) => self.number(at + 2, 2..=2),
+            (_, "uhr") if tokens.gap(at + 1).is('.') => self.number(at + 1, 2..=2),
+            _ => None,
+        };
+        if let Some(minutes) = marked.filter(|minutes| *minutes < 60) {
+            return Some((hour * 3600 + minutes * 60, at + 3));
+        }
         let part = |at| self.number(at, 2..=2).filter(|part| *part < 60 && tokens.gap(at).is(':'));
         let minutes = part(at + 1);
         let seconds = minutes.and(part(at + 2));
@@ -234,6 +265,7 @@ impl<'t> Dates<'t> {
         let (hour, end) = match (tokens.text(end), tokens.text(end + 1)) {
             ("am", _) if hour <= 12 => (hour % 12, end + 1),
             ("pm", _) if hour <= 12 => (hour % 12 + 12, end + 1),
+            ("uhr", _) => (hour, end + 1),
             ("a", "m") if hour <= 12 => (hour % 12, end + 2),
             ("p", "m") if hour <= 12 => (hour % 12 + 12, end + 2),
             _ => (minutes.and(Some(hour))?, end),

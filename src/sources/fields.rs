@@ -15,7 +15,7 @@ const MAX_BYTES: usize = 120;
 const MAX_FIELDS: usize = 2_000_000;
 
 pub struct Field {
-    pub pointer: String,
+    pub pointer: Box<str>,
     pub wants: Wants,
     /// One that is not, such as an enum, still helps to place its neighbours.
     pub is_checked: bool,
@@ -110,7 +110,8 @@ impl Walk<'_> {
         };
         if !wants.is_empty() {
             let Scope { provenance, record, column } = scope;
-            let (pointer, is_checked, is_quoted) = (self.pointer.clone(), !outline.is_fixed(), provenance.is_some());
+            let (pointer, is_checked, is_quoted) =
+                (self.pointer.as_str().into(), !outline.is_fixed(value), provenance.is_some());
             self.fields.push(Field { pointer, wants, is_checked, is_quoted, is_quantity, record, column });
         }
     }

@@ -6,6 +6,7 @@
 mod addresses;
 mod dates;
 mod fields;
+mod ids;
 mod index;
 mod key;
 mod numbers;
@@ -15,6 +16,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod units;
 
 use serde_json::Value;
 
@@ -59,7 +61,15 @@ pub fn check(value: &Value, schema: &Value, sources: &[Source]) -> Vec<Finding> 
     if !fields.is_empty() {
         index.read(sources);
     }
-    let places = records::choose(&fields, &index);
-    let checked = fields.into_iter().zip(places).filter(|(field, _)| field.is_checked);
-    checked.map(|(field, place)| Finding { pointer: field.pointer, is_quoted: field.is_quoted, place }).collect()
+    let hits = records::choose(&fields, &index);
+    drop(index);
+    let place =
+        |hit: index::Hit| Place { source: hit.source as usize, start: hit.start as usize, end: hit.end as usize };
+    let checked = fields.into_iter().zip(hits).filter(|(field, _)| field.is_checked);
+    let finding = |(field, hit): (fields::Field, Option<_>)| Finding {
+        pointer: field.pointer.into(),
+        is_quoted: field.is_quoted,
+        place: hit.map(place),
+    };
+    checked.map(finding).collect()
 }

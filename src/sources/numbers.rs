@@ -2,16 +2,15 @@
 
 use std::ops::Range;
 
+use super::ids::is_in_id;
 use super::key::{Found, Key, Kind};
 use super::tokens::{Class, FIXED_SPACE, Tokens};
+use super::units::{is_cents, is_percent, magnitude};
 
 /// No figure has more runs of digits.
 const MAX_GROUPS: usize = 8;
 /// A float tells this many digits apart.
 const FLOAT_DIGITS: u32 = 15;
-/// Letters that may touch the front of a figure without making it part of an id.
-const PREFIXES: [&str; 16] =
-    ["usd", "eur", "gbp", "chf", "jpy", "cny", "inr", "cad", "aud", "sek", "pln", "kr", "rs", "rp", "rm", "x"];
 
 /// `digits` times ten to the `power`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,23 +83,6 @@ fn spelt_out(word: &str) -> Option<u128> {
     })
 }
 
-/// The power of ten that a word after a figure stands for.
-fn magnitude(word: &str) -> Option<i32> {
-    Some(match word {
-        "k" | "thousand" | "tsd" | "tausend" | "mil" | "mille" | "mila" | "tys" | "тыс" | "千" => 3,
-        "万" | "萬" => 4,
-        "lakh" | "lakhs" => 5,
-        "m" | "mn" | "mm" | "mio" | "mln" | "млн" | "miljoen" | "milioni" | "millones" => 6,
-        "crore" | "crores" | "cr" => 7,
-        "亿" | "億" => 8,
-        "b" | "bn" | "billion" | "mrd" | "md" | "mld" | "млрд" | "miliardi" => 9,
-        "tn" | "trillion" | "兆" => 12,
-        _ if word.starts_with("million") || word.starts_with("milh") => 6,
-        _ if word.starts_with("milliard") => 9,
-        _ => return None,
-    })
-}
-
 pub struct Numbers<'t> {
     tokens: &'t Tokens,
     /// The mark before the cents, if all of this text's prices agree on it.
@@ -110,11 +92,11 @@ pub struct Numbers<'t> {
 impl<'t> Numbers<'t> {
     pub fn new(tokens: &'t Tokens) -> Self {
         let mut numbers = Self { tokens, price_point: None };
-        let is_cents = |at: &usize| {
+        let is_fraction = |at: &usize| {
             let has_sign = || (1..=3).any(|back| numbers.currency(&(at.wrapping_sub(back)..at + 1)).is_some());
             tokens.follows_digits(*at) && tokens.gap(*at).len == 1 && tokens.text(*at).len() == 2 && has_sign()
         };
-        let mut points = (0..tokens.all.len()).filter(is_cents).map(|at| tokens.gap(at).first);
+        let mut points = (0..tokens.all.len()).filter(is_fraction).map(|at| tokens.gap(at).first);
         let point = points.find(|point| ".,".contains(*point));
         let is_agreed = points.all(|other| Some(other) == point || !".,".contains(other));
         numbers.price_point = point.filter(|_| is_agreed);
@@ -242,7 +224,7 @@ impl<'t> Numbers<'t> {
     fn report(&self, figure: Decimal, groups: Range<usize>, found: &mut impl Found) {
         let (tokens, first, next) = (self.tokens, groups.start, groups.end);
         let (before, gap) = (first.wrapping_sub(1), tokens.gap(first));
-        if gap.len == 0 && tokens.is(before, Class::Letters) && !PREFIXES.contains(&tokens.text(before)) {
+        if is_in_id(tokens, &groups) {
             return;
         }
         let (figure, sign) = (self.signed(figure, &groups), self.currency(&groups));
@@ -264,7 +246,7 @@ impl<'t> Numbers<'t> {
             }
         }
         give(figure);
-        if matches!(unit, "%" | "percent" | "prozent" | "pct") || gap.len == 0 && tokens.text(before) == "%" {
+        if is_percent(unit, tokens.text(next + 1)) || gap.len == 0 && tokens.text(before) == "%" {
             give(figure.scaled(-2));
             // "-20%" is a discount of 20.
             if figure.is_negative {
@@ -273,6 +255,8 @@ impl<'t> Numbers<'t> {
             }
         } else if let Some(power) = magnitude(unit) {
             give(figure.scaled(power));
+        } else if is_cents(unit) {
+            give(figure.scaled(-2));
         }
         // Accounts put a loss in brackets.
         let opening = tokens.gap(sign.filter(|sign| *sign < first).unwrap_or(first));

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::key::{Found, Key, Kind, Sieve};
 use super::tokens::{Class, FIXED_SPACE, Tokens};
+use super::units::currency_codes;
 
 const PHONE_DIGITS: RangeInclusive<usize> = 7..=15;
 /// How many tokens may be compared for each one of a text. Only a long quote in a text that repeats itself gets there.
@@ -53,6 +54,9 @@ pub fn read(tokens: &Tokens, stems: &Sieve, found: &mut impl Found) {
     let mut steps = 0;
     for start in (0..tokens.all.len()).filter(|start| !is_inside_number(tokens, *start)) {
         steps += STEPS_PER_TOKEN;
+        if tokens.is(start, Class::Currency) {
+            read_currency(tokens, start, found);
+        }
         let (mut key, mut has_digits) = (Key::new(Kind::Phrase), false);
         for at in start..tokens.all.len().min(start + steps) {
             key = extend(key, tokens, at, at == start);
@@ -66,6 +70,17 @@ pub fn read(tokens: &Tokens, stems: &Sieve, found: &mut impl Found) {
             if !is_part && !is_inside_number(tokens, at + 1) {
                 found(key, start..at + 1);
             }
+        }
+    }
+}
+
+/// A value says `"EUR"` where a price has `€`.
+fn read_currency(tokens: &Tokens, sign: usize, found: &mut impl Found) {
+    let before = sign.wrapping_sub(1);
+    let country = if tokens.gap(sign).len == 0 && tokens.is(before, Class::Letters) { tokens.text(before) } else { "" };
+    if tokens.is(before, Class::Digits) || tokens.is(sign + 1, Class::Digits) {
+        for code in currency_codes(country, tokens.text(sign)) {
+            found(Key::new(Kind::Phrase).with_text(code), sign..sign + 1);
         }
     }
 }

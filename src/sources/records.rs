@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
-use super::Place;
 use super::fields::Field;
 use super::index::{Hit, Hits, Index};
 use super::key::Key;
@@ -43,70 +42,85 @@ fn seen(hits: &Hits) -> &[Hit] {
     &hits.seen
 }
 
-/// The match that the most of a record's other fields are closest to, and whose it is.
-fn anchor(record: &[usize], fields: &[Field], index: &Index, previous: Hit) -> Option<(Hit, usize)> {
+/// Where a record is.
+#[derive(Clone, Copy)]
+struct Anchor {
+    hit: Hit,
+    /// The field whose match that is.
+    owner: usize,
+    /// Whether no other line can have all of the record.
+    is_sure: bool,
+}
+
+/// The match that the most of a record's other fields are closest to.
+fn anchor(record: &[usize], fields: &[Field], index: &Index, previous: Hit) -> Option<Anchor> {
     let count = |at: usize| fields[at].wants.iter().map(|want| index.hits(*want).seen.len()).sum::<usize>();
-    let mut rarest: SmallVec<[usize; 8]> = record.iter().copied().filter(|at| count(*at) > 0).collect();
+    let mut found: SmallVec<[usize; 8]> = record.iter().copied().filter(|at| count(*at) > 0).collect();
     // A wrong figure may well be rare, so a name says more about where the record is.
-    rarest.sort_by_key(|at| (fields[*at].is_quantity, count(*at)));
-    let mut best: Option<((usize, u64), Hit, usize)> = None;
-    for &owner in rarest.iter().take(TRIED_FIELDS) {
+    found.sort_by_key(|at| (fields[*at].is_quantity, count(*at)));
+    let (first, rest) = found.split_at(found.len().min(TRIED_FIELDS));
+    let (mut best, mut is_sure) = (None::<((usize, u64), Hit, usize)>, false);
+    for &owner in first.iter().chain(rest.iter().min_by_key(|at| count(**at))) {
+        let mut has_more = false;
         for hits in fields[owner].wants.iter().map(|want| seen(index.hits(*want))) {
             // Records mostly come in the order of the text.
             let (earlier, later) = hits.split_at(hits.partition_point(|hit| *hit <= previous));
+            has_more |= earlier.len().max(later.len()) > TRIED_HITS;
             for &hit in later.iter().take(TRIED_HITS).chain(earlier.iter().take(TRIED_HITS)) {
                 let (mut apart, mut lines) = (0, 0);
-                for &other in rarest.iter().filter(|other| **other != owner) {
+                for &other in found.iter().filter(|other| **other != owner) {
                     let near = nearest(&fields[other], index, hit, seen);
                     let (is_elsewhere, off, _) = near.map_or(NOWHERE, |near| distance(hit, near));
                     apart += usize::from(is_elsewhere || off > 0);
                     lines += u64::from(if is_elsewhere { u32::MAX } else { off });
                 }
                 if apart == 0 {
-                    return Some((hit, owner));
+                    return Some(Anchor { hit, owner, is_sure: true });
                 }
                 if best.is_none_or(|(cost, ..)| (apart, lines) < cost) {
                     best = Some(((apart, lines), hit, owner));
                 }
             }
         }
+        is_sure |= !has_more;
     }
-    best.map(|(_, hit, owner)| (hit, owner))
+    best.map(|(_, hit, owner)| Anchor { hit, owner, is_sure })
 }
 
 /// Where each field was seen.
-pub fn choose(fields: &[Field], index: &Index) -> Vec<Option<Place>> {
+pub fn choose(fields: &[Field], index: &Index) -> Vec<Option<Hit>> {
     let mut order: Vec<usize> = (0..fields.len()).collect();
     order.sort_by_key(|at| fields[*at].record);
-    let (mut chosen, mut previous) = (vec![(None, None); fields.len()], Hit::default());
+    let (mut places, mut previous) = (vec![None; fields.len()], Hit::default());
     // For each column, how many of its fields are on their record's line, and how many it has.
     let mut columns = HashMap::<Key, (u32, u32)>::new();
+    let mut strays = Vec::new();
     for record in order.chunk_by(|a, b| fields[*a].record == fields[*b].record) {
-        let Some((anchor, owner)) = anchor(record, fields, index, previous) else { continue };
-        previous = anchor;
+        let Some(anchor) = anchor(record, fields, index, previous) else { continue };
+        previous = anchor.hit;
         for &at in record {
-            let hit = nearest(&fields[at], index, anchor, seen);
-            chosen[at] = (hit, Some(anchor));
-            if let Some(column) = fields[at].column.filter(|_| at != owner) {
+            let hit = nearest(&fields[at], index, anchor.hit, seen);
+            places[at] = hit;
+            if let Some(column) = fields[at].column.filter(|_| at != anchor.owner) {
+                let is_in_row = hit.is_some_and(|hit| shares_line(hit, anchor.hit));
                 let (in_row, all) = columns.entry(column).or_default();
-                (*in_row, *all) = (*in_row + u32::from(hit.is_some_and(|hit| shares_line(hit, anchor))), *all + 1);
+                (*in_row, *all) = (*in_row + u32::from(is_in_row), *all + 1);
+                strays.extend((!is_in_row).then_some((at, anchor)));
             }
         }
     }
     columns.retain(|_, (in_row, all)| *in_row >= MIN_ROWS && *in_row * 4 >= *all * 3);
 
-    let place = |(field, (hit, anchor)): (&Field, (Option<Hit>, Option<Hit>))| {
-        let anchor = anchor?;
-        let is_in_row = |hit: &Hit| shares_line(*hit, anchor);
-        let is_cell = || field.column.is_some_and(|column| columns.contains_key(&column));
-        let hit = match hit {
-            Some(hit) if is_in_row(&hit) || !is_cell() => hit,
+    for (at, anchor) in strays {
+        let field = &fields[at];
+        if field.column.is_some_and(|column| columns.contains_key(&column)) {
             // A script's own `2` does not make an echo of the 2 in one row of the table that it printed.
+            let echoed = nearest(field, index, anchor.hit, |hits| &hits.echoed);
             // And a figure that the table has only in other rows is not this row's.
-            _ => (nearest(field, index, anchor, |hits| &hits.echoed).filter(|hit| is_in_row(hit) && is_cell()))
-                .or(hit.filter(|hit| !field.is_quantity || hit.source != anchor.source))?,
-        };
-        Some(Place { source: hit.source as usize, start: hit.start as usize, end: hit.end as usize })
-    };
-    fields.iter().zip(chosen).map(place).collect()
+            let is_others = |it: &Hit| anchor.is_sure && field.is_quantity && it.source == anchor.hit.source;
+            let own = echoed.filter(|hit| shares_line(*hit, anchor.hit));
+            places[at] = own.or(places[at].filter(|place| !is_others(place)));
+        }
+    }
+    places
 }

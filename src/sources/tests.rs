@@ -41,6 +41,11 @@ fn figures_are_read_as_people_write_them() {
         ("batting .312, 1.5e-7, p.44", json!([0.312, 1.5e-7, 44]), json!([312, 0.44])),
         ("٤٧ و ４８, 49², three seats", json!([47, 48, 49, 3]), json!([492])),
         ("R0012 runs 1.2.3 on 10.0.0.7, USD55, 8GB", json!([55, 8, "1.2.3"]), json!([12, 1.2, 7, "1.2"])),
+        ("SKU-1000, lot_77, EXP-109-2, A1-55, 3f2a", json!(["SKU-1000"]), json!([1000, -1000, 77, 109, 2, 55, 3])),
+        ("call 800-555-1000, won 3-1-2", json!([3, 1, 2]), json!([800, 555, 1000])),
+        ("mid-2027, 1-in-5, 5k-10k, 30-day, 1920x1080", json!([2027, 5, 10_000, 30, 1920, 1080]), json!([-2027])),
+        ("7 per cent, 8 por ciento, 99¢", json!([0.07, 0.08, 0.99, 99]), json!([0.7])),
+        ("12 € or CA$18, in £", json!(["EUR", "CAD"]), json!(["USD", "GBP"])),
         ("name,qty,price\nBolt,12,345\nNut,5,20.5", json!([12, 345, 5, 20.5, "345"]), json!([20])),
         ("year,count\n2024,15\n2025,\"1,250\"", json!([2024, 15, 1250]), json!([250])),
         (r#"{"a":[10,200],"b":-3,"c":"7,500"}"#, json!([10, 200, -3, 7500]), json!([500, 3])),
@@ -63,6 +68,12 @@ fn dates_are_read_in_figures_and_in_words() {
         "le 9 mars 2027",
         "9 de marzo de 2027",
         "9 марта 2027 г.",
+        "9. března 2027",
+        "9. maaliskuuta 2027",
+        "9 Μαρτίου 2027",
+        "2027. március 9.",
+        "٩ مارس ٢٠٢٧",
+        "9 मार्च 2027",
         "09.03.2027",
         "9.3.27",
         "3/9/2027",
@@ -82,6 +93,9 @@ fn dates_are_read_in_figures_and_in_words() {
         ("2027-03-09", json!([2027, "2027-03-09T00:00:00Z"]), json!([3, 9, "2027-09-03", "2027-03-09T08:00:00Z"])),
         ("03/09/2027 and 25/12/2027", json!(["2027-09-03"]), json!(["2027-03-09"])),
         ("March 9, 2027 at 2:30 PM", json!(["2027-03-09T14:30:00+01:00", "14:30"]), json!(["2027-03-09T02:30:00"])),
+        ("2:30 PM on March 9, 2027", json!(["2027-03-09T14:30:00"]), json!(["2027-03-09T02:30:00"])),
+        ("14h30, 15.05 Uhr, 9 Uhr, 16時45分", json!(["14:30", "15:05", "09:00", "16:45"]), json!(["05:00"])),
+        ("In 2026. March 9, 2027", json!(["2027-03-09"]), json!(["2026-03-09"])),
     ]);
 }
 
@@ -154,6 +168,13 @@ fn the_schema_says_what_is_checked_and_what_must_be_seen() {
 }
 
 #[test]
+fn a_constant_in_one_branch_does_not_exempt_the_others() {
+    let schema =
+        json!({"additionalProperties": {"anyOf": [{"const": "unknown"}, {"enum": [1.0]}, {"type": "number"}]}});
+    assert_eq!(unseen(check(&json!({"a": "unknown", "b": 1, "c": 1000}), &schema, &[])), ["/c"]);
+}
+
+#[test]
 fn the_match_nearest_to_the_neighbours_is_taken() {
     let text = "47 reviews\n\nBasic\n$9\n\n\n\nTeam\n$47\n\n\n\n47 countries";
     let findings = check(&json!({"plan": "Team", "price": 47}), &json!({}), &[Source::new("47"), Source::new(text)]);
@@ -171,6 +192,17 @@ fn a_figure_from_another_row_of_a_table_is_unseen() {
     let (table, mut rows) = people();
     rows[2]["age"] = 33.into();
     assert_eq!(unseen(check(&json!({ "rows": rows }), &json!({}), &[Source::new(&table)])), ["/rows/2/age"]);
+}
+
+#[test]
+fn rows_that_share_their_names_are_seen_in_any_order() {
+    let row = |at: usize| json!({"a": "north", "b": (["tea", "rye"][at % 2]), "c": "open", "amount": 5000 + at % 97});
+    let line = |row: Value| format!("| north | {} | open | {} |\n", row["b"], row["amount"]);
+    for count in [97, 3000] {
+        let table: String = (0..count).map(row).map(line).collect();
+        let rows: Vec<_> = (0..count).map(|at| row(if at % 9 == 0 { at * 37 % count } else { at })).collect();
+        assert_eq!(unseen(check(&json!({ "rows": rows }), &json!({}), &[Source::new(&table)])), [""; 0]);
+    }
 }
 
 #[test]
