@@ -1,12 +1,17 @@
 //! How stored messages are put to the model once their session has gone on.
 
-use serde_json::{Value, json};
+use std::io::Cursor;
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
 
 use crate::session::text::excerpt;
-use crate::session::{Message, Part, Role, Timestamp, Verdict};
+use crate::session::{Deliverable, Message, Part, Role, Timestamp, Verdict};
 
 /// A longer value would be paid for again at every later step.
 const MAX_VALUE_BYTES: usize = 16 * 1024;
+/// Of such a value, short properties are shown whole, up to this much in all.
+const WHOLE_BYTES: usize = 4 * 1024;
 const SHOWN_ITEMS: usize = 3;
 const SHOWN_PROPERTIES: usize = 20;
 const SHOWN_CHARS: usize = 200;
@@ -20,15 +25,42 @@ pub fn adapt(message: &mut Message, session_began: Timestamp) {
     }
     if let Some(Part::DataDeliverable { data }) = message.parts.last_mut()
         && let Verdict::Ready { value, .. } = &mut data.verdict
-        && serde_json::to_writer(&mut [0; MAX_VALUE_BYTES][..], value).is_err()
+        && is_long(value)
     {
         let note = format!(
-            "Too long to show; read_message {} has it all. To give it again, write deliverable.json again, or touch it if \
-             it is still there.",
+            "Too long to show: of each property under start, only the start is here, and read_message {} has it all. \
+             Leave one out of your next result to keep it as it is. To change it, write deliverable.json with a script.",
             message.id
         );
-        *value = json!({ "note": note, "start": start_of(value, &mut { SHOWN_BYTES }) }).into();
+        let (whole, long) = split(std::mem::take(value));
+        *value = json!({ "note": note, "whole": whole, "start": start_of(&long.into(), &mut { SHOWN_BYTES }) }).into();
     }
+}
+
+/// The properties of a message's value that later turns are shown only the start of.
+pub fn unshown(mut message: Message) -> Map<String, Value> {
+    match message.parts.pop() {
+        Some(Part::DataDeliverable { data: Deliverable { verdict: Verdict::Ready { value, .. }, .. } })
+            if is_long(&value) =>
+        {
+            split(value).1
+        }
+        _ => Map::new(),
+    }
+}
+
+fn is_long(value: &Value) -> bool {
+    serde_json::to_writer(&mut [0; MAX_VALUE_BYTES][..], value).is_err()
+}
+
+/// The properties that are shown whole, and the others.
+fn split(value: Arc<Value>) -> (Map<String, Value>, Map<String, Value>) {
+    let Value::Object(members) = Arc::unwrap_or_clone(value) else { return Default::default() };
+    let mut room = Cursor::new([0; WHOLE_BYTES]);
+    members.into_iter().partition(|member| {
+        let used = room.position();
+        serde_json::to_writer(&mut room, member).inspect_err(|_| room.set_position(used)).is_ok()
+    })
 }
 
 /// Stops adding once about `room` bytes are used.

@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::deliverable::Format;
-use super::value_file::{self, ValueFile};
+use super::deliverable::{Format, Goal};
+use super::value_file;
+use crate::session::text::excerpt;
 use crate::tools::Context;
 
 const DELIVER: &str = include_str!("prompts/deliver.md").trim_ascii_end();
@@ -89,13 +90,18 @@ impl System {
     }
 }
 
-/// Asks for the value, or for what the file has left of it.
-pub fn request_for_value(is_prompted: bool, file: Option<&ValueFile>) -> String {
-    let request = if is_prompted { DELIVER_PROMPTED } else { DELIVER };
-    match file {
-        Some(file) => format!("{request} Leave out what {} already holds: {}.", value_file::PATH, file.contents()),
-        None => request.into(),
+/// Asks for the value, or for what is left of it.
+pub fn request_for_value(is_prompted: bool, goal: &Goal) -> String {
+    let mut request = String::from(if is_prompted { DELIVER_PROMPTED } else { DELIVER });
+    if let Some(file) = &goal.file {
+        let _ = write!(request, " Leave out what {} already holds: {}.", value_file::PATH, file.contents());
     }
+    if !goal.carried.is_empty() {
+        let names = excerpt(&goal.carried.keys().map(String::as_str).collect::<Vec<_>>().join(", "), 600);
+        let _ =
+            write!(request, " Do not retype what stays as it is in the last result, and it is kept whole: {names}.");
+    }
+    request
 }
 
 pub fn correction(violations: &[String]) -> String {

@@ -1,6 +1,7 @@
 //! All that a session and its sub-agents have seen, as texts to check a value against.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::session::{Message, MessageId, Part, Role, ToolCall, ToolResult};
 use crate::sources::{Origin, Source};
@@ -19,11 +20,11 @@ pub struct Seen {
     typed: Vec<String>,
     /// Which of those the root session may have left in its workspace.
     in_workspace: Vec<usize>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 struct SeenText {
-    text: String,
+    text: Arc<String>,
     echoes: Vec<usize>,
 }
 
@@ -60,7 +61,7 @@ impl Seen {
     }
 
     /// A file that a tool or script made. The value is its own excerpt.
-    pub fn add_product(&mut self, path: &str, text: String) {
+    pub fn add_product(&mut self, path: &str, text: Arc<String>) {
         self.add(text, Origin { from: path.into(), is_file: true, has_excerpt: false }, self.in_workspace.clone());
     }
 
@@ -80,7 +81,8 @@ impl Seen {
         .collect()
     }
 
-    fn add(&mut self, text: String, origin: Origin, echoes: Vec<usize>) {
+    fn add(&mut self, text: impl Into<Arc<String>>, origin: Origin, echoes: Vec<usize>) {
+        let text = text.into();
         self.bytes += text.len();
         self.texts.push(SeenText { text, echoes });
         self.origins.push(origin);
@@ -108,7 +110,7 @@ impl Seen {
     fn note_calls(&mut self, message: &Message, trail: &mut Trail) {
         for call in message.calls() {
             let at = self.typed.len();
-            self.typed.push(provenance::arguments(call));
+            self.typed.push(provenance::typed(call));
             trail.in_workspace.extend(Medium::Workspace.keeps(call).then_some(at));
             trail.on_page.extend(Medium::Page.keeps(call).then_some(at));
             trail.calls.insert(call.call_id.clone(), (call.clone(), at));
@@ -143,15 +145,20 @@ impl Seen {
                 trail.page.clone()
             }
             Medium::Person => Some("message".into()),
-            _ => argument(if is_file { "path" } else { "url" }).filter(|_| is_file || result.name == "fetch_url"),
+            _ if result.name == "fetch_url" => {
+                provenance::address_named(&result.output).map(Into::into).or_else(|| argument("url"))
+            }
+            _ => argument("path").filter(|_| is_file),
         };
         let from = from.or_else(|| result.preloaded.clone()).unwrap_or_else(|| result.name.clone());
         let whole = if self.bytes < MAX_WHOLE_BYTES { db.output(session, id)? } else { None };
         let mut text = whole.unwrap_or_else(|| result.output.clone());
         // The review of the file quotes the very fields that were not seen.
         text.truncate(text.rfind(&format!("\n\n[{} is ", super::value_file::PATH)).unwrap_or(text.len()));
-        let text = if is_file && argument("saveAs").is_none() { text } else { provenance::without_notes(text) };
-        self.add(text, Origin { from, is_file, has_excerpt: true }, echoes);
+        if result.is_error {
+            text = provenance::without_complaint(&result.name, &text);
+        }
+        self.add(provenance::without_notes(text), Origin { from, is_file, has_excerpt: true }, echoes);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Checking a valid value against what its session saw, with no model call.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexSet;
@@ -10,10 +11,10 @@ use serde_json::Value;
 use super::deliverable::{checking, failed};
 use super::run::{Run, Stop};
 use super::seen::Seen;
-use super::value_file::{self, ValueFile};
+use super::value_file;
 use crate::schema::Schema;
 use crate::session::text::excerpt;
-use crate::session::{AttachedFiles, Role, Verdict, Warning, WarningCode};
+use crate::session::{AttachedFiles, Role, SourceSummary, Verdict, Warning, WarningCode};
 use crate::sources::{self, Finding};
 use crate::store::{self, Db, Session, SourcePage};
 
@@ -24,39 +25,47 @@ const MAX_CITATIONS_NAMED: usize = 5;
 static CITATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^ev-[0-9A-Za-z]+$|(?-u:\b)ev-[0-9a-f]{6,}(?-u:\b)").expect("it is fixed"));
 
+/// What the search for a value's fields came to.
 pub struct Checked {
-    seen: Seen,
-    findings: Vec<Finding>,
     /// One line for each field that had to be seen and was not.
     pub violations: Vec<String>,
+    summary: SourceSummary,
+    pages: store::Result<Vec<SourcePage>>,
+    /// The evidence ids in the value, and all that was seen, if it has any.
+    citations: Option<(IndexSet<String>, Seen)>,
+}
+
+impl Checked {
+    fn new(findings: Vec<Finding>, value: &Value, seen: Seen, session: &Session) -> Self {
+        let (violations, summary) = (violations(&findings, value), sources::summary(&findings));
+        let (texts, redactor) = (seen.sources(), session.profile.redactor());
+        let mut origins = seen.origins.clone();
+        origins.iter_mut().for_each(|origin| origin.from = redactor.text(std::mem::take(&mut origin.from)));
+        let kept = findings.into_iter().take_while(|_| violations.is_empty());
+        let pages = SourcePage::pack_all(kept.map(|finding| sources::describe(finding, &texts, &origins)));
+        let cited = citations(value);
+        Self { violations, summary, pages, citations: (!cited.is_empty()).then_some((cited, seen)) }
+    }
 }
 
 impl Run<'_> {
     /// The verdict on a value that matches the schema. Where each field was seen is stored with the turn's ending.
+    /// `file` is the text of the `deliverable.json` that this turn wrote.
     pub async fn judge(
         &mut self,
         schema: &Arc<Schema>,
         value: Arc<Value>,
-        file: Option<&ValueFile>,
+        file: Option<Arc<String>>,
     ) -> Result<Verdict, Stop> {
-        let Checked { seen, findings, violations } = self.check_sources(schema, &value, file).await?;
+        let Checked { violations, summary, pages, citations } = self.check_sources(schema, &value, file).await?;
         if !violations.is_empty() {
-            return Ok(failed(
-                format!("a quoted field was not seen: {}", violations.join("; ")),
-                String::new(),
-                violations,
-            ));
+            let error = format!("a quoted field was not seen: {}", violations.join("; "));
+            return Ok(failed(error, String::new(), violations));
         }
-        let (summary, session, cited) = (sources::summary(&findings), self.session.clone(), value.clone());
-        let describe = move |db: &Db| {
-            let (texts, redactor) = (seen.sources(), session.profile.redactor());
-            let mut origins = seen.origins.clone();
-            origins.iter_mut().for_each(|origin| origin.from = redactor.text(std::mem::take(&mut origin.from)));
-            let fields = findings.into_iter().map(|finding| sources::describe(finding, &texts, &origins));
-            Ok((SourcePage::pack_all(fields)?, false_citations(db, &session, &cited, &seen)?))
-        };
-        let (pages, warning) = self.journal.lease.store().read(describe).await?;
-        warning.into_iter().for_each(|warning| self.journal.progress.warn(warning));
+        if let Some((cited, seen)) = citations {
+            self.check_citations(cited, seen).await?;
+        }
+        let pages = pages?;
         self.journal.record(move |change, run| change.save_sources(run.session.key, run.turn, &pages));
         Ok(Verdict::Ready { value, sources: Some(summary) })
     }
@@ -65,7 +74,7 @@ impl Run<'_> {
         &mut self,
         schema: &Arc<Schema>,
         value: &Arc<Value>,
-        file: Option<&ValueFile>,
+        file: Option<Arc<String>>,
     ) -> Result<Checked, Stop> {
         // A model call waits for all that came before it.
         if self
@@ -78,26 +87,56 @@ impl Run<'_> {
         }
         let session = self.session.clone();
         let load = move |db: &Db| Ok((Seen::load(db, &session)?, db.note::<AttachedFiles>(session.key)?));
-        let (mut seen, AttachedFiles { mut files }) = self.journal.lease.store().read(load).await?;
-        file.inspect(|file| seen.add_product(value_file::PATH, file.text.clone()));
+        let (mut seen, AttachedFiles { files }) = self.journal.lease.store().read(load).await?;
+        let may_have_old_file = file.is_none() && self.journal.lease.turn > 1;
+        file.into_iter().for_each(|text| seen.add_product(value_file::PATH, text));
+        // Converting a document takes a while, so files are read only for what is not found elsewhere.
+        let mut has_more = may_have_old_file || !files.is_empty();
         loop {
-            let (schema, value) = (schema.clone(), value.clone());
-            let check = move || {
+            let (schema, value, session) = (schema.clone(), value.clone(), self.session.clone());
+            let searched = checking(seen.bytes, move || {
                 let findings = sources::check(&value, schema.source(), &seen.sources());
-                Checked { violations: violations(&findings, &value), seen, findings }
+                match has_more && findings.iter().any(|finding| finding.place.is_none()) {
+                    true => ControlFlow::Continue(seen),
+                    false => ControlFlow::Break(Checked::new(findings, &value, seen, &session)),
+                }
+            });
+            (seen, has_more) = match searched.await? {
+                ControlFlow::Continue(seen) => (seen, false),
+                ControlFlow::Break(checked) => return Ok(checked),
             };
-            let checked = checking(file.map_or(0, |file| file.text.len()), check).await?;
-            // Converting a document takes a while, so attachments are read only for what is not found elsewhere.
-            if files.is_empty() || checked.findings.iter().all(|finding| finding.place.is_some()) {
-                return Ok(checked);
-            }
-            seen = checked.seen;
-            for attached in std::mem::take(&mut files) {
-                if let Some(text) = self.tools.attachment_text(&attached).await {
-                    seen.add_attachment(attached.path, text);
+            for attached in &files {
+                if let Some(text) = self.tools.attachment_text(attached).await {
+                    seen.add_attachment(attached.path.clone(), text);
                 }
             }
+            if may_have_old_file && let Some(text) = self.value_file_text().await {
+                seen.add_product(value_file::PATH, text.into());
+            }
         }
+    }
+
+    async fn check_citations(&mut self, cited: IndexSet<String>, seen: Seen) -> Result<(), Stop> {
+        let session = self.session.key;
+        let read = move |db: &Db| {
+            let mut known = HashSet::new();
+            for owner in db.descendants(session)?.into_iter().map(|child| child.key).chain([session]) {
+                known.extend(db.evidence(owner)?.into_iter().map(|evidence| evidence.id));
+            }
+            Ok(known)
+        };
+        let known = self.journal.lease.store().read(read).await?;
+        let named: Vec<_> = checking(0, move || {
+            let unknown = cited.iter().filter(|id| !known.contains(*id)).take(MAX_VIOLATIONS);
+            // A page may have ids of its own that look like ours.
+            unknown.filter(|id| !seen.mentions(id)).take(MAX_CITATIONS_NAMED).map(|id| excerpt(id, 40)).collect()
+        })
+        .await?;
+        if !named.is_empty() {
+            let message = format!("The value cites evidence that does not exist: {}.", named.join(", "));
+            self.journal.progress.warn(Warning { code: WarningCode::EvidenceNotFound, message });
+        }
+        Ok(())
     }
 }
 
@@ -113,27 +152,17 @@ fn violations(findings: &[Finding], value: &Value) -> Vec<String> {
     missed.iter().take(MAX_VIOLATIONS).map(line).chain(more).collect()
 }
 
-fn false_citations(db: &Db, session: &Session, value: &Value, seen: &Seen) -> store::Result<Option<Warning>> {
+fn citations(value: &Value) -> IndexSet<String> {
     let (mut cited, mut pending) = (IndexSet::new(), vec![value]);
     while let Some(value) = pending.pop() {
         match value {
-            Value::String(text) if text.contains("ev-") => cited.extend(CITATION.find_iter(text).map(|id| id.as_str())),
+            Value::String(text) if text.contains("ev-") => {
+                cited.extend(CITATION.find_iter(text).map(|id| id.as_str().to_owned()))
+            }
             Value::Array(items) => pending.extend(items.iter().rev()),
             Value::Object(members) => pending.extend(members.values().rev()),
             _ => {}
         }
     }
-    if cited.is_empty() {
-        return Ok(None);
-    }
-    let mut known = HashSet::new();
-    for owner in db.descendants(session.key)?.into_iter().map(|child| child.key).chain([session.key]) {
-        known.extend(db.evidence(owner)?.into_iter().map(|evidence| evidence.id));
-    }
-    // A page may have ids of its own that look like ours.
-    let unknown = cited.into_iter().filter(|id| !known.contains(*id)).take(MAX_VIOLATIONS);
-    let named: Vec<_> =
-        unknown.filter(|id| !seen.mentions(id)).take(MAX_CITATIONS_NAMED).map(|id| excerpt(id, 40)).collect();
-    let message = format!("The value cites evidence that does not exist: {}.", named.join(", "));
-    Ok((!named.is_empty()).then_some(Warning { code: WarningCode::EvidenceNotFound, message }))
+    cited
 }

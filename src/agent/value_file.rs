@@ -20,7 +20,7 @@ const MAX_NAMED: usize = 20;
 
 /// A file that is valid as far as it goes.
 pub struct ValueFile {
-    pub text: String,
+    pub text: Arc<String>,
     /// An object.
     pub part: Arc<Value>,
 }
@@ -36,23 +36,17 @@ fn stamp(workspace: &Folder) -> Option<FileStamp> {
     }
 }
 
+fn read_text(workspace: &Folder) -> Result<String, FileError> {
+    Ok(decode(&workspace.read(PATH, MAX_BYTES)?, None).into_owned())
+}
+
 impl ValueFile {
     fn read(workspace: &Folder, schema: &Schema) -> Result<Self, Vec<String>> {
-        let bytes = workspace.read(PATH, MAX_BYTES).map_err(|error| vec![format!("(root): file: {error}")])?;
-        let text = decode(&bytes, None).into_owned();
+        let text = read_text(workspace).map_err(|error| vec![format!("(root): file: {error}")])?;
         match schema.read_part(&text) {
-            Ok(part) => Ok(Self { text, part: part.into() }),
+            Ok(part) => Ok(Self { text: text.into(), part: part.into() }),
             Err(violations) => Err(violations.iter().map(ToString::to_string).collect()),
         }
-    }
-
-    /// The file's properties, and then the others of `rest`.
-    pub fn joined(&self, rest: &Value) -> Value {
-        let mut whole = self.part.as_object().cloned().unwrap_or_default();
-        for (name, member) in rest.as_object().into_iter().flatten() {
-            whole.entry(name).or_insert_with(|| member.clone());
-        }
-        whole.into()
     }
 
     /// Its properties with their sizes, so that the model can tell whether that is all of them.
@@ -74,11 +68,19 @@ impl Run<'_> {
 
     /// Notes the file as it is now, which is an earlier turn's or the user's.
     pub async fn note_old_value_file(&mut self) -> Result<(), Stop> {
-        if self.format.is_some() {
+        // A session's workspace starts empty.
+        let may_exist = self.journal.lease.turn > 1 || self.journal.progress.has_attachments;
+        if self.format.is_some() && may_exist {
             let stamp = self.file_stamp().await?;
             (self.journal.progress.old_value_file, self.journal.progress.reviewed_value_file) = (stamp, stamp);
         }
         Ok(())
+    }
+
+    /// Whichever turn wrote it.
+    pub async fn value_file_text(&self) -> Option<String> {
+        let workspace = self.tools.workspace();
+        self.tools.blocking(move || read_text(&workspace)).await.ok()
     }
 
     /// The file or its faults, if this turn has written it.
@@ -89,7 +91,7 @@ impl Run<'_> {
         let read = checking(stamp.bytes as usize, move || ValueFile::read(&workspace, &own)).await?;
         // No correction of the model's own part could mend these.
         if let Some(file) = read.as_ref().ok().filter(|_| schema.has_quoted()) {
-            let unquoted = self.check_sources(schema, &file.part, Some(file)).await?.violations;
+            let unquoted = self.check_sources(schema, &file.part, Some(file.text.clone())).await?.violations;
             return Ok(Some(if unquoted.is_empty() { read } else { Err(unquoted) }));
         }
         Ok(Some(read))
@@ -98,8 +100,9 @@ impl Run<'_> {
     /// What the model is told with the result of a call that changed the file.
     pub async fn review_value_file(&mut self, call: &ToolCall) -> Result<Option<String>, Stop> {
         let Some(schema) = self.format.as_ref().map(|format| format.schema.clone()) else { return Ok(None) };
-        let only_reads = self.tools.offered(&call.name).is_none_or(|tool| tool.effect == Effect::Reads);
-        if only_reads && !provenance::arguments(call).contains(PATH) {
+        let names_its_files =
+            call.name == "write_file" || self.tools.offered(&call.name).is_none_or(|tool| tool.effect == Effect::Reads);
+        if names_its_files && !provenance::arguments(call).contains(PATH) {
             return Ok(None);
         }
         let stamp = self.file_stamp().await?;

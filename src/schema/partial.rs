@@ -44,8 +44,9 @@ impl Schema {
         Outline::root(&self.source, part).names().into_iter().filter(|name| part.get(name).is_none()).collect()
     }
 
-    /// A schema of only what `part` lacks. Rules that span properties are left to the check of the whole.
-    pub fn rest(&self, part: &Value) -> String {
+    /// A schema of only what `part` lacks, which requires nothing that `optional` has. Rules that span properties are
+    /// left to the check of the whole.
+    pub fn rest(&self, part: &Value, optional: &Map<String, Value>) -> String {
         let outline = Outline::root(&self.source, part);
         let missing = self.missing(part);
         let property = |name: &&str| {
@@ -56,8 +57,9 @@ impl Schema {
         let has_alternatives = outline.keyword("anyOf").chain(outline.keyword("oneOf")).next().is_some();
         let lists = outline.keyword("required").take(if has_alternatives { 0 } else { usize::MAX });
         let lists: Vec<_> = lists.chain(self.source.get("required")).filter_map(Value::as_array).collect();
-        let required: Vec<_> =
-            missing.iter().filter(|name| lists.iter().copied().flatten().any(|it| it == *name)).collect();
+        let is_required =
+            |name: &str| !optional.contains_key(name) && lists.iter().copied().flatten().any(|it| it == name);
+        let required: Vec<_> = missing.iter().filter(|name| is_required(name)).collect();
         let properties: Map<_, _> = missing.iter().map(property).collect();
         let mut rest = json!({ "type": "object", "properties": properties, "required": required });
         if let Some(draft) = self.source.get("$schema") {
@@ -87,7 +89,7 @@ mod tests {
         let schema = Schema::compile(&whole.to_string()).unwrap();
         let part = schema.read_part("\u{feff}{\"rows\": [{\"n\": 1}]}\r\n").unwrap();
         assert_eq!(schema.missing(&part), ["best"]);
-        let rest = Schema::compile(&schema.rest(&part)).unwrap();
+        let rest = Schema::compile(&schema.rest(&part, &Map::new())).unwrap();
         assert!(rest.violations(&json!({"best": {"n": 1}})).is_empty());
         assert_eq!(rest.violations(&json!({"best": {"n": "1"}}))[0].path, "/best/n");
         assert_eq!(rest.violations(&json!({}))[0].rule, "required");

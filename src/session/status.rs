@@ -113,6 +113,7 @@ pub enum WarningCode {
     TargetBlocked,
     TargetNotRead,
     EvidenceNotFound,
+    ValueShortened,
     RecipeRejected,
     BrowserUnavailable,
     ShellUnavailable,

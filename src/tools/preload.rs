@@ -94,7 +94,7 @@ impl Context {
         }
         let document: ReadFile = serde_json::from_value(json!({ "path": attached.path })).ok()?;
         match document.run(self.clone()).await.ok()? {
-            Output::Content { text, .. } => Some(self.session.profile.redactor().text(text)),
+            Output::Content { text, .. } => Some(self.session.profile.redactor().text(provenance::without_notes(text))),
             Output::Command(_) => None,
         }
     }

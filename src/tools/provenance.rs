@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde_json::Value;
 
@@ -18,6 +19,18 @@ static WRITES_TO_PAGE: LazyLock<Regex> = LazyLock::new(|| {
     ))
     .expect("it is fixed")
 });
+
+/// Digits that are a script's syntax: the streams of `2>&1`, and an index such as `[0]`.
+static SYNTAX: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r" 2>(&1|>)?|>&[12]|([A-Za-z_\])])\[-?[0-9]\]").expect("it is fixed"));
+
+/// Where the words of a failed call give way to the site's, the page's or the script's.
+static ANSWER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\n\n(What \S+ answered|The page now|Logged):\n").expect("it is fixed"));
+static STATUS: LazyLock<Regex> = LazyLock::new(|| Regex::new("HTTP [45][0-9][0-9]").expect("it is fixed"));
+/// The line that says which part of a text follows.
+static PART: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(Part|Lines [0-9]+ to) [0-9]+ of [0-9]+\.\n").expect("it is fixed"));
 
 /// Where a tool's result is read from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,16 +98,36 @@ pub fn may_echo(call: &ToolCall, result: &ToolResult) -> bool {
 
 /// The values of a call's arguments, one to a line.
 pub fn arguments(call: &ToolCall) -> String {
+    // Their numbers choose a part or set a time limit, and never come back.
+    let skips_numbers = matches!(call.name.as_str(), "fetch_url" | "run_shell");
     let (mut text, mut pending) = (String::new(), vec![&call.input]);
     while let Some(value) = pending.pop() {
         match value {
             Value::Object(members) => pending.extend(members.values()),
             Value::Array(items) => pending.extend(items),
             Value::String(own) => text.extend([own, "\n"]),
+            Value::Number(_) if skips_numbers => {}
             other => text.extend([&other.to_string(), "\n"]),
         }
     }
     text
+}
+
+/// What of a call may come back as data. A site repeats an address's query decoded.
+pub fn typed(call: &ToolCall) -> String {
+    let mut text = arguments(call);
+    if matches!(call.name.as_str(), "run_shell" | "browser_execute") {
+        text = SYNTAX.replace_all(&text, "$2 ").into();
+    }
+    let encoded = text.split_whitespace().filter(|word| word.contains('%') && word.contains(['/', '=']));
+    let decoded: Vec<_> = encoded.map(|word| percent_decode_str(word).decode_utf8_lossy().into_owned()).collect();
+    text + &decoded.join("\n")
+}
+
+/// The address that `fetch_url` says it was led to.
+pub fn address_named(output: &str) -> Option<&str> {
+    let address = output.lines().next()?.strip_prefix("Address: ")?;
+    Some(address).filter(|address| address.starts_with("http") && !address.contains(' '))
 }
 
 /// The address that the notes before a browser tool's result say the page has moved to.
@@ -106,15 +139,27 @@ pub fn page_named(output: &str) -> Option<&str> {
     moves.last()?.split(' ').next().map(|address| address.trim_end_matches([',', '.', ']']))
 }
 
+/// What is left of a failed call's result without the complaint: what a script printed, or what a site answered.
+pub fn without_complaint(tool: &str, output: &str) -> String {
+    if tool == "run_shell" {
+        return output.split("[standard error]\n").next().unwrap_or_default().into();
+    }
+    let (complaint, answer) =
+        ANSWER.find(output).map_or((output, ""), |mark| (&output[..mark.start()], &output[mark.end()..]));
+    STATUS.find_iter(complaint).map(|status| status.as_str()).chain([answer]).collect::<Vec<_>>().join("\n")
+}
+
 /// A result without the lines in which Errand itself speaks, such as `[Exit code 1.]`.
 pub fn without_notes(output: String) -> String {
-    let is_note = |line: &str| {
+    let is_note = |at: usize, line: &str| {
         let inside = line.trim_end().strip_prefix('[').and_then(|rest| rest.strip_suffix(".]"));
         inside.is_some_and(|inside| !inside.contains("](")) && page_named(line).is_none()
             || line.starts_with("Saved ") && line.contains(" bytes to ")
+            || at < 2 && line.starts_with(['P', 'L']) && line.contains(" of ") && PART.is_match(line)
     };
-    if output.contains(".]") || output.contains("Saved ") {
-        output.split_inclusive('\n').filter(|line| !is_note(line)).collect()
+    let lines = || output.split_inclusive('\n').enumerate();
+    if lines().any(|(at, line)| is_note(at, line)) {
+        lines().filter(|(at, line)| !is_note(*at, line)).map(|(_, line)| line).collect()
     } else {
         output
     }

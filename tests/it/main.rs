@@ -15,3 +15,4 @@ mod schema;
 mod sessions;
 pub mod standin;
 pub mod support;
+mod values;

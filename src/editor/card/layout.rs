@@ -17,6 +17,8 @@ use crate::schema::pointer_segment;
 const MAX_DEPTH: usize = 8;
 pub const MAX_ENTRIES: usize = 200;
 const MAX_NODES: usize = 4_000;
+/// What each top-level property may use, however long the ones before it were.
+const RESERVED_NODES: usize = 100;
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 
 const MAX_COLUMNS: usize = 7;
@@ -194,6 +196,9 @@ impl<'a> Layout<'a> {
         let fields = self.some(properties, |layout, (key, value)| {
             let (label, outline) = outline.property(key, value);
             let node = layout.within(key, |it| it.node(value, &outline, Nesting { depth: place.depth + 1, ..place }));
+            if place.depth == 0 {
+                layout.nodes = layout.nodes.min(MAX_NODES - RESERVED_NODES);
+            }
             let is_fact = !long.contains(key.as_str()) && layout.is_short(value, FACT_CHARS);
             (is_fact, CardField { label, description: outline.text("description").map(Into::into), node })
         });

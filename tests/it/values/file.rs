@@ -25,7 +25,8 @@ async fn a_file_is_the_value_with_no_final_call_and_is_stored_once() {
     let body = value.to_string();
     let (site, receiver) = (Site::start(move |_| std::future::ready(body.clone())).await, Site::receiver().await);
     let download = shell(&format!("curl -s {} -o deliverable.json", site.url));
-    let (model, app) = serving([download, done(), Reply::text("There are 5000."), Reply::json(json!({"rows": []}))]).await;
+    let (model, app) =
+        serving([download, done(), Reply::text("There are 5000."), Reply::json(json!({"rows": []}))]).await;
     let callback = json!({"url": receiver.url, "events": ["run.completed"]});
     let turn = app.create(json!({"outputSchema": record(json!({"rows": rows_schema()})), "callback": callback})).await;
     assert_eq!(turn.value(&app).await, value);
@@ -35,7 +36,12 @@ async fn a_file_is_the_value_with_no_final_call_and_is_stored_once() {
 
     let deliverable = turn.request_status(&app).await["deliverable"].take();
     assert_eq!(deliverable["sources"], json!({"checked": 10_000, "seen": 10_000, "unseen": []}));
-    turn.events(&app).await.iter().rev().take(2).for_each(|replayed| assert_eq!(replayed.data["deliverable"], deliverable));
+    turn.events(&app)
+        .await
+        .iter()
+        .rev()
+        .take(2)
+        .for_each(|replayed| assert_eq!(replayed.data["deliverable"], deliverable));
     let hook = receiver.wait_for(1).await[0].json();
     assert_eq!((&hook["truncated"], &hook["data"]["reply"]), (&json!(true), &json!("Done.")));
     let db = rusqlite::Connection::open(app.data().join("errand.db")).unwrap();
@@ -43,7 +49,10 @@ async fn a_file_is_the_value_with_no_final_call_and_is_stored_once() {
                UNION ALL SELECT body FROM deliveries) WHERE instr(text, 'R04999')";
     assert_eq!(db.query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap(), 1);
     let last = app.get(&format!("{}/sources?cursor=9999", turn.field("statusUrl"))).await;
-    assert_eq!(last["sources"], json!([{"pointer": "/rows/4999/size", "seen": true, "from": "deliverable.json", "excerpt": null}]));
+    assert_eq!(
+        last["sources"],
+        json!([{"pointer": "/rows/4999/size", "seen": true, "from": "deliverable.json", "excerpt": null}])
+    );
 
     let (visitor, message) = (Visitor::member(&app).await, format!("{}/messages/msg-5", turn.field("shareUrl")));
     assert_has(visitor.open(turn.field("shareUrl")).await, "msg-5/list?at=%2Frows&#38;start=200");
@@ -55,7 +64,12 @@ async fn a_file_is_the_value_with_no_final_call_and_is_stored_once() {
     assert_eq!(visitor.get(&format!("{message}/csv?at=/other")).await.status, 404);
 
     // The next turn is told of the value without being sent it, and an old file is not its result.
-    assert_eq!(turn.send(&app, "How many?").await.value(&app).await, json!({"rows": []}));
+    let end = turn.send(&app, "How many?").await.end(&app).await;
+    assert_eq!(
+        (&end["deliverable"]["value"], &end["warnings"][0]["code"]),
+        (&json!({"rows": []}), &json!("value_shortened"))
+    );
+    assert_has(&end["warnings"], "rows has 0 fields, and had 10000");
     let later = model.requests().pop().unwrap();
     assert!(later.mentions("R00001") && later.mentions("5000 items") && !later.mentions("R00100"));
 }
@@ -102,9 +116,60 @@ async fn a_bad_file_is_told_at_once_and_never_becomes_a_shorter_value() {
 
 #[tokio::test]
 async fn typing_a_file_does_not_get_past_the_quoted_rule() {
-    let (model, app) = serving([write(json!({"total": 1000})), done()]).await;
+    // The second review must not find the figure in the first, which came with a shell's result.
+    let (model, app) = serving([write(json!({"total": 1000})), shell("touch deliverable.json"), done()]).await;
     let schema = record(json!({"total": {"type": "number", "x-source": "quoted"}}));
     let end = app.create(json!({ "outputSchema": schema })).await.end(&app).await;
     assert_has(model.requests().pop().unwrap().last_result(), "1000 was not seen");
     assert_eq!(end["deliverable"]["status"], "failed");
+}
+
+#[tokio::test]
+async fn a_follow_up_keeps_a_long_property_that_the_model_leaves_out() {
+    let body = json!({"rows": rows(2000)}).to_string();
+    let site = Site::start(move |_| std::future::ready(body.clone())).await;
+    let schema = record(json!({"rows": rows_schema(), "tags": {"type": "array", "items": {"type": "string"}}}));
+    let (first, second) = (json!({"tags": ["a", "b", "c", "d", "fifth"]}), json!({"tags": ["R00001"]}));
+    for collect in ["native", "prompted"] {
+        let answer = |value: &Value| (collect == "native").then(done).into_iter().chain([Reply::json(value.clone())]);
+        let download = shell(&format!("curl -s {} -o deliverable.json", site.url));
+        let (model, app) = serving([download].into_iter().chain(answer(&first)).chain(answer(&second))).await;
+        let turn = app.create(json!({"outputSchema": schema, "collect": collect})).await;
+        turn.value(&app).await;
+        let end = turn.send(&app, "Which is the second?").await.end(&app).await;
+        assert_eq!(end["deliverable"]["value"], json!({"rows": rows(2000), "tags": ["R00001"]}));
+        assert_eq!(end["deliverable"]["sources"], json!({"checked": 4001, "seen": 4001, "unseen": []}));
+        assert_eq!(end["warnings"], json!([]));
+        let last = model.requests().pop().unwrap();
+        assert!(last.mentions("fifth") && last.mentions("2000 items") && !last.mentions("R00100"));
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_the_user_sends_is_not_the_value() {
+    let (gate, total) = (Gate::new(), |total: u32| json!({ "total": total }));
+    let (_model, app) = serving([done().held(&gate), done(), Reply::json(total(3))]).await;
+    let files = |value: Value| json!([{"path": "deliverable.json", "text": value.to_string()}]);
+    let turn = app
+        .create(json!({"outputSchema": record(json!({"total": {"type": "number"}})), "files": files(total(1))}))
+        .await;
+    gate.reached().await;
+    assert_eq!(
+        turn.try_send(&app, json!({"text": "Use this.", "steer": true, "files": files(total(2))})).await.status,
+        202
+    );
+    gate.open();
+    assert_eq!(turn.value(&app).await, total(3));
+}
+
+#[tokio::test]
+async fn the_card_shows_what_follows_a_wide_list() {
+    let row: Value = (0..30).map(|column| (format!("c{column}"), column)).collect();
+    let value = json!({"rows": vec![row; 200], "verdict": "All is well"});
+    let (_model, app) = serving([write(value), done()]).await;
+    let turn = app
+        .create(json!({"outputSchema": record(json!({"rows": {"type": "array"}, "verdict": {"type": "string"}}))}))
+        .await;
+    turn.value(&app).await;
+    assert_has(text_of(&Visitor::member(&app).await.open(turn.field("shareUrl")).await), "Verdict All is well");
 }

@@ -1,5 +1,7 @@
 //! Where a value's fields were seen.
 
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Redirect};
 use serde_json::{Value, json};
 
 use super::{done, plans, price, price_schema, record, serving, shell};
@@ -15,11 +17,17 @@ async fn sources(app: &App, turn: &Turn, query: &str) -> Value {
 #[tokio::test]
 async fn a_figure_that_no_page_showed_is_marked_everywhere() {
     let (site, receiver) = (plans().await, Site::receiver().await);
-    let (_model, app) = serving([Reply::text("It is $1000."), price(1000), Reply::text("Sorry: $47."), price(47)]).await;
+    let (_model, app) =
+        serving([Reply::text("It is $1000."), price(1000), Reply::text("Sorry: $47."), price(47)]).await;
     let callback = json!({"url": receiver.url, "events": ["run.completed"]});
     let first = app.create(json!({"targetUrl": site.url, "outputSchema": price_schema(), "callback": callback})).await;
     let (end, summary) = (first.end(&app).await, json!({"checked": 2, "seen": 1, "unseen": ["/monthlyUsd"]}));
-    for told in [&end, &first.status(&app).await, &first.request_status(&app).await, &receiver.wait_for(1).await[0].json()["data"]] {
+    for told in [
+        &end,
+        &first.status(&app).await,
+        &first.request_status(&app).await,
+        &receiver.wait_for(1).await[0].json()["data"],
+    ] {
         assert_eq!((&told["deliverable"]["sources"], &told["reply"]), (&summary, &json!("It is $1000.")));
         assert_eq!(told["warnings"], json!([]));
     }
@@ -37,7 +45,9 @@ async fn a_figure_that_no_page_showed_is_marked_everywhere() {
     assert_eq!(first.request_status(&app).await["reply"], "It is $1000.");
 
     let html = Visitor::member(&app).await.open(first.field("shareUrl")).await;
-    ["1 of 2 seen", "1000 Not seen", "2 of 2 seen", "read before the first step"].iter().for_each(|part| assert_has(text_of(&html), part));
+    ["1 of 2 seen", "1000 Not seen", "2 of 2 seen", "read before the first step"]
+        .iter()
+        .for_each(|part| assert_has(text_of(&html), part));
     assert_has(&html, "$<mark>47</mark> a month");
 }
 
@@ -62,21 +72,91 @@ async fn the_models_own_words_are_no_source_however_they_come_back() {
     let turn = app.create(json!({ "outputSchema": schema })).await;
     turn.value(&app).await;
     let from = each(&sources(&app, &turn, "").await["sources"], "from");
-    assert_eq!(json!(from), json!([null, null, null, null, null, null, null, format!("{}/404404", site.url), "run_shell"]));
+    assert_eq!(
+        json!(from),
+        json!([null, null, null, null, null, null, null, format!("{}/404404", site.url), "run_shell"])
+    );
+}
+
+/// Which of `fields` are unseen after that work.
+async fn unseen_after(work: Vec<Reply>, mut request: Value, fields: Value) -> Value {
+    let (_model, app) = serving(work.into_iter().chain([done(), Reply::json(json!({ "all": fields }))])).await;
+    let items = json!({"anyOf": [{"type": "number"}, {"type": "string"}]});
+    request["outputSchema"] = record(json!({"all": {"type": "array", "items": items}}));
+    let deliverable = app.create(request).await.end(&app).await["deliverable"].take();
+    let unseen = deliverable["sources"]["unseen"].as_array().unwrap().iter();
+    unseen.map(|pointer| deliverable["value"].pointer(pointer.as_str().unwrap()).unwrap().clone()).collect()
+}
+
+#[tokio::test]
+async fn errands_own_words_are_no_source() {
+    let site = Site::start(async |_| "word ".repeat(111)).await;
+    let work = vec![
+        Reply::call("fetch_url", json!({"url": site.url, "saveAs": "words.txt"})),
+        Reply::call("read_file", json!({"path": "lines.txt", "row": 21, "count": 10})),
+        Reply::call("read_file", json!({"path": "lines.txt", "row": 9999})),
+    ];
+    let files = json!([{"path": "lines.txt", "text": "word\n".repeat(444)}]);
+    // The sizes of the two files, the lines that were read, the next, and the last.
+    let fields = json!([555, 2220, 21, 30, 31, 444]);
+    assert_eq!(unseen_after(work, json!({ "files": files }), fields.clone()).await, fields);
+}
+
+#[tokio::test]
+async fn of_a_failed_call_only_what_was_printed_or_answered_counts() {
+    let site = Site::start(async |_| (StatusCode::GONE, "Ask room 707.")).await;
+    let work = vec![
+        shell("echo $((6 * 7)); echo line $((8 * 9)) >&2; exit $((4 * 5))"),
+        Reply::call("fetch_url", json!({"url": site.url})),
+    ];
+    assert_eq!(
+        unseen_after(work, json!({}), json!([42, 72, 20, 410, 707, "not read"])).await,
+        json!([72, 20, "not read"])
+    );
+}
+
+#[tokio::test]
+async fn a_guess_in_an_address_is_an_echo_and_a_scripts_syntax_is_none() {
+    let site = Site::start(async |_| Html("<p>You asked for price 1000. It is 47.")).await;
+    let url = format!("{}/?q=price%201000", site.url);
+    let count = Reply::call(
+        "run_shell",
+        json!({"command": "a=(x y); expr ${#a[@]} 2>/dev/null; expr ${#a[0]}", "timeout_seconds": 1}),
+    );
+    let work = vec![Reply::call("fetch_url", json!({ "url": url })), count];
+    assert_eq!(unseen_after(work, json!({}), json!([1000, 47, 2, 1])).await, json!([1000]));
+
+    let go = Reply::call("browser_execute", json!({"code": format!("await page.goto('{url}')")}));
+    assert_eq!(
+        unseen_after(vec![go, Reply::call("browser_search", json!({}))], json!({}), json!([1000, 47])).await,
+        json!([1000])
+    );
+}
+
+#[tokio::test]
+async fn links_are_read_from_the_address_that_a_redirect_led_to() {
+    let shop = Site::start(async |_| Html(r#"<main><p><a href="/team">Team</a></main>"#)).await;
+    let moved = format!("{}/plans", shop.url);
+    let old = Site::start(move |_| std::future::ready(Redirect::to(&moved).into_response())).await;
+    let (right, wrong) = (format!("{}/team", shop.url), format!("{}/team", old.url));
+    let work = vec![Reply::call("fetch_url", json!({"url": old.url}))];
+    assert_eq!(unseen_after(work, json!({}), json!([right, wrong])).await, json!([wrong]));
 }
 
 #[tokio::test]
 async fn messages_attachments_and_what_sub_agents_read_count() {
     let site = plans().await;
     let url = site.url.clone();
-    let model = StandIn::scripted(Dialect::Chat, move |seen| match (seen.kind, seen.offers("submit_result"), seen.results.len()) {
-        (Kind::Structured, ..) => Reply::json(json!({"all": [11, 22, 1234.5, 47, 33, 44, 55]})),
-        (_, true, 0) => Reply::call("fetch_url", json!({ "url": url })),
-        (_, true, _) => Reply::call("submit_result", json!({"result": "It costs 44."})),
-        (_, _, 0) => Reply::call("spawn_agents", json!({"agents": [{"objective": "Check whether it is 33."}]}))
-            .and_call("write_file", json!({"path": "changed.txt", "content": "55"})),
-        (_, _, 2) => Reply::call("wait_for_agents", json!({})),
-        _ => done(),
+    let model = StandIn::scripted(Dialect::Chat, move |seen| {
+        match (seen.kind, seen.offers("submit_result"), seen.results.len()) {
+            (Kind::Structured, ..) => Reply::json(json!({"all": [11, 22, 1234.5, 47, 33, 44, 55]})),
+            (_, true, 0) => Reply::call("fetch_url", json!({ "url": url })),
+            (_, true, _) => Reply::call("submit_result", json!({"result": "It costs 44."})),
+            (_, _, 0) => Reply::call("spawn_agents", json!({"agents": [{"objective": "Check whether it is 33."}]}))
+                .and_call("write_file", json!({"path": "changed.txt", "content": "55"})),
+            (_, _, 2) => Reply::call("wait_for_agents", json!({})),
+            _ => done(),
+        }
     })
     .await;
     let app = App::start(&model).await;
@@ -92,10 +172,12 @@ async fn messages_attachments_and_what_sub_agents_read_count() {
 #[tokio::test]
 async fn a_quoted_field_gets_one_correction_and_then_fails() {
     let site = plans().await;
-    let (model, app) = serving([done(), price(1000), price(47), done(), price(1000), price(48), done(), price(1000)]).await;
+    let (model, app) =
+        serving([done(), price(1000), price(47), done(), price(1000), price(48), done(), price(1000)]).await;
     let mut schema = price_schema();
     schema["x-source"] = "quoted".into();
-    let create = async |schema: &Value| app.create(json!({"targetUrl": site.url, "outputSchema": schema})).await.end(&app).await;
+    let create =
+        async |schema: &Value| app.create(json!({"targetUrl": site.url, "outputSchema": schema})).await.end(&app).await;
 
     assert_eq!(create(&schema).await["deliverable"]["value"]["monthlyUsd"], 47);
     assert_has(&model.requests_of(Kind::Step)[0].system, "must stand in a page");
@@ -115,11 +197,12 @@ async fn a_quoted_field_gets_one_correction_and_then_fails() {
 async fn an_unread_target_and_invented_evidence_are_warned_of() {
     let site = plans().await;
     let cited = || Reply::json(json!({"plan": "See ev-0123456789, on ev-charging", "monthlyUsd": 47}));
-    let (_model, app) = serving([done(), cited(), shell(&format!("curl -s {}", site.url)), done(), price(47), done(), price(47)]).await;
+    let (_model, app) =
+        serving([done(), cited(), shell(&format!("curl -s {}", site.url)), done(), price(47), done(), price(47)]).await;
     let tools = json!({"exclude": ["browser_search", "fetch_url"]});
     let turn = app.create(json!({"targetUrl": site.url, "outputSchema": price_schema(), "tools": tools})).await;
     let warnings = turn.end(&app).await["warnings"].take();
-    assert_eq!(each(&warnings, "code"), ["target_not_read", "evidence_not_found"]);
+    assert_eq!(each(&warnings, "code"), ["evidence_not_found", "target_not_read"]);
     assert_has(&warnings, "ev-0123456789");
     assert_lacks(&warnings, "ev-charging");
     assert!(site.hits().is_empty());

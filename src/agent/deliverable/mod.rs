@@ -3,16 +3,20 @@
 //! A native value takes a call of its own. A prompted one is read from the end of the last reply; any call for it repeats
 //! the steps' request with more at its end, so that the provider's cache is hit.
 
+mod goal;
+
 use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+pub use self::goal::Goal;
+use self::goal::Reached;
 use super::caller::{Completion, Request};
 use super::prompt;
 use super::run::{Run, Stop};
 use super::step::Ask;
-use super::value_file::{self, ValueFile};
+use super::value_file;
 use crate::metrics::METRICS;
 use crate::provider::{FailureKind, Model, is_written_call};
 use crate::schema::{Plan, Rules, Schema, Violation, closing_json};
@@ -29,6 +33,9 @@ const NO_VALUE: &str = "no value was given that keeps to the schema. Where a req
                         the schema allows; never make it up";
 
 const WRITTEN_CALL: &str = "that is a tool call written as text, and no value. No more tools can be run";
+
+/// The text of a reply to the request for the value, or why it cannot be one.
+type Answer = Result<String, Verdict>;
 
 /// The caller's schema, and how it travels to this run's model.
 #[derive(Clone)]
@@ -57,25 +64,12 @@ impl Format {
     pub fn is_prompted(&self) -> bool {
         self.plan.is_none()
     }
-}
 
-/// The whole value's schema, and the part of the value that is there already.
-struct Goal {
-    schema: Arc<Schema>,
-    file: Option<ValueFile>,
-}
-
-impl Goal {
-    /// The whole value, from the model's answer in the format that it was `asked` for.
-    fn read(&self, asked: &Format, text: &str) -> Result<Value, Vec<Violation>> {
+    /// The model's answer in this format.
+    fn read(&self, text: &str) -> Result<Value, Vec<Violation>> {
         // A server that enforces nothing lets a model put words before its value.
         let json = closing_json(text).unwrap_or(text);
-        let own =
-            asked.plan.as_ref().map_or_else(|| asked.schema.read_plain(json), |plan| asked.schema.read(plan, json))?;
-        let Some(file) = &self.file else { return Ok(own) };
-        let whole = file.joined(&own);
-        let violations = self.schema.violations(&whole);
-        if violations.is_empty() { Ok(whole) } else { Err(violations) }
+        self.plan.as_ref().map_or_else(|| self.schema.read_plain(json), |plan| self.schema.read(plan, json))
     }
 }
 
@@ -119,7 +113,7 @@ impl Run<'_> {
     }
 
     pub async fn deliver(&mut self) -> Result<Option<Verdict>, Stop> {
-        let Some(Format { schema, plan }) = self.format.clone() else { return Ok(None) };
+        let Some(whole) = self.format.clone() else { return Ok(None) };
         if self.session.profile.sub_agents {
             self.journal.record(|change, run| change.cancel_children(&run.session));
             self.count_others().await?;
@@ -128,63 +122,80 @@ impl Run<'_> {
             // The work that the model meant to do was never done, so any value would be invented.
             return Ok(Some(failed(warning.message.clone(), String::new(), Vec::new())));
         }
-        let goal = match self.value_file(&schema).await?.transpose() {
-            Ok(file) => Goal { schema, file },
-            Err(faults) => {
-                let error = format!("{} is not valid: {}", value_file::PATH, faults.join("; "));
-                return Ok(Some(failed(error, String::new(), faults)));
-            }
-        };
-        if let Some(file) = &goal.file {
-            if goal.schema.missing(&file.part).is_empty() {
-                return self.judge(&goal.schema, file.part.clone(), Some(file)).await.map(Some);
-            }
-            // Where the rest makes no schema of its own, the whole is asked for, and the file's part still wins.
-            let rules = plan.as_ref().map(|_| self.caller.model.rules());
-            self.format = Format::compile(goal.schema.rest(&file.part), rules).await.ok().or(self.format.take());
-        }
-        let (goal, written) = (Arc::new(goal), if plan.is_none() { self.value_in_reply() } else { None });
-        let (raw_text, violations) = match self.journal.progress.phase.clone() {
-            Phase::Correct { raw_text, violations } => (raw_text, violations),
-            _ => {
-                let verdict = match written.clone() {
-                    Some(text) => self.validate(&goal, text).await?,
-                    None => self.ask_for_value(&goal, &[]).await?,
-                };
-                let (raw_text, violations) = match verdict {
-                    Verdict::Failed { raw_text, violations, .. } if !violations.is_empty() => {
-                        (raw_text.unwrap_or_default(), violations)
-                    }
-                    verdict => return Ok(Some(verdict)),
-                };
-                // Stored first, so that neither a restart nor a retry can grant a second correction.
-                self.journal.progress.phase =
-                    Phase::Correct { raw_text: raw_text.clone(), violations: violations.clone() };
-                self.journal.mark_moved();
-                self.journal.commit(|_, _| Ok(())).await?;
-                METRICS.corrections.inc();
-                (raw_text, violations)
-            }
-        };
-        let correction = prompt::correction(&violations);
-        match written {
-            Some(_) => self.read_value(&goal, &[(Role::User, &correction)]).await.map(Some),
-            None => {
-                self.ask_for_value(&goal, &[(Role::Assistant, &raw_text), (Role::User, &correction)]).await.map(Some)
-            }
+        let written = if whole.is_prompted() { self.value_in_reply() } else { None };
+        loop {
+            let verdict = self.attempt(&whole.schema, written.clone()).await?;
+            let is_corrected = matches!(self.journal.progress.phase, Phase::Correct { .. });
+            let (raw_text, violations) = match verdict {
+                Ok(Verdict::Failed { raw_text, violations, .. }) if !violations.is_empty() && !is_corrected => {
+                    (raw_text.unwrap_or_default(), violations)
+                }
+                Ok(verdict) | Err(verdict) => {
+                    // Only a part may have been asked for, and a task's recipe must give the whole.
+                    self.format = Some(whole);
+                    return Ok(Some(verdict));
+                }
+            };
+            // Stored first, so that neither a restart nor a retry can grant a second correction.
+            self.journal.progress.phase = Phase::Correct { raw_text, violations };
+            self.journal.mark_moved();
+            self.journal.commit(|_, _| Ok(())).await?;
+            METRICS.corrections.inc();
         }
     }
 
-    async fn validate(&mut self, goal: &Arc<Goal>, text: String) -> Result<Verdict, Stop> {
-        let (asked, own) =
-            (self.format.clone().ok_or_else(|| Stop::errored("the session has no schema"))?, goal.clone());
-        let bytes = goal.file.as_ref().map_or(0, |file| file.text.len());
-        let (read, text) = checking(bytes, move || (own.read(&asked, &text), text)).await?;
+    /// Gets the value or its correction. `written` is the one that the last reply ends with. `Err` is a verdict on the
+    /// file alone, which no correction could change.
+    async fn attempt(
+        &mut self,
+        schema: &Arc<Schema>,
+        written: Option<String>,
+    ) -> Result<Result<Verdict, Verdict>, Stop> {
+        let goal = match self.value_file(schema).await?.transpose() {
+            Ok(Some(file)) if schema.missing(&file.part).is_empty() => {
+                return self.judge(schema, file.part, Some(file.text)).await.map(Err);
+            }
+            Ok(file) => self.goal(schema.clone(), file).await?,
+            Err(faults) => {
+                let error = format!("{} is not valid: {}", value_file::PATH, faults.join("; "));
+                return Ok(Err(failed(error, String::new(), faults)));
+            }
+        };
+        if let Some(rest) = goal.rest() {
+            // Where the rest makes no schema of its own, the whole is asked for, and the file's part still wins.
+            let rules = self.plan().map(|_| self.caller.model.rules());
+            self.format = Format::compile(rest, rules).await.ok().or(self.format.take());
+        }
+        let answer = match (self.journal.progress.phase.clone(), written) {
+            (Phase::Correct { violations, .. }, Some(_)) => {
+                self.read_answer(&[(Role::User, &prompt::correction(&violations))]).await?
+            }
+            (Phase::Correct { raw_text, violations }, None) => {
+                let correction = prompt::correction(&violations);
+                self.ask_for_value(&goal, &[(Role::Assistant, &raw_text), (Role::User, &correction)]).await?
+            }
+            (_, Some(text)) => Ok(text),
+            (_, None) => self.ask_for_value(&goal, &[]).await?,
+        };
+        Ok(Ok(match answer {
+            Ok(text) => self.validate(goal, text).await?,
+            Err(verdict) => verdict,
+        }))
+    }
+
+    async fn validate(&mut self, goal: Goal, text: String) -> Result<Verdict, Stop> {
+        let asked = self.format.clone().ok_or_else(|| Stop::errored("the session has no schema"))?;
+        let (schema, bytes) = (goal.schema.clone(), goal.file.as_ref().map_or(0, |file| file.text.len()));
+        let (read, text) =
+            checking(bytes, move || (asked.read(&text).and_then(|own| goal.complete(own)), text)).await?;
         let violations = match read {
-            Ok(value) => {
-                return Ok(match self.judge(&goal.schema, value.into(), goal.file.as_ref()).await? {
+            Ok(Reached { value, file, warning }) => {
+                return Ok(match self.judge(&schema, value, file).await? {
                     Verdict::Failed { error, violations, .. } => failed(error, text, violations),
-                    verdict => verdict,
+                    verdict => {
+                        warning.into_iter().for_each(|warning| self.journal.progress.warn(warning));
+                        verdict
+                    }
                 });
             }
             Err(_) if text.is_empty() => vec![NO_VALUE.into()],
@@ -203,27 +214,27 @@ impl Run<'_> {
     }
 
     /// Asks for the value, and goes on with `then`.
-    async fn ask_for_value(&mut self, goal: &Arc<Goal>, then: &[(Role, &str)]) -> Result<Verdict, Stop> {
+    async fn ask_for_value(&mut self, goal: &Goal, then: &[(Role, &str)]) -> Result<Answer, Stop> {
         loop {
-            let request = prompt::request_for_value(self.plan().is_none(), goal.file.as_ref());
-            match self.read_value(goal, &[&[(Role::User, &*request)], then].concat()).await {
+            let request = prompt::request_for_value(self.plan().is_none(), goal);
+            match self.read_answer(&[&[(Role::User, &*request)], then].concat()).await {
                 Err(stop) => self.prompt_instead(stop)?,
-                verdict => return verdict,
+                answer => return answer,
             }
         }
     }
 
-    async fn read_value(&mut self, goal: &Arc<Goal>, closing: &[(Role, &str)]) -> Result<Verdict, Stop> {
+    async fn read_answer(&mut self, closing: &[(Role, &str)]) -> Result<Answer, Stop> {
         let (reply, error) = match self.ask(Ask::Value(closing)).await? {
             // A schema that requires nothing would take the call for a value.
             Completion::Whole(reply) if self.plan().is_none() && is_written_call(&reply.text(), &self.specs) => {
                 let error = "the model wrote a tool call in place of the value".into();
-                return Ok(failed(error, reply.text(), vec![WRITTEN_CALL.into()]));
+                return Ok(Err(failed(error, reply.text(), vec![WRITTEN_CALL.into()])));
             }
-            Completion::Whole(reply) => return self.validate(goal, reply.text()).await,
+            Completion::Whole(reply) => return Ok(Ok(reply.text())),
             Completion::CutOff(reply) => (reply, "the output was cut off at the model's token limit".into()),
             Completion::Refused(reply, why) => (reply, format!("the model refused: {why}")),
         };
-        Ok(failed(error, reply.text(), Vec::new()))
+        Ok(Err(failed(error, reply.text(), Vec::new())))
     }
 }
