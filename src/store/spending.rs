@@ -1,9 +1,10 @@
 //! Tokens and cost by day, key and model.
 
-use rusqlite::params;
+use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{Db, Result, Tx};
+use super::columns::{Json, json};
+use super::{Db, Result, SessionKey, Tx};
 use crate::session::{Timestamp, Usage};
 
 #[derive(Debug, Serialize)]
@@ -48,6 +49,29 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
+    /// Keeps what a running turn's model call has used so far. The next save of the turn's progress drops it.
+    pub fn note_open_call(&mut self, session: SessionKey, turn: u32, model: &str, usage: Usage) -> Result<()> {
+        let sql = "UPDATE turns SET progress = json_set(progress, '$.openCall', json(?))
+                   WHERE session_id = ? AND turn = ? AND state = 'running'";
+        self.execute(sql, params![Json((model, usage)), session, turn]).map(drop)
+    }
+
+    /// Bills the calls that a crash cut off. A damaged row is passed over.
+    pub fn bill_open_calls(&mut self) -> Result<()> {
+        let sql =
+            "SELECT session_id, turn, (SELECT key_id FROM sessions WHERE id = session_id), progress -> '$.openCall'
+                   FROM turns WHERE state = 'running' AND due_at IS NOT NULL
+                                    AND iif(json_valid(progress), progress -> '$.openCall', NULL) IS NOT NULL";
+        let read = |row: &Row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, json::<(String, Usage)>(row, 3).ok()));
+        for (session, number, key_id, call) in self.all(sql, [], read)? {
+            let (Ok(mut turn), Some((model, usage))) = (self.turn(session, number), call) else { continue };
+            turn.progress.usage += usage;
+            self.save_turn(&turn)?;
+            self.add_spending(key_id, &model, usage)?;
+        }
+        Ok(())
+    }
+
     pub fn add_spending(&mut self, key_id: Option<i64>, model: &str, usage: Usage) -> Result<()> {
         // A provider may claim any number; the sums must not overflow.
         let tokens = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);

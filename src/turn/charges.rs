@@ -1,12 +1,17 @@
 //! What a run's model calls have cost. The run and whoever ends it share this, so a cancel bills the call in flight too.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Change, Reservation};
+use super::{Change, Reservation, Turns};
 use crate::session::Usage;
 use crate::store::{Result, State, Turn, Tx};
+
+/// A crash loses the cost of a call that is younger than this.
+const NOTE_INTERVAL: Duration = Duration::from_millis(500);
 
 type Meter = Box<dyn Fn() -> Usage + Send>;
 
@@ -23,6 +28,8 @@ struct Amounts {
     /// By model, what is not yet in the day's spending.
     unbilled: Vec<(String, Usage)>,
     in_flight: Option<(String, Meter, Option<Reservation>)>,
+    /// The tokens of the call in flight when it was last noted in the turn's row.
+    noted: u64,
 }
 
 /// Charges inside a transaction. They are unbilled again unless it commits.
@@ -46,7 +53,17 @@ impl Charges {
         reservation: Option<Reservation>,
         meter: impl Fn() -> Usage + Send + 'static,
     ) {
-        self.amounts.lock().in_flight = Some((model.into(), Box::new(meter), reservation));
+        let mut amounts = self.amounts.lock();
+        amounts.in_flight = Some((model.into(), Box::new(meter), reservation));
+        amounts.noted = 0;
+    }
+
+    /// The call in flight, if it has grown by an eighth since it was noted. So a long reply costs few writes.
+    fn unnoted_call(&self) -> Option<(String, Usage)> {
+        let amounts = self.amounts.lock();
+        let (model, meter, _) = amounts.in_flight.as_ref()?;
+        let usage = meter();
+        (usage.tokens().saturating_sub(amounts.noted) > amounts.noted / 8).then(|| (model.clone(), usage))
     }
 
     /// Charges the call in flight, if there is one, and returns the turn's total.
@@ -75,6 +92,34 @@ impl Charges {
             drop(taken);
         });
         Ok(())
+    }
+}
+
+impl Turns {
+    /// Notes the calls in flight in their turns' rows, all in one commit, so that the next start can bill them after a
+    /// crash. No run waits for this.
+    pub(super) async fn note_open_calls(self: Arc<Self>) {
+        loop {
+            if self.working.load(Ordering::Acquire) == 0 {
+                self.dispatched.notified().await;
+            }
+            tokio::time::sleep(NOTE_INTERVAL).await;
+            let runs = self.runs.sessions().into_iter().filter_map(|key| Some((key, self.runs.charges(key)?)));
+            let due: Vec<_> = runs.filter(|(_, charges)| charges.unnoted_call().is_some()).collect();
+            if due.is_empty() {
+                continue;
+            }
+            let noted = self.store.write(move |tx| {
+                for (session, charges) in due {
+                    // It is read again here, since a call that has ended meanwhile is billed already.
+                    let Some((model, usage)) = charges.unnoted_call() else { continue };
+                    tx.note_open_call(session, charges.turn, &model, usage)?;
+                    charges.amounts.lock().noted = usage.tokens();
+                }
+                Ok(())
+            });
+            let _ = noted.await;
+        }
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Turns {
     /// When the queue next needs a look.
     pub(super) alarm: watch::Sender<Timestamp>,
     slot_freed: Notify,
+    /// Runs may have been started.
+    pub(super) dispatched: Notify,
     /// Whether the runs that the last process left open are back on the queue.
     pub(super) has_recovered: AtomicBool,
 }
@@ -75,6 +77,7 @@ impl Turns {
             working: AtomicUsize::new(0),
             alarm: watch::Sender::new(Timestamp::now()),
             slot_freed: Notify::new(),
+            dispatched: Notify::new(),
             has_recovered: AtomicBool::new(false),
         })
     }
@@ -90,6 +93,7 @@ impl Turns {
             let value = job(&mut change)?;
             if change.queue_changed {
                 turns.dispatch(tx);
+                turns.dispatched.notify_one();
             }
             Ok(value)
         })
@@ -97,6 +101,8 @@ impl Turns {
 
     /// Yields whatever the last process left open, and from then on whatever is accepted.
     pub async fn start(self: &Arc<Self>) -> Result<mpsc::UnboundedReceiver<Claim>> {
+        let billed = self.store.write(|tx| tx.bill_open_calls()).await;
+        unless_unwritable(billed, "model calls that a crash cut off are not billed")?;
         if let Some(budget) = &self.budget {
             let now = Timestamp::now();
             budget.open_day(now, self.store.read(move |db| db.spent_on(now)).await?);
@@ -105,6 +111,7 @@ impl Turns {
         *self.claims.lock() = Some(sender);
         unless_unwritable(self.look().await, "open runs resume when there is room")?;
         tokio::spawn(self.clone().keep_time());
+        tokio::spawn(self.clone().note_open_calls());
         Ok(claims)
     }
 
