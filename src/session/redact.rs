@@ -9,9 +9,14 @@ use regex::{Regex, RegexBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+use super::credentials::decode;
+
 const MARK: &str = "[redacted]";
 /// A shorter value turns up inside other words, and in base64, by chance.
-const DISTINCTIVE_LENGTH: usize = 8;
+pub(super) const DISTINCTIVE_LENGTH: usize = 8;
+/// A shorter value, or one of these words, is a setting whatever its name, as in `X-Cache-Bypass: true`.
+const SHORTEST_SECRET: usize = 3;
+const SWITCHES: [&str; 6] = ["true", "false", "none", "null", "enabled", "disabled"];
 /// Dates and the names of regions are shorter.
 const TOKEN_LENGTH: usize = 12;
 pub(super) const LONGEST_WORD: usize = 15;
@@ -32,8 +37,33 @@ const CREDENTIAL_WORDS: [&str; 12] = [
     "credential",
     "credentials",
 ];
-/// Values such as `ap-southeast-2` look like tokens, and are not.
-const PLAIN_ENDINGS: [&str; 8] = ["region", "zone", "env", "environment", "stage", "version", "language", "locale"];
+/// Under these names, values such as `ap-southeast-2` and `acme-corporation` look like tokens, and are not.
+const PLAIN_ENDINGS: [&str; 24] = [
+    "region",
+    "zone",
+    "env",
+    "environment",
+    "stage",
+    "version",
+    "language",
+    "locale",
+    "country",
+    "currency",
+    "date",
+    "type",
+    "mode",
+    "method",
+    "scheme",
+    "format",
+    "tenant",
+    "team",
+    "org",
+    "organization",
+    "project",
+    "workspace",
+    "user",
+    "agent",
+];
 /// These also begin harmless names, such as `X-Signature-Version`.
 const CREDENTIAL_ENDINGS: [&str; 5] = ["session", "sid", "pin", "sig", "signature"];
 /// The client sets these itself.
@@ -63,8 +93,7 @@ impl Redactor {
                 parts(&name, value.expose_secret().trim()).into_iter().filter(|(_, value)| !value.is_empty())
             {
                 let (is_cookie, is_long) = (label != name, value.len() >= DISTINCTIVE_LENGTH);
-                let is_suspect =
-                    is_credential(label) || (is_token(&value) && !PLAIN_ENDINGS.iter().any(|end| label.ends_with(end)));
+                let is_suspect = is_suspect(label, &value);
                 if is_suspect && (is_long || !is_cookie) {
                     found.extend(base64_forms(&value).into_iter().chain([value]).map(|form| (None, form)));
                 } else if is_suspect || !is_cookie || is_long {
@@ -80,13 +109,17 @@ impl Redactor {
         Self(found.into_iter().map(sought).collect())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn text(&self, text: String) -> String {
         self.0.iter().fold(text, |text, sought| sought.blot(text))
     }
 
     pub fn json(&self, value: Value) -> Value {
         match value {
-            _ if self.0.is_empty() => value,
+            _ if self.is_empty() => value,
             Value::String(text) => self.text(text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.json(item)).collect(),
             Value::Object(fields) => fields.into_iter().map(|(key, item)| (self.text(key), self.json(item))).collect(),
@@ -166,7 +199,20 @@ fn ends_in(text: &str, name: &str) -> bool {
         && before.next().is_none_or(|byte| !byte.is_ascii_alphanumeric())
 }
 
-fn is_credential(name: &str) -> bool {
+/// Whether a value is a secret wherever it stands.
+fn is_suspect(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    if value.len() < SHORTEST_SECRET || SWITCHES.iter().any(|word| word.eq_ignore_ascii_case(value)) {
+        false
+    } else if PLAIN_ENDINGS.iter().any(|end| name.ends_with(end)) {
+        // A time such as `2027-01-31T09:30:00Z` alternates three times.
+        alternations(value) > 3 || (is_credential(&name) && is_token(value))
+    } else {
+        is_credential(&name) || is_token(value)
+    }
+}
+
+pub(super) fn is_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let ending = name.rsplit(['-', '_', '.']).next().unwrap_or_default();
     name.split(['-', '_', '.']).any(|part| CREDENTIAL_WORDS.iter().any(|word| part.ends_with(word)))
@@ -175,8 +221,13 @@ fn is_credential(name: &str) -> bool {
 
 /// Whether letters and digits alternate in it, as they do not in `FY2026` or `us-east-1`.
 pub(super) fn is_random(value: &str) -> bool {
+    value.len() >= 5 && alternations(value) >= 2
+}
+
+/// How often letters and digits change places in a value that is one word.
+fn alternations(value: &str) -> usize {
     let kinds: Vec<_> = value.chars().filter(|c| c.is_alphanumeric()).map(char::is_numeric).collect();
-    value.len() >= 5 && !value.contains(' ') && kinds.windows(2).filter(|pair| pair[0] != pair[1]).count() >= 2
+    if value.contains(' ') { 0 } else { kinds.windows(2).filter(|pair| pair[0] != pair[1]).count() }
 }
 
 /// Whether a value looks made up by a machine, and not like words, a date or an address.
@@ -203,6 +254,10 @@ fn parts<'a>(name: &'a str, value: &'a str) -> Vec<(&'a str, String)> {
             found.push((name, pair));
         }
     }
+    // A value copied from a browser is often escaped, and its site echoes it unescaped.
+    let escaped = found.iter().filter(|(_, value)| value.contains('%'));
+    let unescaped: Vec<_> = escaped.map(|(name, value)| (*name, decode(value))).collect();
+    found.extend(unescaped);
     found
 }
 
@@ -239,7 +294,16 @@ mod tests {
         let text = "The reproduction rate in production on 2023-06-01. X-Env: production";
         assert_eq!(redact("X-Env", "production", text), text.replace(": production", ": [redacted]"));
         assert_eq!(redact("X-Version", "2023-06-01", text), text);
-        for (name, value) in [("X-Region", "ap-southeast-2"), ("author", "Smith"), ("keyword", "pricing")] {
+        for (name, value) in [
+            ("X-Region", "ap-southeast-2"),
+            ("author", "Smith"),
+            ("keyword", "pricing"),
+            ("X-Auth-Version", "2"),
+            ("X-Auth-Mode", "strict"),
+            ("X-Set-Bypass-Cookie", "true"),
+            ("X-Tenant", "acme-corporation"),
+            ("X-Date", "2027-01-31T09:30:00Z"),
+        ] {
             assert_eq!(redact(name, value, &format!("by {value}")), format!("by {value}"));
         }
         assert!(redact("X-Password", "production", text).starts_with("The reproduction rate in [redacted]"));

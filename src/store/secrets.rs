@@ -7,7 +7,7 @@ use url::Url;
 
 use super::columns::{Json, json};
 use super::{Error, Result, Store, Tx, sealing};
-use crate::session::Profile;
+use crate::session::{Profile, hide_secrets};
 
 type Pairs<S> = Vec<(String, S)>;
 
@@ -82,7 +82,7 @@ pub fn columns(profile: &Profile) -> Result<(String, String)> {
         text(&Sealed { secrets: expose(secrets), addresses })
     };
     let whole = sealed(profile, &public)?;
-    public.hide_url_secrets();
+    addresses(&mut public).for_each(hide_secrets);
     Ok((text(&public)?, if whole == sealed(&public, &public)? { NONE.into() } else { sealing::seal(whole)? }))
 }
 

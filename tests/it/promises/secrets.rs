@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::{begin, done, model};
+use crate::page::Visitor;
 use crate::standin::Reply;
 use crate::support::{App, Hit, Site, assert_has, assert_lacks};
 
@@ -50,4 +51,61 @@ async fn no_spelling_of_a_secret_and_no_token_in_an_address_comes_back() {
     for secret in ["zqx", &BASE64_STANDARD.encode("sk_live_zqx4"), &BASE64_STANDARD.encode("ann:zqxpassw")] {
         assert_lacks(seen.concat(), secret);
     }
+}
+
+#[tokio::test]
+async fn a_token_in_the_targets_query_reaches_its_site_and_no_reader() {
+    for status in [StatusCode::OK, StatusCode::NOT_FOUND, StatusCode::FOUND] {
+        // The redirect leads to itself, so the load fails.
+        let site = Site::start(move |hit: Hit| async move {
+            (status, [("location", hit.path.clone())], Html(format!("<p>Plan enterprise at {}</p>", hit.path)))
+        })
+        .await;
+        let model = model(|_| done()).await;
+        let app = App::start(&model).await;
+        let turn =
+            begin(&app, "Go.", json!({"targetUrl": format!("{}/?plan=enterprise&access_token=zqxtoken", site.url)}))
+                .await;
+        let mut seen: Vec<_> = turn.events(&app).await.iter().map(|event| event.data.to_string()).collect();
+        assert_eq!(site.hits()[0].path, "/?plan=enterprise&access_token=zqxtoken");
+        assert_has(&turn.get(&app, "").await["targetUrl"], "/?plan=enterprise&access_token=redacted");
+        let (link, guest) =
+            (app.post(&format!("{}/links", turn.path), json!({})).await.expect(201), Visitor::stranger(&app));
+        guest.get(link["url"].as_str().unwrap()).await;
+        seen.extend([guest.open(turn.field("shareUrl")).await, app.cli(&["export", &turn.session_id]).await]);
+        for route in ["/agent/status", "/messages", "/evidence"] {
+            seen.push(turn.get(&app, route).await.to_string());
+        }
+        seen.push(app.get("/api/sessions").await.to_string());
+        seen.iter().for_each(|text| assert_lacks(text, "zqx"));
+    }
+}
+
+#[tokio::test]
+async fn settings_beside_a_secret_leave_ordinary_text_true() {
+    const TEXT: &str =
+        "It is true: 2 of acme-corporation are in strict production by Smith, in office365, for invoice8841.";
+    let site = Site::start(async |_| format!("{TEXT} s:zqx/cookie.sig")).await;
+    let (receiver, url) = (Site::receiver().await, site.url.clone());
+    let model = model(move |seen| match seen.results.len() {
+        0 => Reply::call("fetch_url", json!({"url": url})),
+        _ => done(),
+    })
+    .await;
+    let app = App::start(&model).await;
+    let headers = json!({
+        "X-Env": "production", "X-Auth-Version": "2", "X-Auth-Mode": "strict", "X-Set-Bypass-Cookie": "true",
+        "X-Tenant": "acme-corporation", "Author": "Smith",
+    });
+    let fields = json!({
+        "siteAuth": [{"origin": site.url, "headers": headers, "cookies": {"connect.sid": "s%3Azqx%2Fcookie.sig"}}],
+        "mcpServers": {"office": {"url": format!("{}/mcp/office365", receiver.url)}},
+        "callback": {"url": format!("{}/done/invoice8841", receiver.url)},
+    });
+    let turn = begin(&app, "Go.", fields).await;
+    turn.end(&app).await;
+    assert_eq!(turn.parts(&app, "tool-result").await[0]["output"], format!("{TEXT} [redacted]"));
+    // Nothing tells such a name in a path from a token.
+    let profile = turn.get(&app, "").await;
+    ["office365", "invoice8841"].iter().for_each(|part| assert_lacks(&profile, part));
 }
