@@ -17,7 +17,7 @@ use super::openapi::{Describe, Operation, described_reply};
 use super::reply::Path;
 use crate::service::keys::Hash;
 use crate::service::{Error, Result, Tick};
-use crate::session::{RequestId, SessionId};
+use crate::session::{EventKind, RequestId, SessionId};
 use crate::store::{Frame, Place};
 use crate::web::STREAM_HEADERS;
 
@@ -63,19 +63,34 @@ pub async fn follow(
     Path((id, request)): Path<(SessionId, RequestId)>,
     LastEventId(after): LastEventId,
 ) -> Result<EventStream> {
-    let Some(mut feed) = service.follow_request(id, request, after).await? else {
+    let Some(mut feed) = service.follow_request(id.clone(), request.clone(), after).await? else {
         return Ok(EventStream(StatusCode::NO_CONTENT.into_response()));
     };
     let chunks = async_stream::stream! {
         while let Some(tick) = feed.next().await {
             match tick {
-                Tick::Frames(frames) => yield Ok::<_, Infallible>(encode(&frames)),
+                Tick::Frames(mut frames) => {
+                    // A steering message that got no step has moved to a turn of its own, and its stream goes with it.
+                    if let Some(end) = end_of_joined_turn(&frames, &request)
+                        && let Ok(Some(moved)) = service.follow_request(id.clone(), request.clone(), end).await
+                    {
+                        frames.pop();
+                        feed = moved;
+                    }
+                    yield Ok::<_, Infallible>(encode(&frames));
+                }
                 Tick::Heartbeat if service.authenticate(key).await.is_ok() => yield Ok(": heartbeat\n\n".into()),
                 Tick::Heartbeat => break,
             }
         }
     };
     Ok(EventStream((STREAM_HEADERS, Body::from_stream(chunks)).into_response()))
+}
+
+/// The id of the `run.completed` that `frames` end in, if that is of a turn which another request began.
+fn end_of_joined_turn(frames: &[Arc<Frame>], request: &RequestId) -> Option<u32> {
+    let last = frames.last().filter(|last| last.kind == EventKind::RunCompleted && !last.data.contains(&request.0))?;
+    if let Place::Stored(id) = last.place { Some(id) } else { None }
 }
 
 fn encode(frames: &[Arc<Frame>]) -> String {

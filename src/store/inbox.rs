@@ -4,15 +4,20 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Json, json};
-use super::{Db, Result, SessionKey, Turn, Tx};
-use crate::session::{Origin, Part, Role, Source};
+use super::{Db, Result, SessionKey, Terms, Turn, Tx};
+use crate::session::{Origin, Part, RequestId, Role, Source};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Input {
     Messages(Vec<NewMessage>),
-    /// Joins the turn while it works.
-    Steer(SentMessages),
+    /// Joins the turn while it works, or else becomes a turn of its own on these terms.
+    Steer {
+        request_id: RequestId,
+        messages: Vec<NewMessage>,
+        origin: Origin,
+        terms: Box<Terms>,
+    },
     /// The result of a call that was waiting.
     Answer {
         call_id: String,
@@ -26,8 +31,6 @@ pub enum Input {
 }
 
 /// The messages of one request, and who sent them.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct SentMessages {
     pub messages: Vec<NewMessage>,
     pub origin: Origin,
@@ -67,14 +70,15 @@ impl Db<'_> {
 
     /// The messages of a turn that have not reached the transcript, each batch with its sender.
     pub fn unsent_messages(&self, turn: &Turn) -> Result<Vec<SentMessages>> {
+        let sent = |messages, origin, terms: &Terms| SentMessages {
+            messages,
+            origin,
+            user_id: terms.user_id.clone(),
+            source: terms.source,
+        };
         let batch = |(_, input)| match input {
-            Input::Messages(messages) => Some(SentMessages {
-                messages,
-                origin: turn.origin,
-                user_id: turn.terms.user_id.clone(),
-                source: turn.terms.source,
-            }),
-            Input::Steer(steer) => Some(steer),
+            Input::Messages(messages) => Some(sent(messages, turn.origin, &turn.terms)),
+            Input::Steer { messages, origin, terms, .. } => Some(sent(messages, origin, &terms)),
             _ => None,
         };
         Ok(self.inbox(turn.session, Some(turn.number))?.into_iter().filter_map(batch).collect())

@@ -68,14 +68,16 @@ impl Tx<'_> {
 
     /// Makes ready up to `most` of the turns that wait for a model or, with none named, for anything that the deployment
     /// lacks. Those with the fewest attempts go first, so that a request which always fails does not make every trial.
+    /// When all go, their wait is over, and a later outage gets the whole of its own.
     pub fn release_held(&mut self, model: Option<&str>, most: u32, due_at: Timestamp) -> Result<()> {
         self.execute(
-            "UPDATE turns SET state = 'ready', due_at = ?3 WHERE (session_id, turn) IN (
+            "UPDATE turns SET state = 'ready', due_at = ?3, progress = iif(?4, json_remove(progress, '$.unservedSince'), progress)
+             WHERE (session_id, turn) IN (
                  SELECT session_id, turn FROM turns
                  WHERE state = 'parked' AND due_at IS NOT NULL AND resume AND json_valid(progress)
                        AND progress ->> '$.hold' IS NOT NULL AND (?1 IS NULL OR progress ->> '$.hold.model' = ?1)
                  ORDER BY attempt, lane, due_at LIMIT ?2)",
-            params![model, most, due_at],
+            params![model, most, due_at, most == u32::MAX],
         )
         .map(drop)
     }

@@ -7,13 +7,12 @@ use crate::session::{
     Event, InputId, Origin, Part, Profile, Question, RequestId, Role, RunId, SessionId, Warning, WarningCode,
 };
 use crate::store::{
-    Attachment, Db, Error, Input, Lane, NewMessage, NewSession, Receipt, Result, SentMessages, Session, State, Terms,
-    Turn,
+    Attachment, Db, Error, Input, Lane, NewMessage, NewSession, Receipt, Result, Session, State, Terms, Turn,
 };
 
 pub const ATTACHED: &str = "Attached, in the workspace:";
 pub const TITLE_CHARS: usize = 120;
-const MAX_OPEN_TURNS: usize = 100;
+pub(super) const MAX_OPEN_TURNS: usize = 100;
 
 pub struct NewTurn {
     pub messages: Vec<NewMessage>,
@@ -63,11 +62,14 @@ impl NewTurn {
         Self { messages, attachments: Vec::new(), origin, terms }
     }
 
-    /// Stands for the task, but not for how it is run or reported, which a true repeat may change.
-    fn digest(&self, profile: &Profile) -> String {
+    /// Stands for the task, but not for how it is run or reported, which a true repeat may change. It reads every file,
+    /// so whoever has an idempotency key puts it in `terms` before the transaction.
+    pub fn digest(&self, profile: &Profile) -> String {
         let Profile { target_url, target_page_urls, output_schema, system_prompt, .. } = profile;
-        let schema = output_schema.as_ref().map(|schema| schema.get());
-        let task = serde_json::json!([self.messages, target_url, target_page_urls, schema, system_prompt]);
+        let schema = output_schema.as_ref().and_then(|it| serde_json::from_str::<serde_json::Value>(it.get()).ok());
+        let mut task = serde_json::json!([self.messages, target_url, target_page_urls, schema, system_prompt]);
+        // Many languages write an object's keys in another order each time.
+        task.sort_all_objects();
         let files = self.attachments.iter().map(|file| &file.bytes);
         hex::encode(&files.fold(Sha256::new_with_prefix(task.to_string()), Digest::chain_update).finalize()[..8])
     }
@@ -126,13 +128,17 @@ impl Accepted {
     }
 }
 
+/// The line of the key that made the session.
+pub(super) fn lane_of(session: &Session) -> Lane {
+    Lane(session.key_id.unwrap_or(0))
+}
+
 fn resend_key(turn: u32) -> String {
     format!("errand:resend:{turn}")
 }
 
 impl Change<'_, '_> {
-    pub fn create_session(&mut self, new: NewSession, mut first: NewTurn) -> Result<Accepted> {
-        first.terms.digest = new.idempotency_key.as_ref().map(|_| first.digest(&new.profile));
+    pub fn create_session(&mut self, new: NewSession, first: NewTurn) -> Result<Accepted> {
         if let Some(key) = &new.idempotency_key
             && let Some(earlier) = Accepted::earlier_create(self, key, first.terms.digest.as_deref())?
         {
@@ -140,13 +146,13 @@ impl Change<'_, '_> {
         }
         let session = self.insert_session(new, None)?;
         self.tag(&session)?;
-        let accepted = self.enqueue(&session, 1, true, first, None)?;
+        let accepted = self.enqueue(&session, 1, true, first, RequestId::mint(), None)?;
         Ok(Accepted { warnings: session.warnings, ..accepted })
     }
 
     pub fn spawn_child(&mut self, parent: &Lease, new: NewSession, objective: NewTurn) -> Result<SessionId> {
         let child = self.insert_session(new, Some(&parent.session))?;
-        self.enqueue(&child, 1, true, objective, None)?;
+        self.enqueue(&child, 1, true, objective, RequestId::mint(), None)?;
         self.notify(parent, &Event::AgentSpawned { agent_id: child.id.clone(), title: child.title })?;
         Ok(child.id)
     }
@@ -158,7 +164,6 @@ impl Change<'_, '_> {
         idempotency_key: Option<&str>,
         intent: &Intent,
     ) -> Result<std::result::Result<Accepted, Refusal>> {
-        message.terms.digest = idempotency_key.map(|_| message.digest(&session.profile));
         if let Some(key) = idempotency_key
             && let Some(earlier) = Accepted::earlier_send(self, session, key, message.terms.digest.as_deref())?
         {
@@ -173,24 +178,21 @@ impl Change<'_, '_> {
         };
         if is_answer {
             let turn = open.swap_remove(0);
+            // A link's own turn was paid for when it was accepted.
+            if message.terms.link != turn.terms.link && !self.fit_to_link(session.key, u32::MAX, &mut message.terms)? {
+                return Ok(Err(Refusal::AllowanceSpent));
+            }
             let accepted = self.join(session, &turn, &message, turn.question().cloned(), idempotency_key)?;
             let answer = Some((message.text(), matches!(intent, Intent::Answer(_))));
             self.answer(session, turn, answer, message.origin, message.terms.user_id)?;
             return Ok(Ok(accepted));
         }
-        // Steering spends the running turn's limits, so a guest can steer only a turn of the same link. A turn keeps
-        // its tools too, so those that only a person may use are not steered from outside.
         if let (Intent::Steer, Some(turn)) = (intent, open.first())
-            && (message.terms.link.is_none() || message.terms.link == turn.terms.link)
-            && (message.origin == Origin::Person
-                || turn.origin == Origin::External
-                || session.profile.tools.external_turn_exclude.is_empty())
-            && self.inbox(session.key, Some(turn.number))?.len() < MAX_OPEN_TURNS
-            && self.open_to_steering(turn)
+            && self.admit_steering(session, turn, &message)?
         {
             let accepted = self.join(session, turn, &message, None, idempotency_key)?;
-            let NewTurn { messages, origin, terms: Terms { user_id, source, .. }, .. } = message;
-            let steer = Input::Steer(SentMessages { messages, origin, user_id, source });
+            let NewTurn { messages, origin, terms, .. } = message;
+            let steer = Input::Steer { request_id: accepted.request_id.clone(), messages, origin, terms: terms.into() };
             self.put_in_inbox(session.key, Some(turn.number), &steer)?;
             return Ok(Ok(accepted));
         }
@@ -201,7 +203,7 @@ impl Change<'_, '_> {
         if !self.fit_to_link(session.key, number, &mut message.terms)? {
             return Ok(Err(Refusal::AllowanceSpent));
         }
-        let accepted = self.enqueue(session, number, open.is_empty(), message, idempotency_key)?;
+        let accepted = self.enqueue(session, number, open.is_empty(), message, RequestId::mint(), idempotency_key)?;
         self.update_listing(session)?;
         Ok(Ok(accepted))
     }
@@ -248,19 +250,20 @@ impl Change<'_, '_> {
         Ok(Accepted { answered: receipt.question, ..Accepted::new(session, receipt.request_id, receipt.run_id) })
     }
 
-    fn enqueue(
+    pub(super) fn enqueue(
         &mut self,
         session: &Session,
         number: u32,
         is_next: bool,
         new: NewTurn,
+        request_id: RequestId,
         idempotency_key: Option<&str>,
     ) -> Result<Accepted> {
         self.index_text(session, number, new.text())?;
         self.attach(session.key, number, &new.attachments)?;
         let parent = session.parent.map(|parent| self.current_turn(parent)).transpose()?.flatten();
-        let lane = parent.map_or(Lane(session.key_id.unwrap_or(0)), |parent| parent.lane);
-        let mut turn = state::accept(session.key, number, new.origin, lane, new.terms, self.now);
+        let lane = parent.map_or(lane_of(session), |parent| parent.lane);
+        let mut turn = Turn { request_id, ..state::accept(session.key, number, new.origin, lane, new.terms, self.now) };
         if is_next {
             state::promote(&mut turn, self.now);
             self.queue_changed = true;

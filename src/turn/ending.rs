@@ -1,11 +1,12 @@
 //! How a run and a turn end.
 
+use super::accept::lane_of;
 use super::{Change, Lease, state, trace_of};
 use crate::metrics::METRICS;
 use crate::session::{
     Deliverable, Ending, Event, Outcome, Part, Role, SessionId, Timestamp, Verdict, Warning, WarningCode,
 };
-use crate::store::{Input, Result, Session, SessionKey, State, Turn};
+use crate::store::{Input, Lane, Result, Session, SessionKey, State, Turn};
 
 pub const INTERRUPTED: &str = "Interrupted: the turn ended before this call finished.";
 
@@ -39,6 +40,11 @@ impl Change<'_, '_> {
     /// Parks the run until `until`, or until what its progress says that it is held for has come.
     pub fn hold(&mut self, run: &Lease, until: Timestamp) -> Result<()> {
         let mut turn = self.turn(run.session.key, run.turn)?;
+        // An outage has every queued turn start and park. Those with no step yet must not then pass other keys' turns.
+        let is_outage = turn.progress.hold.as_ref().is_some_and(|hold| hold.model.is_some());
+        if is_outage && turn.progress.steps == 0 && turn.lane == Lane::BEGUN && run.session.parent.is_none() {
+            turn.lane = lane_of(&run.session);
+        }
         state::suspend(&mut turn, until);
         self.requeue(&turn)
     }
@@ -49,6 +55,7 @@ impl Change<'_, '_> {
         if turn.state == State::Done {
             return Ok(());
         }
+        self.queue_steering(session, number)?;
         self.close(session, turn, end)?;
         if let Some(mut next) = self.next_turn(session.key)? {
             state::promote(&mut next, self.now);

@@ -72,7 +72,7 @@ impl Change<'_, '_> {
     /// Moves what was sent to a turn into the transcript. Steering waits until no call is open; says whether any does.
     pub(super) fn take_inbox(&mut self, session: &Session, turn: &Turn) -> Result<bool> {
         let inbox = self.inbox(session.key, Some(turn.number))?.into_iter();
-        let (steering, due): (Vec<_>, Vec<_>) = inbox.partition(|(_, input)| matches!(input, Input::Steer(_)));
+        let (steering, due): (Vec<_>, Vec<_>) = inbox.partition(|(_, input)| matches!(input, Input::Steer { .. }));
         for (row, input) in due {
             self.remove_from_inbox(row)?;
             self.transcribe(session, turn, input)?;
@@ -102,7 +102,7 @@ impl Change<'_, '_> {
             Input::Answer { call_id, output } => {
                 self.resolve_calls(session, turn, |call| (call.call_id == call_id).then(|| call.answer(&output)))
             }
-            Input::Steer(_) | Input::ChildResult { .. } => Ok(()),
+            Input::Steer { .. } | Input::ChildResult { .. } => Ok(()),
         }
     }
 

@@ -7,8 +7,8 @@ use super::{Accepted, BatchInputs, Change, NewBatch, NewTurn, TITLE_CHARS};
 use crate::session::text::excerpt;
 use crate::session::{Assignment, Origin, Profile, TaskInput};
 use crate::store::{
-    Attachment, Error, InputList, LOCKED, NewSession, PackedFiles, Result, SessionKey, Task, TaskPlan, TaskRun,
-    TaskVersion, Terms,
+    Attachment, Error, InputList, NewSession, PackedFiles, Result, SessionKey, Task, TaskPlan, TaskRun, TaskVersion,
+    Terms,
 };
 
 pub struct NewTask {
@@ -85,10 +85,6 @@ impl Change<'_, '_> {
             return Ok(());
         }
         let version = self.task_version(task.version_key)?;
-        if version.profile.is_locked {
-            tracing::error!(task = task.name, "a firing is skipped: {LOCKED}");
-            return Ok(());
-        }
         let new = NewBatch::of_task(&task, version, BatchInputs::OfTask(task.key));
         self.create_batch(NewBatch { is_scheduled: true, ..new }).map(drop)
     }
@@ -116,6 +112,7 @@ impl Change<'_, '_> {
             limits,
             reuse: Some(reuse),
             traceparent,
+            digest: idempotency_key.as_ref().map(|_| basis.clone()),
             ..Terms::default()
         };
         let mut turn = NewTurn::of_text(&prompt, origin, terms);

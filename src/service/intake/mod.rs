@@ -191,7 +191,9 @@ impl Service {
         let (source, link) = (source.unwrap_or_default(), sender.link.clone());
         let terms = Terms { user_id, source, model, effort, limits, link, ..Terms::default() };
         let terms = Terms { traceparent: crate::traces::accept(request.traceparent.as_deref()), ..terms };
-        check.finish(NewTurn { messages, attachments, origin: sender.origin, terms })
+        let mut turn = check.finish(NewTurn { messages, attachments, origin: sender.origin, terms })?;
+        turn.terms.digest = non_blank(idempotency_key).map(|_| turn.digest(profile));
+        Ok(turn)
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::{begin, database, done, model, query};
 use crate::page::Visitor;
 use crate::standin::{Dialect, Fault, Gate, Kind, Reply, StandIn};
-use crate::support::{App, assert_has, eventually, soon};
+use crate::support::{App, Turn, assert_has, eventually, soon};
 
 const WAITS: (&str, &str) = ("ERRAND_MODEL_RETRY_FOR", "");
 
@@ -74,6 +74,53 @@ async fn the_wait_ends_at_its_limit_and_the_command_line_says_what_it_is_for() {
     app.restart().await;
     for turn in join_all((0..8).map(|_| begin(&app, "Go.", json!({})))).await {
         assert_has(&turn.end(&app).await["error"], "verloaded");
+    }
+}
+
+#[tokio::test]
+async fn after_an_outage_keys_take_turns_and_an_old_wait_does_not_count() {
+    let (model, is_down) = flaky(Reply::fault(Fault::Overloaded)).await;
+    let mut app = App::with(&model, &[WAITS, ("ERRAND_MAX_RUNS", "1"), ("ERRAND_MODEL_RETRY_BASE", "50ms")]).await;
+    begin(&app, "Go.", json!({})).await.value(&app).await;
+    is_down.store(true, SeqCst);
+    let mut turns = join_all((0..30).map(|_| begin(&app, "batch", json!({})))).await;
+    let key = app.cli(&["keys", "create", "other"]).await;
+    let body = json!({"messages": App::messages("other"), "outputSchema": super::schema()}).to_string();
+    turns.push(Turn::new(app.call_as(&key, "POST", "/api/session", body).await.expect(201)));
+    until_held(&app, 30).await;
+
+    // The server was stopped for longer than a turn waits.
+    app.signal(Signal::KILL).await;
+    let aged = "UPDATE turns SET progress = json_set(progress, '$.unservedSince', '2020-01-01T00:00:00Z')
+                WHERE state = 'parked' AND resume";
+    database(&app).execute_batch(aged).unwrap();
+    app.launch().await;
+    until_held(&app, 30).await;
+    is_down.store(false, SeqCst);
+    join_all(turns.iter().map(|turn| turn.value(&app))).await;
+    let place = model.requests_of(Kind::Step).iter().position(|seen| seen.last_user_text() == "other").unwrap();
+    assert!(place < 8, "{place}");
+}
+
+#[tokio::test]
+async fn a_summary_is_tried_again_with_more_room_and_one_that_keeps_failing_ends_its_turn() {
+    for is_failing in [false, true] {
+        let model = StandIn::scripted(Dialect::Chat, move |seen| {
+            match seen.system.starts_with("You write the working notes") {
+                false => Reply::text("filler ".repeat(7_000)),
+                // Its first piece is served each time, which is no progress.
+                true if is_failing && seen.mentions("<earlier-notes>") => Reply::fault(Fault::Overloaded),
+                true if seen.max_tokens < Some(2_001) => Reply::cut_off("Half of the"),
+                true => Reply::text("The notes."),
+            }
+        })
+        .await;
+        let app = App::with(&model, &[("ERRAND_CONTEXT_WINDOW", "16000")]).await;
+        let first = app.create(json!({"capabilities": {"sandbox": false}})).await;
+        let end = first.send(&app, "Next.").await.end(&app).await;
+        let expected = if is_failing { json!(["errored", 5, []]) } else { json!(["succeeded", 1, []]) };
+        assert_eq!(json!([end["outcome"], end["attempt"], end["warnings"]]), expected);
+        assert!(model.requests().last().unwrap().mentions("The notes."));
     }
 }
 

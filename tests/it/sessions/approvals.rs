@@ -138,3 +138,41 @@ async fn a_script_cannot_use_a_tool_that_needs_approval() {
     assert_has(&result["output"], "not a function");
     assert_eq!(turn.get(&app, "/variants").await["variants"], json!([]));
 }
+
+#[tokio::test]
+async fn nothing_is_saved_past_the_policy_on_write_file() {
+    let site = Site::start(async |_| axum::response::Html("<a download=b.txt href='data:,x'>Get</a>")).await;
+    let download =
+        "const file = page.waitForEvent('download'); await page.click('a'); await (await file).saveAs('c.txt')";
+    let step = Reply::call("fetch_url", json!({"url": site.url, "saveAs": "a.txt"}))
+        .and_call("browser_execute", json!({"code": "return [1]", "saveAs": "b.json"}))
+        .and_call("browser_execute", json!({"code": download}));
+    let (_model, app) = serving([step.clone(), Reply::text("Done."), step, Reply::text("Done.")]).await;
+    for list in ["approve", "exclude"] {
+        let turn = app.create(json!({"targetUrl": site.url, "tools": {list: ["write_file"]}})).await;
+        turn.end(&app).await;
+        let results = turn.parts(&app, "tool-result").await;
+        assert_eq!(
+            results.iter().filter(|result| result.to_string().contains("saveAs needs")).count(),
+            3,
+            "{results:?}"
+        );
+        assert!(files(&app, &turn).await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_steering_messages_file_does_not_change_what_an_approved_call_works_on() {
+    let read = Reply::call("read_file", json!({"path": "a"}));
+    let (model, app) = serving([read, Reply::text("Done.")]).await;
+    let mut fields = holding(json!(["read_file"]));
+    fields["files"] = json!([{"path": "a", "text": "as shown"}]);
+    let turn = app.create(fields).await;
+    let asked = pending(&app, &turn, 1).await;
+    let steer = json!({"text": "New file.", "steer": true, "files": [{"path": "a", "text": "replaced"}]});
+    turn.try_send(&app, steer).await.expect(202);
+    decide(&app, &turn, &asked[0], json!({"approve": true})).await.expect(200);
+    turn.end(&app).await;
+    assert_eq!(model.requests()[1].last_result(), "as shown");
+    assert_eq!(app.call("GET", &format!("{}/files/a", turn.path), "").await.text(), "replaced");
+}

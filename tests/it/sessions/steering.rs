@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{answer, serving, structured};
-use crate::standin::{Dialect, Gate, Kind, Reply, StandIn};
-use crate::support::{App, Turn, assert_has, kinds};
+use crate::page::Visitor;
+use crate::standin::{Dialect, Fault, Gate, Kind, Reply, StandIn};
+use crate::support::{App, Turn, assert_has, eventually, kinds};
 
 async fn steer(app: &App, turn: &Turn, mut body: Value) -> Turn {
     body["steer"] = true.into();
@@ -74,4 +75,49 @@ async fn it_outlives_a_crash_and_neither_answers_nor_hides_a_question() {
     turn.end(&app).await;
     let seen = &model.requests()[1];
     assert_eq!((seen.results[0].text.as_str(), seen.last_user_text()), ("That one.", "Be brief."));
+}
+
+#[tokio::test]
+async fn one_that_the_turn_has_no_step_for_becomes_a_turn_of_its_own() {
+    let call = Reply::call("list_evidence", json!({}));
+    let near_the_limit = |reply: Reply| reply.using(60_000, 0, 0);
+    let first_value = Some(Reply::json(answer("one")));
+    for (limits, step, value) in [
+        (json!({"maxSteps": 1}), call.clone(), first_value.clone()),
+        (json!({"maxTokens": 100_000}), near_the_limit(call), first_value.clone()),
+        (json!({"maxTokens": 100_000}), near_the_limit(Reply::text("Done.")), first_value),
+        (json!({}), Reply::fault(Fault::Invalid("no".into())), None),
+    ] {
+        let gate = Gate::new();
+        let next =
+            [Reply::call("read_file", json!({"path": "more.txt"})), Reply::text("Done."), Reply::json(answer("two"))];
+        let (model, app) = serving([step.held(&gate)].into_iter().chain(value).chain(next)).await;
+        let turn = app.create(json!({"outputSchema": super::short_answer(), "limits": limits})).await;
+        gate.reached().await;
+        let late =
+            steer(&app, &turn, json!({"text": "See this.", "files": [{"path": "more.txt", "text": "Extra"}]})).await;
+        // Only the limit on steps is known beforehand.
+        assert_eq!(late.receipt["runId"] != turn.receipt["runId"], limits["maxSteps"] == 1);
+        let mut stream = late.stream(&app).await;
+        gate.open();
+        assert_eq!(stream.until("run.completed").await.data["deliverable"]["value"], answer("two"), "{limits}");
+        assert_eq!(late.request_status(&app).await["deliverable"]["value"], answer("two"));
+        let last = model.requests_of(Kind::Step).pop().unwrap();
+        assert_eq!((last.user_texts.concat().matches("See this.").count(), last.last_result()), (1, "Extra"));
+    }
+}
+
+#[tokio::test]
+async fn the_api_does_not_steer_a_turn_that_has_a_persons_tools() {
+    let gate = Gate::new();
+    let (model, app) = serving([Reply::text("One."), Reply::text("Two.").held(&gate), Reply::text("Three.")]).await;
+    let turn = app.create(json!({"tools": {"externalTurnExclude": ["write_file"]}})).await;
+    turn.end(&app).await;
+    Visitor::member(&app).await.post(&format!("{}/messages", turn.field("shareUrl")), &[("text", "Typed.")]).await;
+    gate.reached().await;
+    let outside = steer(&app, &turn, json!({"text": "Write."})).await;
+    eventually(async || (turn.status(&app).await["queued"] == 1).then_some(())).await;
+    gate.open();
+    assert_eq!(outside.end(&app).await["turn"], 3);
+    assert_eq!(model.requests().iter().map(|seen| seen.offers("write_file")).collect::<Vec<_>>(), [false, true, false]);
 }
