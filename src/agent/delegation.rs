@@ -29,23 +29,25 @@ impl Run<'_> {
         let caps = self.session.profile.delegation.under(self.agent.settings.ceiling);
         let terms = Terms { root_turn: self.terms.root_turn.or(Some(self.journal.lease.turn)), ..self.terms.clone() };
         let terms = Terms { traceparent: self.journal.lease.trace.as_ref().map(|trace| trace.traceparent()), ..terms };
-        let asked = call.clone();
+        let (name, recent) = (call.name.clone(), self.journal.progress.repeats.clone());
         self.journal.mark_moved();
         let answered = self.journal.commit(move |change, run| {
-            let result = match (Delegator { change, run, caps, terms: &terms }).handle(&order)? {
+            let mut result = match (Delegator { change, run, caps, terms: &terms }).handle(&order)? {
                 Handled::Done(value) => call.answer(value.to_string()),
                 Handled::Refused(why) => call.fail(why),
                 Handled::Waits(wait) => return change.park(run, &call.call_id, wait).map(|()| None),
             };
+            let (mut recent, is_error) = (recent.clone(), result.is_error);
+            let count = repeats::count(&mut recent, &call, &result);
+            result.output.extend(repeats::notice(count).map(|notice| format!("\n\n[{notice}]")));
             let turn = change.turn(run.session.key, run.turn)?;
-            change.append(&run.session, &turn, Role::Tool, vec![Part::ToolResult(result)]).map(Some)
+            let message = change.append(&run.session, &turn, Role::Tool, vec![Part::ToolResult(result)])?;
+            Ok(Some((message, recent, count, is_error)))
         });
-        let message = answered.await?.ok_or(Stop::Parked)?;
-        let result = message
-            .result()
-            .map(|result| (repeats::count(&mut self.journal.progress.repeats, &asked, result), result.is_error));
+        let (message, recent, count, is_error) = answered.await?.ok_or(Stop::Parked)?;
+        self.journal.progress.repeats = recent;
         self.transcript.push(message);
-        result.map_or(Ok(()), |(count, is_error)| self.check_repeats(&asked.name, count, is_error))
+        self.check_repeats(&name, count, is_error)
     }
 }
 

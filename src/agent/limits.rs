@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use super::clock::Clock;
+use super::repeats;
 use super::run::{Run, Stop};
 use super::step::Ask;
 use crate::provider::Model;
 use crate::session::{Limits, Usage, Warning, WarningCode};
-use crate::store::{Progress, State};
+use crate::store::{Phase, Progress, State};
+use crate::tools::QUESTION_TOOL;
 
 /// Sub-agents stop at this share of the tokens and cost, so that their parent can still make use of their results.
 const CHILDREN_SHARE: f64 = 0.8;
@@ -15,6 +17,10 @@ const CHILDREN_SHARE: f64 = 0.8;
 pub const EXPECTED_OUTPUT_TOKENS: u64 = 1_000;
 /// The model is told once there is room for no more than this many steps.
 const FEW_STEPS: u64 = 3;
+/// It is told of `maxSeconds` once this share of the time is gone.
+const LATE_SHARE: f64 = 0.75;
+/// More than one step adds to a history.
+const LARGEST_GROWTH: u64 = 1_000_000;
 
 /// For a request that sets none of its own.
 #[derive(Clone, Copy)]
@@ -52,6 +58,8 @@ pub struct Allowance {
     max_cost_usd: Option<f64>,
     /// By the other agents that work on the turn: its sub-agents or, for one of them, its parent and siblings.
     others: Spent,
+    /// The last step beside whose results the limits were looked at.
+    noticed_step: Option<u32>,
 }
 
 impl Allowance {
@@ -62,6 +70,7 @@ impl Allowance {
             max_seconds: asked.max_seconds.unwrap_or(defaults.max_seconds),
             max_cost_usd: asked.max_cost_usd,
             others: Spent::default(),
+            noticed_step: None,
         }
     }
 
@@ -81,6 +90,13 @@ impl Allowance {
             Some(most) if usage.cost_usd.is_some_and(|cost| cost >= most) => Err(reached("maxCostUsd", most)),
             _ => Ok(()),
         }
+    }
+
+    /// Whether tokens and cost plainly leave room for more than a few steps, so that no forecast is needed.
+    fn is_far(&self, spent: Spent) -> bool {
+        let largest_call = spent.usage.tokens().saturating_add(LARGEST_GROWTH);
+        self.max_cost_usd.is_none()
+            && largest_call.saturating_mul(2 * (FEW_STEPS + 1) * (spent.at_work + 1)) < self.max_tokens
     }
 
     /// How many more steps like `step` leave room for `value`, and the limit that decides it.
@@ -113,32 +129,56 @@ impl Allowance {
 impl Run<'_> {
     /// Whether the tool work must end here, so that the deliverable can still be collected.
     pub async fn is_out_of_room(&mut self) -> Result<bool, Stop> {
+        self.check_repeats(QUESTION_TOOL, repeats::same_questions(self.transcript.messages()), false)?;
         self.count_others().await?;
-        let (steps, code) = self.room();
-        if steps == 0 {
-            self.stop_work(code, &self.caller.allowance.describe(code));
+        match self.room() {
+            (0, code) => self.stop_work(code, &self.caller.allowance.describe(code)),
+            // What comes during the last step can get no other, so its sender is told at once that it queues.
+            (1, WarningCode::StepLimit) => _ = self.journal.lease.live.steering.close(),
+            _ => {}
         }
-        Ok(steps == 0)
+        Ok(self.journal.progress.phase != Phase::Work)
+    }
+
+    /// Whether the limits allow another step.
+    pub fn has_room(&self) -> bool {
+        self.room().0 > 0
     }
 
     pub fn stop_work(&mut self, code: WarningCode, cause: &str) {
         let message = format!("The work was stopped before the model had finished: {cause}.");
         self.journal.progress.warn(Warning { code, message });
-        self.journal.progress.phase = crate::store::Phase::Deliver;
+        self.journal.progress.phase = Phase::Deliver;
     }
 
     /// What to tell the model, once, when its turn has used more than is left and little is.
     pub fn limit_notice(&mut self) -> Option<String> {
-        let ((steps, code), progress) = (self.room(), &mut self.journal.progress);
-        let is_near = steps <= FEW_STEPS.min(progress.steps.into()) && steps > 0 && !progress.knows_of_limit;
-        progress.knows_of_limit |= is_near;
-        let limit = is_near.then(|| self.caller.allowance.describe(code))?;
-        Some(format!("This turn has room for about {steps} more steps ({limit}). Finish with what matters most."))
+        let (allowance, progress) = (&mut self.caller.allowance, &self.journal.progress);
+        if progress.knows_of_limit {
+            return None;
+        }
+        let (worked, most) = (allowance.others.plus(progress).worked_ms as f64 / 1000.0, allowance.max_seconds);
+        let notice = if worked >= most * LATE_SHARE {
+            let left = (most - worked).max(0.0);
+            format!("This turn fails in about {left:.0} seconds (limits.maxSeconds is {most}).")
+        } else if allowance.noticed_step.replace(progress.steps) == Some(progress.steps) {
+            return None;
+        } else {
+            let few = 1..=FEW_STEPS.min(progress.steps.into());
+            let (steps, code) = Some(self.room()).filter(|(steps, _)| few.contains(steps))?;
+            format!("This turn has room for about {steps} more steps ({}).", self.caller.allowance.describe(code))
+        };
+        self.journal.progress.knows_of_limit = true;
+        Some(format!("{notice} Finish with what matters most."))
     }
 
     /// Prices are those without a cache, since the value's call never has one and a step may miss it.
     fn room(&self) -> (u64, WarningCode) {
         let (model, allowance) = (&self.caller.model, &self.caller.allowance);
+        let spent = allowance.others.plus(&self.journal.progress);
+        if allowance.is_far(spent) {
+            return (allowance.max_steps.saturating_sub(spent.steps).into(), WarningCode::StepLimit);
+        }
         let (input, growth, output) = self.transcript.forecast(self.overhead(Ask::Step));
         let call = |input_tokens, output_tokens| {
             let cost_usd = model.cost(input_tokens, output_tokens);
@@ -147,12 +187,7 @@ impl Run<'_> {
         let value =
             self.format.as_ref().map(|_| call(input.saturating_add(growth), output.max(EXPECTED_OUTPUT_TOKENS)));
         let share = if self.session.parent.is_some() { CHILDREN_SHARE } else { 1.0 };
-        allowance.room(
-            allowance.others.plus(&self.journal.progress),
-            share,
-            call(input, output),
-            value.unwrap_or_default(),
-        )
+        allowance.room(spent, share, call(input, output), value.unwrap_or_default())
     }
 
     /// Reads in the commit that the next call would wait for anyway, so the figures are those of that moment.

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use super::run::{Run, Stop};
+use crate::sandbox::waiting;
 use crate::session::{AttachedFile, AttachedFiles, Part, Role, ToolResult};
 use crate::store::{Attachment, Phase};
 use crate::tools::Context;
@@ -64,8 +65,9 @@ impl Run<'_> {
         if progress.is_opened || progress.steps > 0 || progress.phase != Phase::Work {
             return if wants_probe { self.probe().await } else { Ok(()) };
         }
-        let (mut clock, never_waiting) = (self.caller.allowance.clock(progress), watch::Sender::new(0));
-        let loading = clock.limit(&never_waiting, Box::pin(preload(self.tools.clone(), progress.to_preload.clone())));
+        let (mut clock, queued) = (self.caller.allowance.clock(progress), watch::Sender::new(0));
+        let loading = clock.limit(&queued, Box::pin(preload(self.tools.clone(), progress.to_preload.clone())));
+        let loading = waiting::counted(queued.clone(), loading);
         let probing = async { if wants_probe { self.probe().await } else { Ok(()) } };
         let ((), results) = tokio::try_join!(probing, loading)?;
         self.journal.progress.worked_ms += clock.worked.as_millis() as u64;

@@ -2,8 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::session::{ToolCall, ToolResult};
+use crate::session::{Message, ToolCall, ToolResult};
 use crate::store::Repeat;
+use crate::tools::QUESTION_TOOL;
 
 pub const TELL_AT: u8 = 3;
 pub const STOP_AT: u8 = 10;
@@ -29,6 +30,22 @@ pub fn count(recent: &mut Vec<Repeat>, call: &ToolCall, result: &ToolResult) -> 
     let count = seen.count.saturating_add(1);
     recent.push(Repeat { count, ..seen });
     count
+}
+
+/// What the model is told beside a result that has come `count` times.
+pub fn notice(count: u8) -> Option<String> {
+    (count >= TELL_AT)
+        .then(|| format!("This is call {count} with the same arguments and result. At {STOP_AT} the work is stopped."))
+}
+
+/// How many of the last steps asked one question and got one answer. An answer comes between runs, so [`count`] never sees it.
+pub fn same_questions(transcript: &[Message]) -> u8 {
+    let asked = transcript.rchunks_exact(2).take(STOP_AT.into()).map_while(|step| {
+        let call = step[0].calls().next().filter(|call| call.name == QUESTION_TOOL)?;
+        Some((&call.input, &step[1].result()?.output))
+    });
+    let last = asked.clone().next();
+    asked.take_while(|step| Some(*step) == last).count() as u8
 }
 
 #[cfg(test)]

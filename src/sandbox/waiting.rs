@@ -3,13 +3,15 @@
 use tokio::sync::watch;
 
 tokio::task_local! {
-    /// How many futures of the task wait for a slot.
-    static WAITING: watch::Sender<u32>;
+    /// The counts of how many futures of the task wait for a slot, one for each enclosing [`counted`].
+    static WAITING: Vec<watch::Sender<u32>>;
 }
 
 /// Runs `work`, and keeps in `count` how many of its futures are inside [`for_slot`].
 pub async fn counted<T>(count: watch::Sender<u32>, work: impl Future<Output = T>) -> T {
-    WAITING.scope(count, work).await
+    let mut counts = WAITING.try_with(Vec::clone).unwrap_or_default();
+    counts.push(count);
+    WAITING.scope(counts, work).await
 }
 
 pub async fn for_slot<T>(slot: impl Future<Output = T>) -> T {
@@ -19,9 +21,10 @@ pub async fn for_slot<T>(slot: impl Future<Output = T>) -> T {
             self.0.send_modify(|count| *count -= 1);
         }
     }
-    let _counted = WAITING.try_with(|count| {
+    let raise = |count: &watch::Sender<u32>| {
         count.send_modify(|count| *count += 1);
         Counted(count.clone())
-    });
+    };
+    let _counted = WAITING.try_with(|counts| counts.iter().map(raise).collect::<Vec<_>>());
     slot.await
 }

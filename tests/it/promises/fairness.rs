@@ -50,7 +50,10 @@ async fn waiting_for_a_shell_or_a_browser_is_not_work() {
     let start = async |text, limits| begin(&app, text, json!({"capabilities": {}, "limits": limits})).await;
     join_all(["shell hog", "browser hog"].map(|text| start(text, json!({})))).await;
     gate.reached_by(2).await;
-    let waiting = join_all(["shell", "browser"].map(|text| start(text, json!({"maxSeconds": 8})))).await;
+    let mut waiting = join_all(["shell", "browser"].map(|text| start(text, json!({"maxSeconds": 8})))).await;
+    // A target waits for a browser before the first step.
+    let target = Site::start(async |_| "A page").await;
+    waiting.push(begin(&app, "target", json!({"targetUrl": target.url, "limits": {"maxSeconds": 8}})).await);
     // The wait itself is what is tested: it outlasts the limit.
     tokio::time::sleep(std::time::Duration::from_secs(9)).await;
     gate.open();

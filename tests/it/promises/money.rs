@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::{begin, done, model, query};
+use super::{ask, begin, done, model, query};
+use crate::page::Visitor;
 use crate::sessions::each;
 use crate::standin::{Dialect, Gate, Kind, Reply, StandIn};
 use crate::support::{App, Turn, assert_has, assert_lacks, eventually};
@@ -58,7 +59,7 @@ async fn a_parent_says_that_its_sub_agent_waits_for_the_budget() {
 
 #[tokio::test]
 async fn a_call_that_is_cut_off_is_billed_for_what_it_had_reported() {
-    for ending in ["cancel", "maxSeconds", "stop"] {
+    for ending in ["cancel", "maxSeconds", "stop", "crash"] {
         let (start, never) = (Gate::new(), Gate::new());
         let held = start.clone();
         let model = model(move |seen| match seen.last_user_text() {
@@ -77,6 +78,11 @@ async fn a_call_that_is_cut_off_is_billed_for_what_it_had_reported() {
         match ending {
             "cancel" => drop(turn.cancel(&app).await),
             "stop" => app.restart().await,
+            "crash" => {
+                let noted = "SELECT count(*) FROM turns WHERE progress ->> '$.openCall[1].inputTokens' = 500000";
+                eventually(async || (query::<i64>(&app, noted) == 1).then_some(())).await;
+                app.crash_and_restart().await;
+            }
             _ => drop(turn.end(&app).await),
         }
         let usage = turn.status(&app).await["usage"].take();
@@ -162,4 +168,107 @@ async fn the_list_shows_a_sessions_total() {
     app.create(json!({})).await.send(&app, "More.").await.end(&app).await;
     let usage: Value = app.get("/api/sessions").await["sessions"][0]["usage"].take();
     assert!((usage["costUsd"].as_f64().unwrap() - 2.32).abs() < 1e-9, "{usage}");
+}
+
+async fn until_it_waits_for_the_budget(app: &App, turn: &Turn) {
+    eventually(async || turn.status(app).await["waitingFor"].to_string().contains("BUDGET_USD").then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_call_too_large_for_the_day_waits_alone() {
+    let model = model(|_| done()).await;
+    let app = App::with(&model, &[PRICES, ("ERRAND_DAILY_BUDGET_USD", "0.5")]).await;
+    begin(&app, "Go.", json!({})).await.value(&app).await;
+    let large = begin(&app, &"word ".repeat(60_000), json!({})).await;
+    until_it_waits_for_the_budget(&app, &large).await;
+    begin(&app, "Go.", json!({})).await.value(&app).await;
+    assert_eq!(model.requests_of(Kind::Step).len(), 2);
+}
+
+#[tokio::test]
+async fn calls_that_cost_more_than_their_estimates_use_the_budget_up_and_pass_it_by_one_error_at_most() {
+    // Each costs a dollar, and is estimated at a few cents.
+    let model = model(|_| done().using(1_000, 0, 99_000)).await;
+    let app = App::with(&model, &[PRICES, ("ERRAND_DAILY_BUDGET_USD", "5.5")]).await;
+    let start = async || app.create(json!({"capabilities": {"sandbox": false}})).await;
+    start().await.end(&app).await;
+    join_all((0..30).map(|_| start())).await;
+    let running = "SELECT count(*) FROM turns WHERE state = 'running'";
+    eventually(async || (spent(&app) > 5.5 && query::<i64>(&app, running) == 0).then_some(())).await;
+    until_it_waits_for_the_budget(&app, &start().await).await;
+    assert_eq!(model.requests().len(), 6);
+}
+
+#[tokio::test]
+async fn sub_agents_side_by_side_leave_their_parent_room_for_the_value() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let model = model(move |seen| match (seen.offers("submit_result"), seen.results.len()) {
+        (true, step) => look(step).using(50_000, 0, 0).held(&held),
+        (false, 0) => Reply::call("spawn_agents", json!({"agents": vec![json!({"objective": "Work."}); 4]}))
+            .and_call("wait_for_agents", json!({})),
+        _ => done(),
+    })
+    .await;
+    let app = App::with(&model, &[PRICES]).await;
+    let turn = begin(&app, "Go.", json!({"subAgents": true, "limits": {"maxCostUsd": 3.5}})).await;
+    gate.reached_by(4).await;
+    gate.open();
+    turn.value(&app).await;
+    let end = turn.end(&app).await;
+    assert_eq!(each(&end["warnings"], "code"), ["cost_limit"]);
+    assert!((2.0..3.5).contains(&end["usage"]["costUsd"].as_f64().unwrap()), "{end}");
+}
+
+#[tokio::test]
+async fn repeated_orders_to_sub_agents_and_repeated_questions_are_stopped_too() {
+    let model =
+        model(|seen| if seen.user_texts[0] == "Ask." { ask() } else { Reply::call("list_agents", json!({})) }).await;
+    let app = App::start(&model).await;
+    for text in ["Ask.", "List."] {
+        let turn = begin(&app, text, json!({"subAgents": true, "limits": {"maxWaitSeconds": 0}})).await;
+        turn.value(&app).await;
+        let results = turn.parts(&app, "tool-result").await;
+        assert_eq!(
+            (each(&turn.end(&app).await["warnings"], "code"), results.len()),
+            (vec![json!("repeated_call")], 10)
+        );
+        assert_has(&results[2], if text == "Ask." { "Go on with" } else { "call 3 with the same arguments" });
+    }
+}
+
+#[tokio::test]
+async fn a_spent_link_answers_only_the_question_of_its_own_turn() {
+    let model =
+        model(|seen| if seen.results_this_turn == 0 && seen.last_user_text() == "Ask." { ask() } else { done() }).await;
+    let app = App::start(&model).await;
+    let turn = begin(&app, "Go.", json!({})).await;
+    turn.end(&app).await;
+    let link = app.post(&format!("{}/links", turn.path), json!({"role": "join", "maxTurns": 1})).await.expect(201);
+    let (guest, composer) = (Visitor::stranger(&app), format!("{}/messages", turn.field("shareUrl")));
+    guest.get(link["url"].as_str().unwrap()).await;
+    let answer = async || {
+        let asked =
+            eventually(async || turn.status(&app).await["pendingInput"]["inputId"].as_str().map(String::from)).await;
+        guest.post(&composer, &[("text", "That one."), ("inputId", &asked)]).await.status
+    };
+    assert_eq!(guest.post(&composer, &[("text", "Ask.")]).await.status, 303);
+    assert_eq!(answer().await, 303);
+    turn.send(&app, "Ask.").await;
+    assert_eq!(answer().await, 403);
+    assert_eq!(turn.status(&app).await["pendingInput"]["question"], "Which one?");
+}
+
+#[tokio::test]
+async fn a_repeat_whose_schema_has_its_keys_in_another_order_is_the_same_task() {
+    let model = model(|_| done()).await;
+    let app = App::start(&model).await;
+    let start = async |schema: Value, note: &str| {
+        let files = json!([{"path": "note.txt", "text": note}]);
+        let fields = json!({"idempotencyKey": "k", "outputSchema": schema, "files": files});
+        each(&app.create(fields).await.receipt["warnings"], "code").contains(&json!("idempotency_mismatch"))
+    };
+    let reordered = json!({"title": "A", "type": "object"});
+    assert!(!start(json!({"type": "object", "title": "A"}), "one").await);
+    assert_eq!([start(reordered.clone(), "one").await, start(reordered, "two").await], [false, true]);
 }

@@ -57,10 +57,28 @@ async fn time_spent_before_a_crash_still_counts() {
 }
 
 #[tokio::test]
+async fn the_model_is_told_when_its_time_is_nearly_gone() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let model = model(move |seen| if seen.results.is_empty() { busywork().held(&held) } else { super::done() }).await;
+    let mut app = App::start(&model).await;
+    let turn = begin(&app, "Go.", json!({"limits": {"maxSeconds": 3600}})).await;
+    gate.reached().await;
+    app.signal(rustix::process::Signal::KILL).await;
+    super::database(&app)
+        .execute_batch("UPDATE turns SET progress = json_set(progress, '$.workedMs', 3000000)")
+        .unwrap();
+    gate.open();
+    app.launch().await;
+    turn.value(&app).await;
+    assert_has(&turn.parts(&app, "tool-result").await[0], "seconds (limits.maxSeconds is 3600)");
+}
+
+#[tokio::test]
 async fn children_spend_from_their_parents_limits() {
     let step = |seen: &Seen| match seen.offers("submit_result") {
         true => busywork(),
-        false if !seen.results.is_empty() => super::done(),
+        false if !seen.results.is_empty() => super::done().using(900, 0, 100),
         false => Reply::call("spawn_agents", json!({"agents": vec![json!({"objective": "Work."}); 3]}))
             .and_call("wait_for_agents", json!({}))
             .using(900, 0, 100),
