@@ -7,7 +7,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::repeats::{self, STOP_AT, TELL_AT};
+use super::repeats::{self, STOP_AT};
 use super::run::{Run, Stop};
 use crate::metrics::METRICS;
 use crate::sandbox::waiting;
@@ -178,10 +178,8 @@ impl Run<'_> {
 
     async fn record_result(&mut self, call: &ToolCall, mut result: ToolResult) -> Result<(), Stop> {
         let count = repeats::count(&mut self.journal.progress.repeats, call, &result);
-        let repeated =
-            format!("This is call {count} with the same arguments and result. At {STOP_AT} the work is stopped.");
         // Beside a result, a notice is stored like any history, and so costs the provider's cache nothing.
-        for notice in (count >= TELL_AT).then_some(repeated).into_iter().chain(self.limit_notice()) {
+        for notice in repeats::notice(count).into_iter().chain(self.limit_notice()) {
             result.output.push_str(&format!("\n\n[{notice}]"));
         }
         let is_error = result.is_error;
@@ -191,9 +189,12 @@ impl Run<'_> {
 
     pub async fn append_result(&mut self, result: ToolResult) -> Result<(), Stop> {
         let (session, last, turn) = (self.session.clone(), self.transcript.last_id(), self.journal.lease.turn);
-        // Redacting reads all of a result, which may be many megabytes.
+        let has_secrets = !session.profile.redactor().is_empty();
         let entry = move || Entry::new(&session, last, turn, Role::Tool, vec![Part::ToolResult(result)]);
-        self.append(tokio::task::spawn_blocking(entry).await.map_err(Stop::errored)?);
+        // Redacting reads all of a result, which may be many megabytes.
+        let entry =
+            if has_secrets { tokio::task::spawn_blocking(entry).await.map_err(Stop::errored)? } else { entry() };
+        self.append(entry);
         Ok(())
     }
 

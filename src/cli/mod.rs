@@ -90,9 +90,14 @@ enum CliCommand {
     Completions(completions::CompletionsArgs),
 }
 
+/// For file and CPU work. Database reads and network calls have threads of their own.
+const BLOCKING_THREADS: usize = 64;
+
 pub fn main() -> ExitCode {
     let cli = settings::parse();
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // A blocked read of the terminal must not hold the exit.
         runtime.shutdown_background();

@@ -15,8 +15,9 @@ use super::upstream::Tunnel;
 use super::{EgressProxy, Error, Guard, Purpose, tls};
 
 pub(super) const MAX_RESPONSE_HEAD: usize = 256 * 1024;
+const INPUT_BYTES: usize = 8 * 1024;
 /// Also the longest request line or header that can be sent.
-const BUFFER_SIZE: usize = 16 * 1024;
+const OUTPUT_BYTES: usize = 16 * 1024;
 
 /// ureq resolves before it looks in its pool. This leaves the look-up to [`Dialer`], which only a new
 /// connection needs.
@@ -53,7 +54,7 @@ impl Dialer {
         if let Some(session) = &mut session {
             session.complete_io(&mut socket).map_err(|error| tls::handshake_failure(&to.host, error))?;
         }
-        Ok(HttpConnection { socket, session, buffers: LazyBuffers::new(BUFFER_SIZE, BUFFER_SIZE) })
+        Ok(HttpConnection { socket, session, buffers: LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES) })
     }
 }
 
@@ -98,7 +99,7 @@ impl Transport for HttpConnection {
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
         // A response's head must fit whole, and few are long enough to give every connection that room.
         if self.buffers.input_append_buf().is_empty() {
-            let (head, mut larger) = (self.buffers.input(), LazyBuffers::new(2 * MAX_RESPONSE_HEAD, BUFFER_SIZE));
+            let (head, mut larger) = (self.buffers.input(), LazyBuffers::new(2 * MAX_RESPONSE_HEAD, OUTPUT_BYTES));
             larger.input_append_buf()[..head.len()].copy_from_slice(head);
             larger.input_appended(head.len());
             self.buffers = larger;

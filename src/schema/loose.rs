@@ -44,7 +44,7 @@ fn tidy(schema: &Value, value: Value, blanks: Blanks) -> Value {
     match value {
         Value::Object(members) => tidy_object(schema, members, blanks).into(),
         Value::Array(items) => items.into_iter().map(|item| tidy(&schema["items"], item, blanks)).collect(),
-        Value::String(text) => {
+        Value::String(text) if schema["enum"].is_array() => {
             let choices = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
             respelt(&text, choices).map_or(text.clone(), Into::into).into()
         }
@@ -57,7 +57,8 @@ fn tidy_object(schema: &Value, members: Map<String, Value>, blanks: Blanks) -> M
     let is_open = schema.get("additionalProperties").is_some_and(|extra| extra != false);
     let given: Vec<_> = members.keys().cloned().collect();
     let member = |(key, value): (String, Value)| {
-        let meant = respelt(&key, properties.keys().map(String::as_str)).filter(|_| !is_open);
+        let is_unknown = !is_open && !properties.contains_key(&key);
+        let meant = is_unknown.then(|| respelt(&key, properties.keys().map(String::as_str))).flatten();
         let key = meant.filter(|meant| !given.iter().any(|other| other == meant)).map_or(key.clone(), Into::into);
         let Some(property) = properties.get(&key) else { return Some((key, value)) };
         let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|name| *name == key));
@@ -147,7 +148,8 @@ fn convert(wanted: &str, value: Value) -> Value {
 
 /// The only choice that differs from `text` by no more than letter case and separators.
 fn respelt<'c>(text: &str, choices: impl Iterator<Item = &'c str>) -> Option<&'c str> {
-    let mut alike = choices.filter(|choice| run_together(choice) == run_together(text));
+    let meant = run_together(text);
+    let mut alike = choices.filter(|choice| run_together(choice) == meant);
     alike.next().filter(|_| alike.next().is_none())
 }
 

@@ -25,6 +25,7 @@ mod people;
 mod progress;
 mod published;
 mod queue;
+mod readers;
 mod recipes;
 mod sealing;
 mod search;
@@ -43,7 +44,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::ErrorCode::{DatabaseBusy, DiskFull, SystemIoFailure};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use rusqlite_migration::{M, Migrations};
@@ -84,7 +84,6 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/009_control.sql")),
     M::up(include_str!("migrations/010_sources.sql")),
 ];
-const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -124,7 +123,7 @@ impl Error {
 
 #[derive(Clone)]
 pub struct Store {
-    readers: r2d2::Pool<SqliteConnectionManager>,
+    readers: readers::Readers,
     writer: writer::Writer,
     hub: Arc<Hub>,
 }
@@ -139,16 +138,7 @@ impl Store {
         connection.pragma_update(None, "cache_size", -1024)?;
         connection.pragma_update(None, "journal_size_limit", log::MAX_LOG_BYTES as i64)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(Error::failed)?;
-        let manager = SqliteConnectionManager::file(path).with_init(|connection| {
-            configure(connection)?;
-            connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")
-        });
-        let readers = r2d2::Pool::builder()
-            .max_size(READERS)
-            .min_idle(Some(0))
-            .test_on_check_out(false)
-            .max_lifetime(None)
-            .build_unchecked(manager);
+        let readers = readers::Readers::new(path);
         let hub = Arc::new(Hub::default());
         Ok(Self { readers, writer: writer::Writer::start(connection, hub.clone())?, hub })
     }
@@ -159,28 +149,13 @@ impl Store {
 
     /// Runs `query` on one snapshot.
     pub async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
-        let readers = self.readers.clone();
-        let task = tokio::task::spawn_blocking(move || snapshot(&*readers.get().map_err(Error::failed)?, query));
-        task.await.map_err(Error::failed)?
+        self.readers.read(query).await
     }
 
     /// Queues `job` at once. It is whole or absent, and runs whether or not the result is awaited.
     pub fn write<T: Send + 'static>(&self, job: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static) -> Committed<T> {
         self.writer.submit(job)
     }
-}
-
-fn snapshot<T>(connection: &Connection, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-    /// Also after a panic, since the connection goes back to the pool.
-    struct Open<'c>(Db<'c>);
-    impl Drop for Open<'_> {
-        fn drop(&mut self) {
-            let _ = self.0.execute("COMMIT", []);
-        }
-    }
-    let open = Open(Db(connection));
-    open.0.execute("BEGIN", [])?;
-    query(&open.0)
 }
 
 fn configure(connection: &mut Connection) -> rusqlite::Result<()> {

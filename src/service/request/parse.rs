@@ -112,10 +112,13 @@ impl de::Error for Mismatch {
 
 /// Unknown fields are ignored, but not one that was plainly meant as a known one.
 fn respelling(name: &str, known: &[&str]) -> Option<Mismatch> {
+    if known.contains(&name) {
+        return None;
+    }
     let letters = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase();
     let spelling = letters(name);
     let problem = match known.iter().find(|known| letters(known) == spelling) {
-        Some(meant) if *meant != name => format!("unknown field; did you mean {meant}?"),
+        Some(meant) => format!("unknown field; did you mean {meant}?"),
         None if spelling == "doneschema" && known.contains(&"messages") => "is retired; use outputSchema".into(),
         _ => return None,
     };
