@@ -3,7 +3,7 @@ FROM rust:1.95-slim-trixie AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --profile packaged --locked && cp target/packaged/errand /errand
+    cargo build --release --locked && cp target/release/errand /errand
 
 FROM debian:trixie-slim
 # Debian drops superseded versions, so a pin would break the build at the next security update.
