@@ -51,6 +51,7 @@ impl ModelCaller<'_> {
         let (_admission, reservation) = self.admit(&mut journal.progress, tokens, is_probe).await?;
         let mut permit = self.model.admit().await;
         permit.is_repeat = journal.progress.retries.was_limited;
+        permit.sender = Some(journal.lease.session.root.0);
         let (meter, lease) = (self.model.meter(tokens), journal.lease.clone());
         let reading = meter.clone();
         // If this future is dropped, whoever closed the run charges the call.

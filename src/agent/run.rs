@@ -123,23 +123,24 @@ impl<'a> Run<'a> {
         while self.journal.progress.phase == Phase::Work {
             self.answer_calls().await?;
             self.unpack_attachments().await?;
-            self.take_steering().await?;
             let Progress { submitted, phase, .. } = &self.journal.progress;
             if submitted.is_some() || *phase != Phase::Work || self.is_out_of_room().await? {
-                while !self.journal.lease.live.steering.close() {
-                    self.take_steering().await?;
-                }
                 break;
             }
+            self.take_steering().await?;
             self.step().await?;
-            // A message that came during the last step earns another one.
-            while self.journal.progress.phase != Phase::Work && !self.journal.lease.live.steering.close() {
+            // A message that came during the last step earns another one, if the limits allow it.
+            while self.journal.progress.phase != Phase::Work
+                && !self.journal.lease.live.steering.close()
+                && self.has_room()
+            {
                 self.journal.progress.phase = Phase::Work;
                 if !self.take_steering().await? {
                     self.journal.progress.phase = Phase::Deliver;
                 }
             }
         }
+        self.journal.lease.live.steering.close();
         let verdict = self.deliver().await?;
         self.conclude_task(verdict.as_ref(), ProducedBy::Model).await?;
         Ok(verdict)

@@ -1,4 +1,4 @@
-//! Slows every call to a provider after two different ones are rate-limited. One that alone is refused backs off alone.
+//! Slows every call to a provider after those of two sessions are rate-limited. One that alone is refused backs off alone.
 //!
 //! A 429 pauses all calls, then caps those in flight at the number that the provider was still serving. That number
 //! is the limit itself if the limit is on concurrency, and rate times latency if it is on rate. The cap then rises with
@@ -33,6 +33,8 @@ pub struct Permit {
     admitted: Instant,
     /// Its turn was refused last time too, so another refusal is no news.
     pub is_repeat: bool,
+    /// Tells one session, with its sub-agents, from another.
+    pub sender: Option<i64>,
 }
 
 struct ThrottleState {
@@ -40,7 +42,7 @@ struct ThrottleState {
     in_flight: u32,
     /// Rate limits since a call last succeeded. A burst of them counts once.
     refusals: u32,
-    last_refusal: Option<Instant>,
+    last_refusal: Option<(Instant, Option<i64>)>,
     limit: Option<RateLimit>,
 }
 
@@ -67,7 +69,7 @@ impl Throttle {
             let now = Instant::now();
             let entered = self.state.lock().enter(now);
             match entered {
-                Ok(()) => return Permit { throttle: self.clone(), admitted: now, is_repeat: false },
+                Ok(()) => return Permit { throttle: self.clone(), admitted: now, is_repeat: false, sender: None },
                 // Try again when a call ends or the pause is over.
                 Err(opens) => _ = tokio::time::timeout_at(opens.into(), self.changed.notified()).await,
             }
@@ -82,7 +84,10 @@ impl Permit {
 
     pub(super) fn limited(self, hint: Option<Duration>) {
         let (mut state, now) = (self.throttle.state.lock(), Instant::now());
-        if !self.is_repeat && state.last_refusal.replace(now).is_some_and(|last| now - last < SHARED_WITHIN) {
+        let is_shared = |(at, sender): (Instant, Option<i64>)| {
+            now - at < SHARED_WITHIN && sender.is_none_or(|it| Some(it) != self.sender)
+        };
+        if !self.is_repeat && state.last_refusal.replace((now, self.sender)).is_some_and(is_shared) {
             state.limited(self.admitted, now, hint);
         }
     }
@@ -184,6 +189,17 @@ mod tests {
             let refused =
                 refusals_in_a_batch(|began, now| began.iter().filter(|&&at| now - at < window).count() < most);
             assert!((200 - most..400).contains(&refused), "{refused}");
+        }
+    }
+
+    #[tokio::test]
+    async fn only_the_refusals_of_two_sessions_slow_the_others() {
+        let throttle = Throttle::new(SECOND);
+        for (sender, is_slowed) in [(1, false), (1, false), (2, true)] {
+            let mut permit = throttle.admit().await;
+            permit.sender = Some(sender);
+            permit.limited(None);
+            assert_eq!(throttle.state.lock().limit.is_some(), is_slowed);
         }
     }
 

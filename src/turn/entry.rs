@@ -8,8 +8,8 @@ use crate::traces::TurnTrace;
 
 /// A result up to this long is shown whole.
 const MAX_SHOWN_BYTES: usize = 24_000;
-/// These tools cut what they read into parts themselves, and say how to ask for the next.
-const READING_TOOLS: [&str; 3] = ["read_file", "fetch_url", "browser_search"];
+/// What these tools give was asked for whole, and they bound its size themselves.
+const READING_TOOLS: [&str; 4] = ["read_file", "fetch_url", "browser_search", "wait_for_agents"];
 const MAX_SHOWN_READ_BYTES: usize = 110_000;
 const HEAD_BYTES: usize = 16_000;
 const TAIL_BYTES: usize = 4_000;
