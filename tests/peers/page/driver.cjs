@@ -20,6 +20,7 @@ function launch() {
     "ui.primaryPointerCapabilities": 6,
     "ui.allPointerCapabilities": 6,
     "dom.events.testing.asyncClipboard": true,
+    "dom.confirm_repost.testing.always_accept": true,
   };
   // This channel drives an unpatched Firefox, over WebDriver BiDi. Playwright 1.66 sends it a command that Debian's lacks.
   return firefox.launch({ executablePath, channel: "moz-firefox", firefoxUserPrefs });
@@ -29,6 +30,8 @@ async function main() {
   const browser = await launch();
   const javaScriptEnabled = !flags.includes("--no-script");
   const context = await browser.newContext({ baseURL, viewport: { width: 1280, height: 800 }, locale: "en-US", javaScriptEnabled });
+  // Firefox ignores that option, so there the script never arrives.
+  if (isFirefox && !javaScriptEnabled) await context.route(/page\.js/, (route) => route.abort());
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
 
