@@ -11,10 +11,10 @@ features:
     messages_tab_read_only_enabled: false
 oauth_config:
   scopes:
-    bot: [app_mentions:read, channels:history, chat:write, files:read, groups:history, im:history, users:read]
+    bot: [app_mentions:read, channels:history, chat:write, files:read, groups:history, im:history, mpim:history, users:read]
 settings:
   socket_mode_enabled: true
   event_subscriptions:
-    bot_events: [app_mention, message.channels, message.groups, message.im]
+    bot_events: [app_mention, message.channels, message.groups, message.im, message.mpim]
   interactivity:
     is_enabled: true
