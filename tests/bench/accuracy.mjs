@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// usage: ERRAND_BIN=target/release/errand tests/bench/accuracy.mjs
+// usage: ERRAND_BIN=target/release/errand tests/bench/accuracy.mjs [KIND]...
 // How many true fields of real pages are seen, and how many altered ones are not. The true fields are taken from each
 // page's markup by this script, and dates by the month names of ICU. Needs apt-get, dpkg and npm to fetch the pages.
 
@@ -13,13 +13,16 @@ import { chat } from "./sizes/model.mjs";
 const PAGES = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "errand", "source-pages");
 const MANUALS = ["en", "de", "fr", "es", "ja"];
 const HISTORIES = [...MANUALS, "it", "pt", "ru", "ko"];
+/** The rules were never adjusted on these, nor on the manuals of Python and PostgreSQL. */
+const HANDBOOKS = ["en-US", "de-DE", "es-ES", "fr-FR", "it-IT", "nb-NO", "pt-BR", "ru-RU", "ja-JP"];
 const LOCALES = "en-US en-GB en-IN de-DE de-CH fr-FR es-ES it-IT pt-BR nl-NL sv-SE pl-PL ru-RU tr-TR ja-JP zh-CN ko-KR".split(" ");
 /** Each round alters another tenth of the fields. */
 const ROUNDS = 3;
 
-if (!existsSync(join(PAGES, "package"))) {
+if (!existsSync(join(PAGES, "usr/share/doc/debian-handbook")) || !existsSync(join(PAGES, "package"))) {
   mkdirSync(PAGES, { recursive: true });
-  const packages = `debian-history ${MANUALS.map((language) => `debian-reference-${language}`).join(" ")}`;
+  const references = MANUALS.map((language) => `debian-reference-${language}`).join(" ");
+  const packages = `debian-history debian-handbook python3.11-doc postgresql-doc-15 ${references}`;
   const script = `apt-get download ${packages} && for deb in *.deb; do dpkg -x $deb .; done && tar xzf $(npm pack -s startbootstrap-sb-admin-2@4.1.4)`;
   execSync(script, { cwd: PAGES, stdio: "inherit" });
 }
@@ -66,7 +69,8 @@ function facts(html, language) {
     [`${name} (\\d\\d?)(?:\\w\\w)?,? (\\d{4})`, ([named, day, year]) => iso(year, month(named), day)],
     ["(\\d{4}) ?[年년] ?(\\d\\d?) ?[月월] ?(\\d\\d?) ?[日일]", (parts) => iso(...parts)],
   ];
-  const records = inside(html, "p").map((paragraph) => {
+  const paragraphs = [...inside(html, "p"), ...[...html.matchAll(/<div[^>]* class="para">(.*?)<\/div>/gs)].map((found) => found[1])];
+  const records = paragraphs.map((paragraph) => {
     const all = (pattern, text = plain(paragraph)) => [...text.matchAll(new RegExp(pattern, "giu"))].map((found) => found.slice(1));
     const undated = forms.reduce((text, [pattern]) => text.replace(new RegExp(pattern, "giu"), ","), plain(paragraph));
     return {
@@ -100,6 +104,11 @@ const KINDS = {
   prose: HISTORIES.flatMap((language) =>
     ["releases", "leaders", "detailed"].map((part) => read(`usr/share/doc/debian-history/docs/${part}.${language}.html`, (html) => facts(html, language))),
   ),
+  "prose, held out": [
+    ...HANDBOOKS.flatMap((language) => ["the-debian-project", "sect.debian-internals", "sect.release-lifecycle"].map((part) => [`debian-handbook/html/${language}/${part}`, language])),
+    ...["2.0", "2.3", "2.5", "3.0"].map((version) => [`python3.11/html/whatsnew/${version}`, "en"]),
+    ...["history", "datatype-datetime", "datetime-units-history"].map((part) => [`postgresql-doc-15/html/${part}`, "en"]),
+  ].map(([path, language]) => read(`usr/share/doc/${path}.html`, (html) => facts(html, language))),
 };
 
 let html, value;
@@ -126,9 +135,12 @@ async function measure(records, counts) {
     const { sources, nextCursor } = await server.json("GET", `${statusUrl}/sources?cursor=${cursor}`);
     for (const { pointer, seen, excerpt } of sources) {
       const [count, isRight] = changed.has(pointer) ? [counts.altered, !seen] : [counts.true, seen];
-      count.all++;
-      count.right += isRight;
-      if (!isRight && process.env.SHOW) console.log(pointer, pointer.split("/").slice(1).reduce((part, name) => part[name], value), excerpt ?? "not seen");
+      const field = pointer.split("/").slice(1).reduce((part, name) => part[name], value);
+      for (const tally of changed.has(pointer) && typeof field === "number" ? [count, counts.figures] : [count]) {
+        tally.all++;
+        tally.right += isRight;
+      }
+      if (!isRight && process.env.SHOW) console.log(pointer, field, excerpt ?? "not seen");
     }
     cursor = nextCursor;
   }
@@ -136,13 +148,13 @@ async function measure(records, counts) {
 
 const share = ({ right, all }) => `${((100 * right) / all).toFixed(1)}% of ${all}`;
 try {
-  for (const [kind, pages] of Object.entries(KINDS)) {
-    const counts = { true: { right: 0, all: 0 }, altered: { right: 0, all: 0 } };
+  for (const [kind, pages] of Object.entries(KINDS).filter(([kind]) => process.argv.length < 3 || process.argv.includes(kind))) {
+    const counts = { true: { right: 0, all: 0 }, altered: { right: 0, all: 0 }, figures: { right: 0, all: 0 } };
     for (const [text, records] of pages) {
       html = text;
       for (let round = 0; round < ROUNDS; round++) await measure(records, counts);
     }
-    console.log(`${kind.padEnd(20)} ${pages.length} pages; true fields seen: ${share(counts.true)}; altered fields unseen: ${share(counts.altered)}`);
+    console.log(`${kind.padEnd(20)} ${pages.length} pages; true fields seen: ${share(counts.true)}; altered fields unseen: ${share(counts.altered)}, and figures alone: ${share(counts.figures)}`);
   }
 } finally {
   await cleanUp();

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::{Path, RawQuery};
 use axum::response::IntoResponse;
-use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::layout::{CardNode, Layout, MAX_ENTRIES};
@@ -21,8 +20,7 @@ use crate::session::{MessageId, SessionId, table};
 use crate::store;
 use crate::web::untrusted_headers;
 
-/// As many as a spreadsheet opens, and as many cells in all as a value of the largest size could fill.
-const MAX_COLUMNS: usize = 16_384;
+/// As many as a value of the largest size could fill.
 const MAX_CELLS: usize = 32 << 20;
 
 #[derive(Template)]
@@ -89,8 +87,10 @@ pub async fn csv(visit: Visit, Path((_, id)): Path<(SessionId, MessageId)>, RawQ
     let name = format!("{}-turn-{turn}{}.csv", visit.session.id, pointer.replace('/', "-"));
     let write = move || {
         let records = value.pointer(&pointer).and_then(Value::as_array).ok_or(Error::NotFound("list"))?;
-        let columns: IndexSet<_> = records.iter().flat_map(table::cells).map(|(column, _)| column).collect();
-        if columns.is_empty() || columns.len() > MAX_COLUMNS || columns.len() * records.len() > MAX_CELLS {
+        let mut found = table::Columns::default();
+        records.iter().for_each(|record| found.widen(record));
+        let columns = found.pointers();
+        if columns.is_empty() || found.is_full() || columns.len() * records.len() > MAX_CELLS {
             return Err(Error::invalid("at", "this list is not one of records that share their properties"));
         }
         to_csv(records, &columns).map_err(Error::internal)
@@ -98,7 +98,7 @@ pub async fn csv(visit: Visit, Path((_, id)): Path<(SessionId, MessageId)>, RawQ
     Ok((untrusted_headers("text/csv; charset=utf-8"), save_as(&name), blocking(write).await?).into_response())
 }
 
-fn to_csv(records: &[Value], columns: &IndexSet<String>) -> anyhow::Result<Vec<u8>> {
+fn to_csv(records: &[Value], columns: &[String]) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(columns.iter().map(|column| table::csv_cell(&table::heading(column).into()).into_owned()))?;
     for record in records {

@@ -173,3 +173,14 @@ async fn the_card_shows_what_follows_a_wide_list() {
     turn.value(&app).await;
     assert_has(text_of(&Visitor::member(&app).await.open(turn.field("shareUrl")).await), "Verdict All is well");
 }
+
+#[tokio::test]
+async fn a_lists_csv_keeps_its_text_and_has_a_column_for_each_field() {
+    let people = json!([{"name": "=Zoë, \"Z\"", "home": null}, {"name": "Al", "home": {"city": "Oslo"}, "debt": -5}]);
+    let (_model, app) = serving([write(json!({ "people": people })), done()]).await;
+    let turn = app.create(json!({"outputSchema": record(json!({"people": {"type": "array"}}))})).await;
+    turn.value(&app).await;
+    let csv =
+        Visitor::member(&app).await.get(&format!("{}/messages/msg-5/csv?at=/people", turn.field("shareUrl"))).await;
+    assert_eq!(csv.text(), "\u{feff}name,home.city,debt\n\"'=Zoë, \"\"Z\"\"\",,\nAl,Oslo,-5\n");
+}
