@@ -156,7 +156,7 @@ export async function summarize(timeout) {
   const text = () => (document.body ? shownText(document.body, 4000) : "");
   let shown = text();
   const isStub = () =>
-    /^(loading.{0,20})?$/i.test(shown) &&
+    /^((loading|please wait).{0,20})?$/i.test(shown) &&
     document.scripts.length > 0 &&
     !deepQuery(document, `img, canvas, video, iframe, embed, ${CONTROLS}`).some(isVisible);
   for (let waited = 0; waited < timeout && isStub(); waited += 50) {

@@ -73,6 +73,11 @@ export function imageHints(image) {
   return iconHints(image, "transparent", addressHint(image.currentSrc || image.src));
 }
 
+/** For an element such as `<ion-icon name="close">`. @param {Element} element @param {string} name */
+export function namedHints(element, name) {
+  return iconHints(element, getComputedStyle(element).color, `icon-${name}`);
+}
+
 /** @param {Element} svg */
 export function svgHints(svg) {
   const { fill, stroke } = getComputedStyle(svg.querySelector("path, use, circle, rect, line, polyline") ?? svg);
@@ -176,7 +181,7 @@ export function standsApart(style) {
  * @param {Element} element @param {Styles} style @param {Styles} parent */
 export function hasEdges(element, style, parent) {
   if (element.localName === "mark") return false;
-  return style.fontSize !== parent.fontSize || style.borderWidth !== "0px" || !!colourName(style.backgroundColor);
+  return style.fontSize !== parent.fontSize || style.borderLeftWidth !== "0px" || !!colourName(style.backgroundColor);
 }
 
 /** A list item that is paler than others, as a feature that a plan lacks is. @param {Element} item @param {Styles} style */

@@ -19,8 +19,11 @@ function facesAway(element) {
 }
 
 /** Whether it is transparent, blurred or scaled to nothing. @param {Styles} style */
-function isFadedOut({ opacity, filter, transform, scale }) {
+function isFadedOut(style) {
+  const { opacity, filter } = style;
   if (Number(opacity) < 0.05 || (filter !== "none" && /opacity\(0\)|blur\(([4-9]|\d\d)/.test(filter))) return true;
+  if (style.display === "inline") return false;
+  const { transform, scale } = style;
   return scale === "0" || (transform !== "none" && /^matrix\((0, 0, 0, |[^,]+, 0, 0, 0,)/.test(transform));
 }
 

@@ -1,6 +1,6 @@
 // Pictures, formulas and other elements that the view does not read through their children.
 
-import { barWidth, imageHints, isIconSized, svgHints } from "./appearance.js";
+import { barWidth, imageHints, isIconSized, namedHints, svgHints } from "./appearance.js";
 import { labelsOf } from "./aria.js";
 import { CONTROLS } from "./controls.js";
 import { isVisible } from "./tree.js";
@@ -36,6 +36,8 @@ export function replacedContent(element, inCell) {
   if (tag === "progress" || tag === "meter") return note(tag, `${element.value} of ${element.max}`);
   if (OPAQUE.test(tag)) return note(tag, stated() || element.src || element.data);
   if (/material-(icons|symbols)/.test(element.className)) return note("icon", element.textContent);
+  const iconName = tag.includes("icon") && (element.getAttribute("name") ?? element.getAttribute("icon"));
+  if (iconName) return stated() ? note("icon", stated()) : [["icon", namedHints(element, iconName)]];
   if (tag === "pre" && ![...element.querySelectorAll("*")].some(needsMarks)) return [["pre", element.innerText]];
   // Five stars of which four are lit say their number only in their label.
   if (element.role === "img" && stated() && !/[\p{L}\p{N}]/u.test(element.textContent)) return [["image", stated()]];

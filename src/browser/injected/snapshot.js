@@ -277,7 +277,8 @@ function readElement(element, out, at) {
   const concealed =
     at.concealed || element.matches("[type=checkbox], [type=radio], [type=file]")
       ? ""
-      : concealment(element, style, at.clipBox) || (!at.control && blendsIn(element, style, at.parent) ? "hidden" : "");
+      : concealment(element, style, at.clipBox) ||
+        (!at.control && !place && blendsIn(element, style, at.parent) ? "hidden" : "");
   if (concealed === "hidden" || (concealed && !at.control)) marks.unshift(["note", concealed]);
   if (at.depth >= MAX_NESTING) marks.length = 0;
 

@@ -46,6 +46,7 @@ async fn a_price_that_is_kept_from_sight_is_marked() {
     let cases = [
         ("<p style='transform: scale(0)'>$39</p><p style='color: transparent'>$49</p>", "{hidden: $39}\n{hidden: $49}"),
         ("<p style='clip-path: circle(0)'>$39</p><p style='opacity: 0.01'>$49</p>", "{hidden: $39}\n{hidden: $49}"),
+        ("<p style='height: 0; overflow: clip'>$39</p>", "{hidden: $39}"),
         ("<p style='text-indent: -9999px'>$39</p>", "{screen reader: $39}"),
         ("<p class=face>$29</p><p class=face style='transform: rotateY(180deg)'>$290</p>", "$29\n{hidden: $290}"),
         ("<p style='opacity: 0; animation: in 0.1s forwards'>$29</p>", "$29"),
@@ -92,6 +93,7 @@ async fn a_comparison_table_is_read_however_it_is_built() {
         ),
         ("<table><tr><td>SSO<td><i class=dot style='background: green'></i></table>", "| SSO | {icon: green} |"),
         ("<table><tr><td>SSO<td><img src=/cross.svg alt=icon width=64 height=64></table>", "| SSO | {icon: cross} |"),
+        ("<table><tr><td>SSO<td><ion-icon name=close></ion-icon></table>", "| SSO | {icon: close} |"),
         ("<table><tbody><tr><td rowspan=5>Pro<td>9<tbody><tr><td>Team<td>19</table>", "| Pro | 9 |\n| Team | 19 |"),
         (
             "<div class=grid><b></b><h4>Free</h4><h4>Pro</h4><p>Mail<p style='grid-column: span 2'>All</div>",

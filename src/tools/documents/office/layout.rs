@@ -1,4 +1,4 @@
-//! Puts a slide's shapes in the order in which they are read. A file has them in the order in which they were made.
+//! Finds the tables that a slide makes of separate shapes. A file has those in the order in which they were made.
 
 use crate::tools::documents::nodes::{cell, note};
 use crate::tools::documents::xml::XmlNode;
@@ -6,7 +6,7 @@ use crate::view::{self, Node, Row};
 
 /// A quarter of an inch. Shapes whose middles are closer than this are in one row or column.
 const TOLERANCE: i64 = 228_600;
-/// Shapes with more text than this are columns of the slide, not cells.
+/// Shapes with several lines, or more text than this, are columns of the slide, not cells.
 const MAX_CELL_BYTES: usize = 100;
 
 /// In English Metric Units.
@@ -40,23 +40,30 @@ impl Bounds {
     }
 }
 
-/// Placeholders come first, and then the rest from the top. Short shapes side by side make a table's row.
+/// Rows of short shapes side by side make a table, and a slide with one is read from the top. Any other keeps its
+/// order, in which a column's heading is usually followed by its text.
 pub fn arrange(shapes: Vec<(Option<Bounds>, Node)>, (width, height): (i64, i64)) -> Vec<Node> {
     let (mut nodes, mut placed, mut outside) = (Vec::new(), Vec::new(), Vec::new());
+    let mut in_order = Vec::new();
     for (bounds, node) in shapes {
         match bounds {
             Some(it) if it.left >= width || it.top >= height || it.left + it.width < 0 || it.top + it.height < 0 => {
                 outside.push(Node::Block(vec![note("hidden", vec![node])]));
+                continue;
             }
-            Some(bounds) => placed.push((bounds, node)),
-            None => nodes.push(node),
+            Some(bounds) => placed.push((bounds, node.clone())),
+            None => nodes.push(node.clone()),
         }
+        in_order.push(node);
     }
     placed.sort_by_key(|(bounds, _)| bounds.middle().1);
     let mut rows: Vec<_> = placed.chunk_by_mut(|(a, _), (b, _)| b.middle().1 - a.middle().1 < TOLERANCE / 2).collect();
     rows.iter_mut().for_each(|row| row.sort_by_key(|(bounds, _)| bounds.left));
     let is_cells = |row: &[(Bounds, Node)]| {
-        let is_short = |node: &Node| view::render_line(std::slice::from_ref(node)).len() <= MAX_CELL_BYTES;
+        let is_short = |node: &Node| {
+            let text = view::render(std::slice::from_ref(node));
+            text.len() <= MAX_CELL_BYTES && !text.contains('\n')
+        };
         row.len() > 1 && row.iter().all(|(_, node)| is_short(node))
     };
     for run in rows.chunk_by(|a, b| is_cells(a) && is_cells(b)) {
@@ -65,8 +72,9 @@ pub fn arrange(shapes: Vec<(Option<Bounds>, Node)>, (width, height): (i64, i64))
             _ => nodes.push(table(run)),
         }
     }
-    nodes.extend(outside);
-    nodes
+    let has_table = nodes.iter().any(|node| matches!(node, Node::Table(_)));
+    let nodes = if has_table { nodes } else { in_order };
+    nodes.into_iter().chain(outside).collect()
 }
 
 /// Each shape goes under those above it, so a missing tick leaves an empty cell.

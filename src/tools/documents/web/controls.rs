@@ -85,7 +85,7 @@ pub fn control(element: ElementRef, base: &Url, content: &mut Vec<Node>) -> Opti
     let current = attr("aria-current").filter(|current| *current != "false").map(|_| "current");
     // Many toggles and pagers show their state by a class alone.
     let classes = attr("class").unwrap_or_default().split_ascii_whitespace().filter_map(|class| match class {
-        "active" | "is-active" | "selected" => Some("selected"),
+        "active" | "is-active" | "selected" if current.is_none() => Some("selected"),
         "disabled" => Some("disabled"),
         _ => None,
     });

@@ -11,8 +11,8 @@ use cssparser::{
 use super::media;
 
 const PROPERTIES: &str = "display visibility opacity content-visibility position left top bottom clip clip-path width \
-    height max-height overflow font-size font-variant-position text-decoration text-indent vertical-align white-space \
-    content color fill background-image background-color background-clip border transform scale animation \
+    height max-width max-height overflow font-size font-variant-position text-decoration text-indent vertical-align \
+    white-space content color fill background-image background-color background-clip border transform scale animation \
     backface-visibility list-style-type list-style-image flex-direction grid-template-columns grid-column \
     float margin-left margin-right padding-left padding-right";
 static IS_KEPT: LazyLock<HashSet<&str>> = LazyLock::new(|| PROPERTIES.split_whitespace().collect());
@@ -131,7 +131,7 @@ impl<'i> DeclarationParser<'i> for StyleSheet {
             "margin-inline" | "margin-inline-start" | "margin-inline-end" => declare("margin-left", value),
             "padding-inline" => declare("padding-left", value),
             "text-decoration-line" => declare("text-decoration", value),
-            "overflow-y" => declare("overflow", value),
+            "overflow-x" | "overflow-y" => declare("overflow", value),
             "border-width" | "border-left" | "border-right" => declare("border", value),
             "animation-name" => declare("animation", value),
             "-webkit-background-clip" => declare("background-clip", value),

@@ -3,7 +3,7 @@
 use scraper::ElementRef;
 use serde_json::Value;
 
-use super::elements::{Attributes, has_text, in_scope};
+use super::elements::{Attributes, in_scope};
 use crate::session::text::excerpt;
 
 /// The ids and tags of the elements that frameworks fill.
@@ -28,23 +28,14 @@ pub fn inspect(root: ElementRef, shows_picture: bool, keeps_all: bool) -> Script
     let kind = |script: &ElementRef| script.attribute("type").unwrap_or_default().to_ascii_lowercase();
     let has_code = scripts.iter().any(|script| !kind(script).contains("json"));
     let content = own_text(root);
-    let is_waiting = |text: &str| text.is_empty() || text.len() < 30 && text.to_lowercase().starts_with("loading");
-    let is_gap = |element: &ElementRef| match element.child_elements().next() {
-        None => !has_text(*element) || is_waiting(element.text().collect::<String>().trim()),
-        Some(_) => false,
-    };
-    let is_container =
-        |name: &str| matches!(name, "div" | "main" | "section" | "span" | "ul" | "tbody" | "td" | "p" | "app-root");
-    let gaps: Vec<_> = in_scope(root).filter(|element| is_container(element.value().name())).filter(is_gap).collect();
-    let is_mount = |gap: &ElementRef| {
-        MOUNT_POINTS.split(' ').any(|name| gap.attribute("id") == Some(name) || gap.value().name() == name)
-    };
+    let gaps: Vec<_> =
+        if has_code || content.len() < STUB_CHARS { in_scope(root).filter(is_gap).collect() } else { Vec::new() };
     let has_mount = gaps.iter().any(is_mount);
     let asks_for_scripts = content.len() < STUB_CHARS && content.to_lowercase().contains("enable javascript");
     let is_empty = (is_waiting(&content) || asks_for_scripts) && !shows_picture;
     let is_stub = is_empty && (has_code || has_mount) || has_code && has_mount && content.len() < STUB_CHARS;
-    let has_gaps = has_code
-        && (has_mount || content.len() < 10 * STUB_CHARS && gaps.iter().any(|gap| gap.attribute("id").is_some()));
+    let has_blanks = content.contains("{{") || gaps.iter().any(|gap| gap.attribute("id").is_some());
+    let has_gaps = has_code && (has_mount || content.len() < 10 * STUB_CHARS && has_blanks);
 
     let mut notes = Vec::new();
     notes.extend((has_gaps && !is_stub).then(|| "{parts of this page are empty until its scripts run}".into()));
@@ -85,7 +76,36 @@ pub fn inspect(root: ElementRef, shows_picture: bool, keeps_all: bool) -> Script
     ScriptedContent { is_stub, notes }
 }
 
-/// The page's text, less its menus and what it says to browsers without scripts.
+fn is_waiting(text: &str) -> bool {
+    text.is_empty()
+        || text.len() < 30 && ["loading", "please wait"].iter().any(|start| text.to_lowercase().starts_with(start))
+}
+
+fn is_mount(element: &ElementRef) -> bool {
+    let (id, name) = (element.attribute("id"), element.value().name());
+    // Most elements are ruled out here.
+    (id.is_some() || matches!(name, "main" | "tbody" | "app-root"))
+        && MOUNT_POINTS.split(' ').any(|known| id == Some(known) || name == known)
+}
+
+/// A container with nothing to read yet. A mount point may hold a spinner or a skeleton.
+fn is_gap(element: &ElementRef) -> bool {
+    let is_container = matches!(
+        element.value().name(),
+        "div" | "main" | "section" | "span" | "ul" | "tbody" | "td" | "p" | "app-root"
+    );
+    if !is_container || element.child_elements().next().is_some() && !is_mount(element) {
+        return false;
+    }
+    let mut texts = element.text().map(str::trim).filter(|text| !text.is_empty());
+    let shows = |inner: ElementRef| matches!(inner.value().name(), "img" | "canvas" | "video" | "iframe" | "input");
+    match texts.next() {
+        Some(text) => is_waiting(text) && texts.next().is_none(),
+        None => !element.descendent_elements().any(shows),
+    }
+}
+
+/// The page's text, less its menus, what is hidden and what it says to browsers without scripts.
 fn own_text(root: ElementRef) -> String {
     let (mut text, mut stack) = (String::new(), vec![*root]);
     while let Some(node) = stack.pop().filter(|_| text.len() < 10 * STUB_CHARS) {
@@ -93,7 +113,8 @@ fn own_text(root: ElementRef) -> String {
         let is_apology = name == "noscript"
             && ElementRef::wrap(node)
                 .is_some_and(|element| element.text().any(|text| text.to_lowercase().contains("javascript")));
-        if !is_apology && !matches!(name, "head" | "script" | "style" | "header" | "nav" | "footer") {
+        let is_hidden = ElementRef::wrap(node).is_some_and(|element| element.attribute("hidden").is_some());
+        if !is_apology && !is_hidden && !matches!(name, "head" | "script" | "style" | "header" | "nav" | "footer") {
             text += node.value().as_text().map_or("", |text| text.trim());
             stack.extend(node.children().rev());
         }

@@ -62,7 +62,8 @@ impl ComputedStyle {
             || is_faded && !self.has("animation")
             || self.get("backface-visibility") == "hidden" && transforms(&["rotatex(180deg)", "rotatey(180deg)"])
             || ["inset(50%)", "inset(100%)", "circle(0)", "circle(0px)"].contains(&self.get("clip-path"))
-            || self.get("overflow") == "hidden" && ["height", "max-height", "width"].into_iter().any(is_zero)
+            || matches!(self.get("overflow"), "hidden" | "clip")
+                && ["height", "max-height", "width", "max-width"].into_iter().any(is_zero)
     }
 
     /// Whether it is clipped or moved off the screen, as text for screen readers is.

@@ -201,9 +201,14 @@ async fn well_known_classes_stand_in_for_a_style_sheet_that_cannot_be_read() {
 #[tokio::test]
 async fn a_stub_is_not_a_success_and_gives_its_embedded_data() {
     let data = r#"<script type="application/ld+json">{"@type": "Offer", "price": "29"}</script>"#;
-    for body in
-        ["<div id=root></div>", "<nav>Home</nav><p>Loading…</p>", "<noscript>Please enable JavaScript.</noscript>"]
-    {
+    for body in [
+        "<div id=root></div>",
+        "<nav>Home</nav><p>Loading…</p>",
+        "<noscript>Please enable JavaScript.</noscript>",
+        "<div id=root><p class=skeleton><i></i></div><noscript><iframe src=https://tags.test/></iframe></noscript>",
+        "<div id=app><img alt=Logo><p>Please wait…</div>",
+        "<div></div><p hidden>Your session has ended",
+    ] {
         let html = format!("<title>Plans</title>{data}{body}<script src=app.js></script>");
         let refusal = page(html, "text/html; charset=utf-8").await.unwrap_err();
         assert_has(&refusal, "it is a stub that its scripts fill in");
