@@ -23,6 +23,7 @@ const TIMEOUTS: Timeouts = Timeouts::total(Duration::from_secs(20));
 const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_TRIES: usize = 8;
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
+const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
 pub const JSON: &str = "application/json; charset=utf-8";
 pub const FORM: &str = "application/x-www-form-urlencoded";
@@ -58,7 +59,9 @@ impl ApiClient {
             }
             match self.client.send(request.clone(), TIMEOUTS, read).await?? {
                 (status, body, None) => return Ok((status, body)),
-                (.., Some(pause)) => self.paused_until.lock().insert(url.into(), Instant::now() + pause.min(MAX_PAUSE)),
+                (.., Some(pause)) => {
+                    self.paused_until.lock().insert(url.into(), Instant::now() + pause.clamp(MIN_PAUSE, MAX_PAUSE))
+                }
             };
         }
         bail!("the service kept answering that its rate limit was reached")

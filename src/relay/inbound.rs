@@ -1,22 +1,19 @@
 //! What a person's message or click does, whichever service it came through.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
 use parking_lot::Mutex;
-use regex::Regex;
-use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::Relay;
+use super::command::{Action, named_task, task_run};
 use super::notice::Notice;
 use crate::service::request::{self, CallbackInput, CreateSession, FileInput, MessageInput, RunTask, SendMessage};
 use crate::service::{Caller, DecisionInput, Error, Result, Sender};
-use crate::session::{ApprovalId, DeliveryId, Hook, InputId, Origin, RequestId, SessionId, Source};
+use crate::session::{DeliveryId, Hook, Origin, SessionId, Source};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const HOOKS: [Hook; 4] = [Hook::RunStarted, Hook::InputRequested, Hook::ApprovalRequested, Hook::RunCompleted];
@@ -49,33 +46,11 @@ pub(super) struct Author {
 pub(super) struct Inbound {
     /// Unique in its thread, and the same when the message comes twice.
     pub id: String,
-    /// What the person typed, which may be a command.
+    /// What the model is told.
     pub text: String,
-    /// For a new session, in place of `text`.
-    pub context: Option<String>,
+    /// The person's own words without markup, which may be a command.
+    pub typed: String,
     pub files: Vec<FileInput>,
-}
-
-/// What a button does. Each names what it was made for, so that a late click cannot act on something newer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Action {
-    Answer(InputId, usize),
-    Decide(ApprovalId, bool),
-    Stop(Option<RequestId>),
-}
-
-impl Action {
-    /// `stop`, `approve ID` or `refuse ID`, as a whole message.
-    pub fn typed(text: &str) -> Option<Self> {
-        let text = text.trim().trim_end_matches(['.', '!']).to_lowercase();
-        match text.split_whitespace().collect::<Vec<_>>()[..] {
-            ["stop"] => Some(Self::Stop(None)),
-            [verb @ ("approve" | "refuse"), id] if id.starts_with("approval-") => {
-                Some(Self::Decide(ApprovalId(id.into()), verb == "approve"))
-            }
-            _ => None,
-        }
-    }
 }
 
 fn sender() -> Sender {
@@ -90,34 +65,50 @@ impl Relay {
 
     /// Returns once the message is on disk.
     pub(super) async fn receive(&self, thread: &Url, author: &Author, message: Inbound) -> Result<()> {
-        let Some(session) = self.session_of(thread).await? else { return self.open(thread, author, message).await };
+        let action = Action::typed(&message.typed);
+        let Some(session) = self.session_of(thread).await? else {
+            return match action {
+                Some(_) => Err(Error::Conflict("say that in the thread of the work that it is meant for".into())),
+                None => self.open(thread, author, message).await,
+            };
+        };
         let metadata = self.service.session(session.clone()).await?.metadata;
         let is_first = serde_json::from_str::<Value>(metadata.get()).is_ok_and(|it| it[FIRST_MESSAGE] == message.id);
         if is_first || self.service.replay(Some(session.clone()), Some(message.id.clone())).await?.is_some() {
             return Ok(());
         }
-        if let Some(action) = Action::typed(&message.text) {
-            return self.act(thread, author, action).await.map(drop);
+        if let Some(action) = action {
+            return self.act(session, author, action).await.map(drop);
         }
-        self.turn_counts.admit(&author.user_id, self.policy.turns_per_hour)?;
+        let text = self.admit(author, message.text, &message.files)?;
         let request = SendMessage {
             idempotency_key: Some(message.id),
             files: Some(message.files),
-            ..self.follow_up(author, message.text)
+            ..self.follow_up(author, text)
         };
         self.service.send(sender(), session, request).await.map(drop)
     }
 
-    async fn open(&self, thread: &Url, author: &Author, Inbound { id, text, context, files }: Inbound) -> Result<()> {
-        self.turn_counts.admit(&author.user_id, self.policy.turns_per_hour)?;
+    /// Counts a message against its author's limit, and gives its words.
+    fn admit(&self, author: &Author, text: String, files: &[FileInput]) -> Result<String> {
+        let text = match (text.trim(), files) {
+            ("", []) => return Err(Error::Conflict("the message does not say what to do".into())),
+            ("", _) => "See the attached files.".into(),
+            _ => text,
+        };
+        self.turn_counts.admit(&author.user_id, self.policy.turns_per_hour).map(|()| text)
+    }
+
+    async fn open(&self, thread: &Url, author: &Author, Inbound { id, text, typed, files }: Inbound) -> Result<()> {
+        let text = self.admit(author, text, &files)?;
         let callback = Some(CallbackInput { url: thread.to_string(), secret: None, events: Some(HOOKS.into()) });
         let metadata = Some(to_raw_value(&json!({FIRST_MESSAGE: id})).map_err(Error::internal)?);
         let (idempotency_key, user_id) = (Some(thread.to_string()), Some(author.user_id.clone()));
         let (source, files, defaults) = (Some(author.source), Some(files), self.policy.defaults.clone());
-        if let Some(named) = task_command(&text) {
-            match self.service.task_signature(named.task.clone()).await {
-                Ok(_) => {
-                    let limits = defaults.limits;
+        if let Some((name, arguments)) = named_task(&typed) {
+            match self.service.task_signature(name.into()).await {
+                Ok(task) => {
+                    let (named, limits) = (task_run(&task.name, arguments)?, defaults.limits);
                     let request =
                         RunTask { callback, metadata, idempotency_key, user_id, source, files, limits, ..named };
                     return self.service.run_task(sender(), request).await.map(drop);
@@ -127,20 +118,20 @@ impl Relay {
                 Err(error) => return Err(error),
             }
         }
-        let messages = vec![MessageInput::user(context.unwrap_or(text))];
+        let messages = vec![MessageInput::user(text)];
         let request =
             CreateSession { messages, callback, metadata, idempotency_key, user_id, source, files, ..defaults };
         self.service.create(sender(), request).await.map(drop)
     }
 
     fn follow_up(&self, author: &Author, text: String) -> SendMessage {
-        let (model, limits) = (self.policy.defaults.model.clone(), self.policy.defaults.limits);
-        SendMessage { text: Some(text), user_id: Some(author.user_id.clone()), model, limits, ..Default::default() }
+        let (defaults, user_id) = (&self.policy.defaults, Some(author.user_id.clone()));
+        let (model, effort, limits) = (defaults.model.clone(), defaults.effort, defaults.limits);
+        SendMessage { text: Some(text), user_id, model, effort, limits, ..Default::default() }
     }
 
     /// Returns what was done, in words for the thread.
-    pub(super) async fn act(&self, thread: &Url, author: &Author, action: Action) -> Result<String> {
-        let session = self.session_of(thread).await?.ok_or(Error::NotFound("session"))?;
+    pub(super) async fn act(&self, session: SessionId, author: &Author, action: Action) -> Result<String> {
         match action {
             Action::Answer(input_id, choice) => {
                 let open =
@@ -175,26 +166,10 @@ impl Relay {
             Ok(()) => Ok(()),
             Err(error @ Error::Internal) => Err(error.into()),
             Err(error) => {
-                self.platform(thread)?.post(thread, &DeliveryId::mint(), &Notice::refusal(&error)).await.map(drop)
+                self.platform(thread)?.post(thread, &DeliveryId::mint(), false, &Notice::refusal(&error)).await
             }
         }
     }
-}
-
-/// `run NAME`, then in any order a target's address and `name=value` or `name="a value"`.
-fn task_command(text: &str) -> Option<RunTask> {
-    static COMMAND: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?is)^\s*run\s+(\S+)(.*)").expect("it is valid"));
-    static ARGUMENT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(https?://\S+)|(\w[\w.-]*)=(?:["“]([^"”]*)["”]|(\S*))"#).expect("it is valid"));
-    let command = COMMAND.captures(text)?;
-    let (mut target_url, mut values) = (None, IndexMap::new());
-    for argument in ARGUMENT.captures_iter(&command[2]) {
-        match argument.get(3).or(argument.get(4)) {
-            Some(value) => drop(values.insert(argument[2].to_owned(), to_raw_value(value.as_str()).ok()?)),
-            None => target_url = Some(argument[1].to_owned()),
-        }
-    }
-    Some(RunTask { task: command[1].into(), target_url, values: Some(values), ..RunTask::default() })
 }
 
 /// Each person's messages of the last hour.
@@ -213,26 +188,5 @@ impl TurnCounts {
         }
         times.push_back(Instant::now());
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_task_is_named_with_its_target_and_values() {
-        let named =
-            task_command(" Run prices region=EU https://a.example/?b=c\nplan=“Team plus” from=https://b.example")
-                .unwrap();
-        assert_eq!((&*named.task, named.target_url.as_deref()), ("prices", Some("https://a.example/?b=c")));
-        assert_eq!(json!(named.values), json!({"region": "EU", "plan": "Team plus", "from": "https://b.example"}));
-        assert!(task_command("Please run prices").is_none());
-    }
-
-    #[test]
-    fn only_a_whole_message_is_a_command() {
-        assert_eq!(Action::typed(" Stop! "), Some(Action::Stop(None)));
-        assert_eq!(["stop the ads", "approve it"].map(Action::typed), [None, None]);
     }
 }

@@ -65,7 +65,30 @@ fn is_plain(value: &Value) -> bool {
 }
 
 fn plain(value: &Value) -> String {
-    escape(&excerpt(&value.as_str().map_or_else(|| value.to_string(), Into::into), MAX_VALUE_CHARS))
+    let text = escape(&excerpt(&value.as_str().map_or_else(|| value.to_string(), Into::into), MAX_VALUE_CHARS));
+    // At the start of an item, these would be read as another list or a rule.
+    let is_mark = text.split(' ').next().is_some_and(|word| !word.is_empty() && word.chars().all(|c| "+-".contains(c)));
+    if is_mark { format!("\\{text}") } else { text }
+}
+
+/// The words of Markdown as they were typed: an editor makes a link of each address.
+pub fn typed_words(markdown: &str) -> String {
+    let (mut words, mut is_address) = (String::new(), false);
+    for event in Parser::new(markdown) {
+        match event {
+            Event::Start(Tag::Link { dest_url, .. }) if dest_url.starts_with("http") => {
+                is_address = true;
+                words += &dest_url;
+            }
+            Event::End(TagEnd::Link) => is_address = false,
+            Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) if !is_address => {
+                words += &text;
+            }
+            Event::SoftBreak | Event::HardBreak | Event::End(TagEnd::Paragraph | TagEnd::Item) => words.push(' '),
+            _ => {}
+        }
+    }
+    words
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -173,6 +196,7 @@ mod tests {
         let value = json!({"title": "*Big* <sale>", "plans": [{"name": "Free", "usd": 0}, {"name": "Team", "usd": null}], "tags": []});
         let expected = "• *title:* *Big* &lt;sale&gt;\n• *plans:*\n    • name: Free · usd: 0\n    • name: Team · usd: null\n• *tags:* []";
         assert_eq!(Flavor::Slack.render(&outline(&value)), expected);
+        assert_eq!(Flavor::Slack.render(&outline(&json!(["-", "---", "+ tax", -5]))), "• -\n• ---\n• + tax\n• -5");
         assert!(outline(&json!({"n": vec![1; 25]})).ends_with("    - 1\n    - and 5 more\n"));
     }
 

@@ -1,11 +1,14 @@
 //! Slack and Linear. A thread there is a session here, and its address (`slack://CHANNEL/THREAD`, `linear://ID`) is the
 //! session's callback. So what is said back goes through the outbox, as any webhook does.
 
+mod command;
+mod files;
 mod http;
 mod inbound;
 mod linear;
 mod markdown;
 mod notice;
+mod progress;
 mod slack;
 
 use std::collections::HashMap;
@@ -16,8 +19,10 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use axum::Router;
 use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+use serde::Deserialize;
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::Instant;
+use tokio::time::timeout;
 use url::Url;
 
 pub use self::inbound::RelayPolicy;
@@ -25,24 +30,27 @@ pub use self::linear::Linear;
 pub use self::slack::Slack;
 
 use self::inbound::TurnCounts;
-use self::notice::Notice;
-use crate::service::{Service, Tick};
-use crate::session::text::excerpt;
-use crate::session::{DeliveryId, Envelope, Event, EventKind};
+use self::notice::{Notice, NoticeKind};
+use crate::service::Service;
+use crate::session::{DeliveryId, Hook, RequestId, Timestamp};
 use crate::store::Parcel;
 use crate::webhook::Courier;
 
-/// Slack allows about fifty updates a minute for a whole workspace.
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
-const MAX_PROGRESS_CHARS: usize = 150;
+/// How long what is only a courtesy, such as progress, may hold up a thread while a rate limit lasts.
+const COURTESY_TIME: Duration = Duration::from_secs(3);
+const REMEMBERED_EVENTS: usize = 4096;
 
 /// What differs between the two services on the way out.
 #[async_trait]
 trait Platform: Send + Sync {
-    /// `id` is the same for every attempt. Returns the new message's id, if it can be edited.
-    async fn post(&self, thread: &Url, id: &DeliveryId, notice: &Notice) -> Result<Option<String>>;
-    /// Shows what a turn is doing, under the notice that it `started`. `None` means that it has ended.
-    async fn show_progress(&self, thread: &Url, started: (&str, &Notice), doing: Option<(&str, &str)>) -> Result<()>;
+    /// `id` is the same for every attempt. If this one `is_repeat`, an earlier one may have arrived.
+    async fn post(&self, thread: &Url, id: &DeliveryId, is_repeat: bool, notice: &Notice) -> Result<()>;
+    /// Shows the tool in use, under the notice that said that a turn is `working`.
+    async fn show_progress(&self, thread: &Url, working: &Notice, tool: &str, summary: &str) -> Result<()>;
+    /// Takes that notice away, where the result does not do so by itself.
+    async fn clear_progress(&self, _thread: &Url, _request: &RequestId) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Relay {
@@ -53,6 +61,9 @@ pub struct Relay {
     turn_counts: TurnCounts,
     incoming: ThreadLocks,
     outgoing: ThreadLocks,
+    /// Turns are told apart on disk. This keeps an event that comes twice from being refused or obeyed twice.
+    handled: Cache<String, ()>,
+    started_at: Timestamp,
 }
 
 impl Relay {
@@ -64,7 +75,9 @@ impl Relay {
     ) -> Arc<Self> {
         let (slack, linear) = (slack.map(Arc::new), linear.map(Arc::new));
         let (turn_counts, incoming, outgoing) = Default::default();
-        let relay = Arc::new(Self { service, policy, slack, linear, turn_counts, incoming, outgoing });
+        let (handled, started_at) = (Cache::new(REMEMBERED_EVENTS), Timestamp::now());
+        let relay =
+            Arc::new(Self { service, policy, slack, linear, turn_counts, incoming, outgoing, handled, started_at });
         if let Some(slack) = relay.slack.clone().filter(|slack| slack.uses_socket()) {
             tokio::spawn(slack.keep_socket_open(relay.clone()));
         }
@@ -85,32 +98,20 @@ impl Relay {
         platform.with_context(|| format!("the {} relay is not configured", thread.scheme()))
     }
 
-    /// Progress is not stored: after a restart the thread shows none until the result.
-    async fn follow(self: Arc<Self>, thread: Url, turn: Envelope, message: String, notice: Notice) -> Result<()> {
-        let (platform, mut next) = (self.platform(&thread)?, Instant::now());
-        let mut feed = self.service.follow_request(turn.session_id.clone(), turn.request_id.clone(), 0).await?;
-        while let Some(tick) = async { feed.as_mut()?.next().await }.await {
-            let Tick::Frames(frames) = tick else { continue };
-            let newest = frames.iter().rfind(|frame| frame.kind == EventKind::ToolStarted && Instant::now() >= next);
-            let Some(Ok(Event::ToolStarted { name, summary, .. })) = newest.map(|it| serde_json::from_str(&it.data))
-            else {
-                continue;
-            };
-            // Checked under the lock, since progress that followed a question or the result would bury it.
-            let _in_order = self.outgoing.lock(&thread).await;
-            let status = self.service.status(turn.session_id.clone()).await?;
-            if status.active_run_id.is_some() && status.pending_input.is_none() && status.pending_approvals.is_empty() {
-                let doing = (name.as_str(), &*excerpt(&summary, MAX_PROGRESS_CHARS));
-                let _ = platform.show_progress(&thread, (&message, &notice), Some(doing)).await;
-                next = Instant::now() + PROGRESS_INTERVAL;
-            }
-        }
-        // The feed also ends when the server stops, and the turn then goes on after the restart.
-        if self.service.request_status(turn.session_id, turn.request_id).await?.outcome.is_some() {
-            platform.show_progress(&thread, (&message, &notice), None).await?;
+    /// Handles a thread's events one at a time, and each only until that has succeeded.
+    async fn once(&self, thread: &Url, event: &str, handle: impl Future<Output = Result<()>>) -> Result<()> {
+        let (_in_order, key) = (self.incoming.lock(thread).await, format!("{thread} {event}"));
+        if !self.handled.contains_key(&key) {
+            handle.await?;
+            self.handled.insert(key, ());
         }
         Ok(())
     }
+}
+
+#[derive(Deserialize)]
+struct Stamped {
+    timestamp: Timestamp,
 }
 
 #[async_trait]
@@ -118,10 +119,26 @@ impl Courier for Relay {
     async fn deliver(self: Arc<Self>, parcel: Parcel) -> Result<()> {
         let (thread, platform) = (parcel.callback.url.clone(), self.platform(&parcel.callback.url)?);
         let Some(notice) = Notice::of(&self.service, &parcel).await? else { return Ok(()) };
-        let _in_order = self.outgoing.lock(&thread).await;
-        let message = platform.post(&thread, &parcel.id, &notice).await?;
-        if let Some(turn) = notice.started.clone() {
-            tokio::spawn(self.clone().follow(thread, turn, message.unwrap_or_default(), notice));
+        // An attempt that a kill cut short left no record.
+        let is_repeat =
+            parcel.failures > 0 || serde_json::from_str::<Stamped>(&parcel.body)?.timestamp <= self.started_at;
+        let is_end = matches!(notice.kind, NoticeKind::Result | NoticeKind::Failure);
+        let in_order = self.outgoing.lock(&thread).await;
+        // A repeat can come after the result, and would then say that the work goes on.
+        if let Some(turn) = notice.turn.clone().filter(|_| is_repeat && !is_end)
+            && self.service.request_status(turn.session_id, turn.request_id).await?.outcome.is_some()
+        {
+            return Ok(());
+        }
+        platform.post(&thread, &parcel.id, is_repeat, &notice).await?;
+        drop(in_order);
+        match notice.turn.clone() {
+            Some(turn) if notice.kind == NoticeKind::Working => drop(tokio::spawn(self.follow(thread, turn, notice))),
+            Some(turn) if is_end && parcel.callback.events.contains(&Hook::RunStarted) => {
+                let clearing = tokio::spawn(async move { platform.clear_progress(&thread, &turn.request_id).await });
+                let _ = timeout(COURTESY_TIME, clearing).await;
+            }
+            _ => {}
         }
         Ok(())
     }

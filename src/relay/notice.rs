@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::inbound::Action;
-use super::markdown::{code_block, escape, outline};
+use super::command::Action;
+use super::markdown::{Flavor, code_block, escape, outline};
 use crate::service::{self, ResultQuery, Service};
-use crate::session::text::excerpt;
+use crate::session::text::{excerpt, unhidden};
 use crate::session::{
     BATCH_COMPLETED, BatchStatus, Deliverable, Envelope, Event, EventKind, Outcome, ValueChange, Verdict,
 };
@@ -15,7 +15,8 @@ use crate::store::Parcel;
 
 /// Longer arguments cannot be shown whole, and nobody should approve what they have not seen.
 const MAX_APPROVAL_CHARS: usize = 2000;
-const MAX_REPLY_CHARS: usize = 12_000;
+const MAX_REPLY_BYTES: usize = 12_000;
+const MAX_UNSEEN_FIELDS: usize = 10;
 const MAX_CHANGED_KEYS: i64 = 20;
 const MAX_CHANGES_PER_KEY: usize = 5;
 const MAX_CELL_CHARS: usize = 120;
@@ -30,12 +31,13 @@ pub enum NoticeKind {
 
 pub struct Notice {
     pub kind: NoticeKind,
-    pub text: String,
+    /// Each is parsed alone, so that a mark which one leaves open cannot swallow the next.
+    parts: Vec<String>,
     pub buttons: Vec<(String, Action)>,
     /// The page that has all of it.
     pub link: Option<String>,
-    /// The turn whose start this announces.
-    pub started: Option<Envelope>,
+    /// The turn that it tells of.
+    pub turn: Option<Envelope>,
 }
 
 #[derive(Deserialize)]
@@ -45,7 +47,12 @@ struct Delivered<T> {
 
 impl Notice {
     pub fn new(kind: NoticeKind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), buttons: Vec::new(), link: None, started: None }
+        Self { kind, parts: vec![text.into()], buttons: Vec::new(), link: None, turn: None }
+    }
+
+    pub fn render(&self, flavor: Flavor) -> String {
+        let parts: Vec<_> = self.parts.iter().map(|part| flavor.render(part)).filter(|it| !it.is_empty()).collect();
+        if parts.is_empty() { "Done.".into() } else { parts.join("\n\n") }
     }
 
     pub fn refusal(error: &service::Error) -> Self {
@@ -61,10 +68,9 @@ impl Notice {
         let link = Some(format!("{}/edit/{}", service.settings.origin, turn.session_id));
         let notice = match serde_json::from_str::<Delivered<Event>>(&parcel.body).map(|it| it.data) {
             // A long value is cut from the delivery, so the result is read afresh.
-            _ if parcel.event == EventKind::RunCompleted.as_str() => Self::of_result(service, turn).await?,
+            _ if parcel.event == EventKind::RunCompleted.as_str() => Self::of_result(service, turn.clone()).await?,
             Ok(Event::RunStarted { lifecycle }) if lifecycle.attempt == 1 => Self {
                 buttons: vec![("Stop".into(), Action::Stop(Some(turn.request_id.clone())))],
-                started: Some(turn),
                 ..Self::new(NoticeKind::Working, "Working on it.")
             },
             Ok(Event::InputRequested { question, .. }) => {
@@ -77,7 +83,7 @@ impl Notice {
                 }
             }
             Ok(Event::ApprovalRequested { approval, .. }) => {
-                let (name, arguments) = (escape(&approval.name), format!("{:#}", approval.input));
+                let (name, arguments) = (escape(&approval.name), unhidden(&format!("{:#}", approval.input)));
                 let button =
                     |label: &str, approves| (label.into(), Action::Decide(approval.approval_id.clone(), approves));
                 let (text, buttons) = if approval.input.is_null() || arguments.len() > MAX_APPROVAL_CHARS {
@@ -97,7 +103,7 @@ impl Notice {
             }
             other => return Ok(other.map(|_| None)?),
         };
-        Ok(Some(Self { link, ..notice }))
+        Ok(Some(Self { link, turn: Some(turn), ..notice }))
     }
 
     async fn of_result(service: &Service, Envelope { session_id, request_id, .. }: Envelope) -> Result<Self> {
@@ -108,20 +114,21 @@ impl Notice {
         let lay_out = move || {
             let deliverable =
                 turn.deliverable.map(|json| serde_json::from_str::<Deliverable>(json.get())).transpose()?;
-            let (value, error) = match deliverable.map(|deliverable| deliverable.verdict) {
-                Some(Verdict::Ready { value, .. }) => (Some(outline(&value)), None),
-                Some(Verdict::Failed { error, .. }) => (None, Some(error)),
-                _ => (None, turn.error),
+            let (value, sources, error) = match deliverable.map(|deliverable| deliverable.verdict) {
+                Some(Verdict::Ready { value, sources }) => (Some(outline(&value)), sources, None),
+                Some(Verdict::Failed { error, .. }) => (None, None, Some(error)),
+                _ => (None, None, turn.error),
             };
             let kind = if error.is_some() { NoticeKind::Failure } else { NoticeKind::Result };
             // These come first, so that no cut for length can hide them.
             let failure = error.map(|error| format!("**It failed:** {}", escape(&error)));
             let warnings = turn.warnings.iter().map(|warning| format!("**Warning:** {}", escape(&warning.message)));
             let mut reply = turn.reply.unwrap_or_default();
-            reply.truncate(reply.floor_char_boundary(MAX_REPLY_CHARS));
-            let parts: Vec<_> =
-                failure.into_iter().chain(warnings).chain([reply]).chain(value).filter(|it| !it.is_empty()).collect();
-            Ok(Self::new(kind, if parts.is_empty() { "Done.".into() } else { parts.join("\n\n") }))
+            let cut = (reply.len() > MAX_REPLY_BYTES).then(|| "_The reply goes on in Errand._".to_owned());
+            reply.truncate(reply.floor_char_boundary(MAX_REPLY_BYTES));
+            let unseen = sources.and_then(|sources| unseen_fields(&sources.unseen));
+            let parts = failure.into_iter().chain(warnings).chain([reply]).chain(cut).chain(value).chain(unseen);
+            Ok(Self { parts: parts.collect(), ..Self::new(kind, "") })
         };
         tokio::task::spawn_blocking(lay_out).await?
     }
@@ -150,4 +157,11 @@ impl Notice {
         let link = Some(format!("{}/batches/{}", service.settings.origin, batch.batch_id));
         Ok(Some(Self { link, ..Self::new(NoticeKind::Result, text) }))
     }
+}
+
+fn unseen_fields(pointers: &[String]) -> Option<String> {
+    let name = |pointer: &String| escape(&excerpt(pointer.trim_start_matches('/'), MAX_CELL_CHARS));
+    let names: Vec<_> = pointers.iter().take(MAX_UNSEEN_FIELDS).map(name).collect();
+    let more = if pointers.len() > names.len() { " and more" } else { "" };
+    (!names.is_empty()).then(|| format!("**Not seen in any source:** {}{more}", names.join(", ")))
 }

@@ -3,30 +3,30 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::Router;
 use axum::body::Body;
-use axum::http::StatusCode;
+use axum::http::{Request, StatusCode};
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use regex::{Captures, Regex};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Slack, footnote, place};
-use crate::net::http::{Request, header};
-use crate::net::{self, Timeouts};
+use super::Slack;
+use super::blocks::{footnote, place};
 use crate::relay::Relay;
+use crate::relay::files::Downloads;
 use crate::relay::http::{acknowledge, is_recent, is_signed, read_event};
 use crate::relay::inbound::{Author, Inbound};
 use crate::relay::markdown::Flavor;
+use crate::service;
 use crate::service::request::FileInput;
-use crate::service::{self, MAX_FILE_BYTES};
+use crate::session::text::excerpt;
 use crate::session::{Source, Timestamp};
 
 const SIGNATURE_WINDOW: Duration = Duration::from_secs(300);
-const DOWNLOAD_TIMEOUTS: Timeouts = Timeouts::total(Duration::from_secs(120));
+const MAX_NOTE_CHARS: usize = 300;
 const MEMBERS_ONLY: &str = "Errand serves only full members of this workspace.";
 
 impl Slack {
@@ -80,12 +80,8 @@ impl Slack {
         else {
             return Ok(());
         };
-        let (_in_order, key) = (relay.incoming.lock(&thread).await, format!("{thread} {user} {ts}"));
-        if !self.handled.contains_key(&key) {
-            self.on_new_message(relay, &thread, user, ts, event).await?;
-            self.handled.insert(key, ());
-        }
-        Ok(())
+        // A mention comes as two events, with one `ts`.
+        relay.once(&thread, &format!("{user} {ts}"), self.on_new_message(relay, &thread, user, ts, event)).await
     }
 
     async fn on_new_message(&self, relay: &Relay, thread: &Url, user: &str, ts: &str, event: &Value) -> Result<()> {
@@ -102,18 +98,17 @@ impl Slack {
         };
         let outcome = match self.download(&event["files"]).await? {
             Ok(files) => {
-                let text = if text.is_empty() && !files.is_empty() { "See the attached files.".into() } else { text };
-                relay.receive(thread, &author, Inbound { id: ts.into(), text, context: None, files }).await
+                relay.receive(thread, &author, Inbound { id: ts.into(), typed: text.clone(), text, files }).await
             }
             Err(refusal) => Err(refusal),
         };
         relay.report(thread, outcome).await
     }
 
-    async fn on_click(&self, relay: &Relay, click: &Value) -> Result<()> {
+    async fn on_click(self: Arc<Self>, relay: &Relay, click: &Value) -> Result<()> {
         let action = click["actions"][0]["value"].as_str().and_then(|value| serde_json::from_str(value).ok());
         let message = &click["message"];
-        let (Some(action), Some(thread), Some(user)) =
+        let (Some((session, action)), Some(thread), Some(user)) =
             (action, thread_of(&click["channel"]["id"], message), click["user"]["id"].as_str())
         else {
             return Ok(());
@@ -121,18 +116,17 @@ impl Slack {
         let Some(author) = self.author(relay, user).await? else {
             return self.whisper(&thread, user, MEMBERS_ONLY).await;
         };
-        let done = match relay.act(&thread, &author, action).await {
+        let done = match relay.act(session, &author, action).await {
             Ok(done) => done,
             Err(error) => return self.whisper(&thread, user, &format!("Nothing was done: {error}.")).await,
         };
-        let note = footnote(&Flavor::Slack.text(&crate::session::text::excerpt(&done, 300), false));
+        let note = footnote(&Flavor::Slack.text(&excerpt(&done, MAX_NOTE_CHARS), false));
         let blocks = message["blocks"].as_array().into_iter().flatten();
         let blocks: Value =
             blocks.map(|block| if block["type"] == "actions" { note.clone() } else { block.clone() }).collect();
-        // The click has taken effect, even if its buttons cannot be taken away.
-        let edit =
-            json!({"channel": click["channel"]["id"], "ts": message["ts"], "text": "Answered.", "blocks": blocks});
-        let _ = self.call("chat.update", edit).await;
+        // The click has taken effect, and is acknowledged whether or not its buttons can be taken away now.
+        let ts = message["ts"].as_str().unwrap_or_default().to_owned();
+        tokio::spawn(async move { self.edit(&thread, &ts, &"Answered.".into(), &blocks).await });
         Ok(())
     }
 
@@ -140,7 +134,9 @@ impl Slack {
     async fn author(&self, relay: &Relay, id: &str) -> Result<Option<Author>> {
         let (user, team) = (self.user(id).await?, &self.identity().await?["team_id"]);
         let is = |flags: &[&str]| flags.iter().any(|flag| user[flag] == true);
-        let is_guest = is(&["is_restricted", "is_ultra_restricted", "is_stranger"]) || user["team_id"] != *team;
+        // In an Enterprise organisation, `team_id` is only one of a member's workspaces.
+        let mut teams = user["enterprise_user"]["teams"].as_array().into_iter().flatten().chain([&user["team_id"]]);
+        let is_guest = is(&["is_restricted", "is_ultra_restricted", "is_stranger"]) || !teams.any(|own| own == team);
         let name = [&user["real_name"], &user["name"]].into_iter().find_map(Value::as_str).unwrap_or(id).into();
         let is_served = !is(&["is_bot", "deleted"]) && (!is_guest || relay.policy.allows_guests);
         Ok(is_served.then(|| Author { source: Source::Slack, user_id: format!("slack:{id}"), name }))
@@ -155,36 +151,23 @@ impl Slack {
 
     /// The inner error is a refusal, and the outer one may pass.
     async fn download(&self, files: &Value) -> Result<service::Result<Vec<FileInput>>> {
-        let (mut attached, mut room) = (Vec::<FileInput>::new(), MAX_FILE_BYTES);
+        let mut downloads = Downloads::default();
         for file in files.as_array().into_iter().flatten() {
-            let mut path = file["name"].as_str().unwrap_or("file").replace('/', "_");
-            let refuse = |why: &str| Ok(Err(service::Error::Conflict(format!("{path} {why}"))));
+            let name = file["name"].as_str().unwrap_or("file");
             // The bot's token goes with the request, so it goes only to Slack.
             let is_slacks = |url: &Url| {
                 url.origin() == self.base.origin() || url.origin().ascii_serialization() == "https://files.slack.com"
             };
-            let Some(url) = file["url_private_download"].as_str().and_then(|url| url.parse().ok()).filter(is_slacks)
-            else {
-                return refuse("is not stored in Slack; upload the file itself");
+            let refusal = match file["url_private_download"].as_str().and_then(|url| url.parse().ok()).filter(is_slacks)
+            {
+                Some(url) => downloads.add(&self.api.client, &self.bot_token, name, url.as_str()).await?,
+                None => Some("is not stored in Slack; upload the file itself".into()),
             };
-            let bearer = format!("Bearer {}", self.bot_token.expose_secret());
-            let request = Request::get(url.as_str()).header(header::AUTHORIZATION, bearer).body(Bytes::new())?;
-            let read = move |mut response: net::Response| response.status.is_success().then(|| response.bytes(room));
-            let bytes = match self.api.client.send(request, DOWNLOAD_TIMEOUTS, read).await? {
-                None => return refuse("could not be read; the app needs the scope files:read"),
-                Some(Err(net::Error::TooLarge { .. })) => {
-                    return refuse(&format!("passes the limit of {} MiB of files", MAX_FILE_BYTES >> 20));
-                }
-                Some(bytes) => bytes.context("a file could not be downloaded")?,
-            };
-            room -= bytes.len();
-            // Every pasted picture is called image.png.
-            if attached.iter().any(|earlier| earlier.path == path) {
-                path = format!("{}-{path}", attached.len() + 1);
+            if let Some(why) = refusal {
+                return Ok(Err(service::Error::Conflict(format!("{name} {why}"))));
             }
-            attached.push(FileInput { path, bytes: Some(bytes.into()), ..FileInput::default() });
         }
-        Ok(Ok(attached))
+        Ok(Ok(downloads.files))
     }
 }
 

@@ -1,5 +1,6 @@
-//! Slack's Web API, and the blocks that a notice becomes.
+//! Slack's Web API.
 
+mod blocks;
 mod events;
 mod socket;
 
@@ -13,17 +14,14 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use url::Url;
 
+use self::blocks::{message, place};
 use super::Platform;
 use super::http::{ApiClient, FORM, JSON};
-use super::markdown::Flavor;
 use super::notice::{Notice, NoticeKind};
-use crate::session::DeliveryId;
-use crate::session::text::excerpt;
+use crate::session::{DeliveryId, RequestId};
 
-const MAX_SECTION_BYTES: usize = 3000;
-const MAX_SECTIONS: usize = 10;
-const MAX_BUTTONS: usize = 25;
-const MAX_LABEL_CHARS: usize = 70;
+const CACHED: usize = 1024;
+const MESSAGES_PER_PAGE: u32 = 200;
 /// How long someone who has become a guest may still be served.
 const USER_LIFETIME: Duration = Duration::from_secs(300);
 
@@ -35,8 +33,8 @@ pub struct Slack {
     signing_secret: Option<SecretString>,
     identity: OnceCell<Value>,
     users: Cache<String, (Instant, Value)>,
-    /// A mention comes as two events. Turns are told apart on disk, and this keeps a refusal from being said twice.
-    handled: Cache<String, ()>,
+    /// The message that says so, for each turn that is working.
+    working: Cache<RequestId, String>,
 }
 
 impl Slack {
@@ -49,7 +47,7 @@ impl Slack {
             ensure!(app_token.is_none() && signing_secret.is_none(), "the Slack relay needs SLACK_BOT_TOKEN too");
             return Ok(None);
         };
-        let (api, identity, users) = (ApiClient::new(), OnceCell::new(), Cache::new(1024));
+        let (api, identity, users) = (ApiClient::new(), OnceCell::new(), Cache::new(CACHED));
         Ok(Some(Self {
             api,
             base: base.clone(),
@@ -58,7 +56,7 @@ impl Slack {
             signing_secret,
             identity,
             users,
-            handled: Cache::new(1024),
+            working: Cache::new(CACHED),
         }))
     }
 
@@ -109,96 +107,65 @@ impl Slack {
         self.users.insert(id.into(), (Instant::now(), user.clone()));
         Ok(user)
     }
-}
 
-/// The fields that name a thread, or a channel if the address has no path.
-fn place(thread: &Url) -> Value {
-    let mut place = json!({"channel": thread.host_str().map(str::to_uppercase)});
-    if let Some(parent) = Some(thread.path().trim_matches('/')).filter(|path| !path.is_empty()) {
-        place["thread_ts"] = parent.into();
+    /// The message whose first block has the id `mark`: anywhere in a thread, or among a channel's newest.
+    async fn find(&self, thread: &Url, mark: &str) -> Result<Option<String>> {
+        let place = place(thread);
+        let mut query = json!({"channel": place["channel"], "limit": MESSAGES_PER_PAGE});
+        let is_thread = place.get("thread_ts").inspect(|parent| query["ts"] = Value::clone(parent)).is_some();
+        let method = if is_thread { "conversations.replies" } else { "conversations.history" };
+        loop {
+            let page = self.call(method, query.clone()).await?;
+            let mut messages = page["messages"].as_array().into_iter().flatten();
+            let found = messages.find(|message| message["blocks"][0]["block_id"] == mark);
+            match (found, page["response_metadata"]["next_cursor"].as_str()) {
+                (None, Some(cursor)) if is_thread && !cursor.is_empty() => query["cursor"] = cursor.into(),
+                _ => return Ok(found.and_then(|message| message["ts"].as_str()).map(Into::into)),
+            }
+        }
     }
-    place
-}
 
-fn mrkdwn(text: &str) -> Value {
-    // Without `verbatim`, Slack makes mentions of @here and #channel.
-    json!({"type": "mrkdwn", "text": text, "verbatim": true})
-}
-
-fn footnote(text: &str) -> Value {
-    json!({"type": "context", "elements": [mrkdwn(text)]})
-}
-
-/// Pieces that each fit a section, cut between lines where there are any.
-fn sections(mut text: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let fits = &text[..text.floor_char_boundary(MAX_SECTION_BYTES)];
-        let end = fits.rfind('\n').filter(|_| fits.len() < text.len()).map_or(fits.len(), |at| at + 1);
-        let piece;
-        (piece, text) = text.split_at(end);
-        (end > 0).then_some(piece)
-    })
-    .filter(|piece| !piece.trim().is_empty())
-}
-
-fn message(thread: &Url, notice: &Notice, note: Option<String>) -> Value {
-    let text = Flavor::Slack.render(&notice.text);
-    let mut pieces = sections(&text);
-    let mut blocks: Vec<_> =
-        pieces.by_ref().take(MAX_SECTIONS).map(|it| json!({"type": "section", "text": mrkdwn(it)})).collect();
-    let label = if pieces.next().is_some() { "The rest is in Errand" } else { "Open in Errand" };
-    let button = |(index, (label, action)): (usize, &(String, _))| {
-        let label = if label.trim().is_empty() { "(blank)".into() } else { excerpt(label, MAX_LABEL_CHARS) };
-        let text = json!({"type": "plain_text", "text": label});
-        json!({"type": "button", "action_id": index.to_string(), "text": text, "value": json!(action).to_string()})
-    };
-    let buttons: Vec<_> = notice.buttons.iter().take(MAX_BUTTONS).enumerate().map(button).collect();
-    blocks.extend(note.map(|note| footnote(&Flavor::Slack.text(&note, false))));
-    blocks.extend((!buttons.is_empty()).then(|| json!({"type": "actions", "elements": buttons})));
-    blocks.extend(notice.link.as_ref().map(|link| footnote(&format!("<{link}|{label}>"))));
-    let mut message = place(thread);
-    // What a notification shows. Slack parses it more freely than blocks, so it holds nothing of the model's.
-    message["text"] = match notice.kind {
-        NoticeKind::Working => "Errand is working.",
-        NoticeKind::Asking => "Errand needs an answer.",
-        NoticeKind::Result => "Errand has finished.",
-        NoticeKind::Failure => "Errand could not finish.",
+    async fn edit(&self, thread: &Url, ts: &str, text: &Value, blocks: &Value) -> Result<()> {
+        let edit = json!({
+            "channel": place(thread)["channel"], "ts": ts, "text": text, "blocks": blocks,
+            "unfurl_links": false, "unfurl_media": false,
+        });
+        self.call("chat.update", edit).await.map(drop)
     }
-    .into();
-    (message["blocks"], message["unfurl_links"], message["unfurl_media"]) = (blocks.into(), false.into(), false.into());
-    message
 }
 
 #[async_trait]
 impl Platform for Slack {
-    async fn post(&self, thread: &Url, _: &DeliveryId, notice: &Notice) -> Result<Option<String>> {
-        Ok(self.call("chat.postMessage", message(thread, notice, None)).await?["ts"].as_str().map(Into::into))
+    /// Slack has no idempotency key, so each message carries a mark, and a repeat looks for it first.
+    async fn post(&self, thread: &Url, id: &DeliveryId, is_repeat: bool, notice: &Notice) -> Result<()> {
+        let working = notice.turn.as_ref().filter(|_| notice.kind == NoticeKind::Working).map(|turn| &turn.request_id);
+        let mark = working.map_or(&id.0, |request| &request.0);
+        // Where the thread cannot be read, twice is better than never.
+        let mut ts = if is_repeat { self.find(thread, mark).await.unwrap_or_default() } else { None };
+        if ts.is_none() {
+            ts = self.call("chat.postMessage", message(thread, mark, notice, None)).await?["ts"]
+                .as_str()
+                .map(Into::into);
+        }
+        if let Some((request, ts)) = working.zip(ts) {
+            self.working.insert(request.clone(), ts);
+        }
+        Ok(())
     }
 
-    async fn show_progress(
-        &self,
-        thread: &Url,
-        (ts, notice): (&str, &Notice),
-        doing: Option<(&str, &str)>,
-    ) -> Result<()> {
-        let message =
-            message(thread, notice, doing.map(|(tool, summary)| format!("{tool} `{}`", summary.replace('`', "'"))));
-        let Value::Object(mut edit) = message else { return Ok(()) };
-        edit.retain(|name, _| name == "channel" || (doing.is_some() && matches!(&**name, "text" | "blocks")));
-        edit.insert("ts".into(), ts.into());
-        self.call(if doing.is_some() { "chat.update" } else { "chat.delete" }, edit.into()).await.map(drop)
+    async fn show_progress(&self, thread: &Url, working: &Notice, tool: &str, summary: &str) -> Result<()> {
+        let request = working.turn.as_ref().map(|turn| &turn.request_id);
+        let Some((request, ts)) = request.and_then(|it| Some((it, self.working.get(it)?))) else { return Ok(()) };
+        let message = message(thread, &request.0, working, Some(format!("{tool} `{}`", summary.replace('`', "'"))));
+        self.edit(thread, &ts, &message["text"], &message["blocks"]).await
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn long_text_is_cut_between_lines_and_none_is_lost() {
-        let text = format!("{}\n{}\nend", "a".repeat(2000), "東".repeat(1500));
-        let pieces: Vec<_> = sections(&text).collect();
-        assert_eq!(pieces.iter().map(|piece| piece.len()).collect::<Vec<_>>(), [2001, 3000, 1504]);
-        assert_eq!(pieces.concat(), text);
+    async fn clear_progress(&self, thread: &Url, request: &RequestId) -> Result<()> {
+        let ts = match self.working.remove(request) {
+            Some((_, ts)) => Some(ts),
+            None => self.find(thread, &request.0).await?,
+        };
+        let Some(ts) = ts else { return Ok(()) };
+        self.call("chat.delete", json!({"channel": place(thread)["channel"], "ts": ts})).await.map(drop)
     }
 }

@@ -1,20 +1,47 @@
 //! Slack and Linear, against stand-ins on loopback.
 
 mod linear;
+pub mod linear_standin;
 mod slack;
-mod slack_standin;
+pub mod slack_standin;
 
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
+use axum::response::Response;
+use errand::session::Timestamp;
 use hmac::{Hmac, KeyInit, Mac};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use crate::standin::{Dialect, Gate, Kind, Reply, StandIn};
-use crate::support::{App, declared, installed};
+use crate::support::{App, declared, eventually, installed};
 
 const SECRET: &str = "signing-secret";
 const PINGS: &str = "Done, <!here> <@U9> @ana: **two** plans.";
+
+/// When a stand-in answers a post that it has stored.
+#[derive(Default)]
+pub struct Answers {
+    pub delay_ms: AtomicU64,
+    /// A post with this text in it is never answered.
+    withheld: Mutex<Option<&'static str>>,
+}
+
+impl Answers {
+    async fn give(self: Arc<Self>, stored: Option<String>, answer: Response) -> Response {
+        let Some(post) = stored else { return answer };
+        let is_withheld = self.withheld.lock().is_some_and(|text| post.contains(text));
+        if is_withheld {
+            std::future::pending::<()>().await;
+        }
+        tokio::time::sleep(Duration::from_millis(self.delay_ms.load(Ordering::SeqCst))).await;
+        answer
+    }
+}
 
 /// Acts by the words of the newest message.
 async fn model(gate: &Gate) -> StandIn {
@@ -28,6 +55,7 @@ async fn model(gate: &Gate) -> StandIn {
             Reply::call("elicit_user_input", json!({"question": "Which?", "options": ["Red", "Blue"]}))
         }
         text if text.contains("Write.") => Reply::call("write_file", json!({"path": "a.txt", "content": "x"})),
+        text if text.contains("Hide.") => Reply::call("write_file", json!({"path": "a.txt", "content": "x\u{202e}y"})),
         text if text.contains("Read.") => Reply::call("read_file", json!({"path": "note.txt"})),
         text if text.contains("Long.") => Reply::text("A & B <are> long.\n".repeat(3000)),
         _ => Reply::text(PINGS),
@@ -35,10 +63,24 @@ async fn model(gate: &Gate) -> StandIn {
     .await
 }
 
-fn sign(text: &str) -> String {
+pub fn sign(text: &str) -> String {
     hex::encode(
         Hmac::<sha2::Sha256>::new_from_slice(SECRET.as_bytes()).unwrap().chain_update(text).finalize().into_bytes(),
     )
+}
+
+pub fn slack_headers(body: &str, sent: Timestamp) -> [(&'static str, String); 2] {
+    let time = sent.0 / 1000;
+    let signature = format!("v0={}", sign(&format!("v0:{time}:{body}")));
+    [("x-slack-request-timestamp", time.to_string()), ("x-slack-signature", signature)]
+}
+
+/// The newest session's deliveries, once its result has been delivered.
+async fn settled_deliveries(app: &App) -> Vec<Value> {
+    let path = format!("/api/sessions/{}/deliveries", sessions(app).await[0]["sessionId"].as_str().unwrap());
+    let is_sent = |it: &Value| it["event"] == "run.completed" && it["status"] == "delivered";
+    eventually(async || app.get(&path).await["deliveries"].as_array().cloned().filter(|all| all.iter().any(is_sent)))
+        .await
 }
 
 async fn sessions(app: &App) -> Vec<Value> {

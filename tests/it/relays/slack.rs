@@ -4,24 +4,19 @@ use errand::session::Timestamp;
 use serde_json::{Value, json};
 
 use super::slack_standin::SlackApi;
-use super::{SECRET, doctor, model, sessions, sign, vet};
+use super::{SECRET, doctor, model, sessions, settled_deliveries, sign, slack_headers, vet};
 use crate::standin::{Gate, StandIn};
 use crate::support::{App, assert_has, assert_lacks, eventually, send};
 
 async fn start(gate: &Gate, more: &[(&str, &str)]) -> (SlackApi, StandIn, App) {
     let (slack, model) = (SlackApi::start().await, model(gate).await);
-    let settings =
-        [("SLACK_BOT_TOKEN", "xoxb-test"), ("SLACK_SIGNING_SECRET", SECRET), ("ERRAND_SLACK_URL", &slack.site.url)];
-    let app = App::with(&model, &[&settings, more].concat()).await;
+    let app = App::with(&model, &[&slack.settings(), more].concat()).await;
     (slack, model, app)
 }
 
 async fn post_signed(app: &App, body: String, age_seconds: i64) -> crate::support::Response {
-    let time = (Timestamp::now().0 / 1000 - age_seconds).to_string();
-    let headers = [
-        ("x-slack-request-timestamp", &*time),
-        ("x-slack-signature", &format!("v0={}", sign(&format!("v0:{time}:{body}")))),
-    ];
+    let headers = slack_headers(&body, Timestamp(Timestamp::now().0 - 1000 * age_seconds));
+    let headers = headers.each_ref().map(|(name, value)| (*name, value.as_str()));
     send("POST", &format!("{}/relay/slack", app.url), &headers, body).await
 }
 
@@ -136,7 +131,7 @@ async fn work_shows_progress_and_stops_by_button_or_word() {
     let working = slack.posted("Working").await;
     click(&app, "U1", &working, "Stop").await;
     slack.posted("Stopped.").await;
-    slack.called("chat.delete", "9.9").await;
+    slack.called("chat.delete", "9.1").await;
 
     say(&app, "1.2", "Wait.", json!({})).await;
     click(&app, "U1", &working, "Stop").await;
@@ -156,13 +151,9 @@ async fn an_acknowledged_event_gets_its_reply_through_a_kill_and_a_rate_limit() 
     app.crash_and_restart().await;
     slack.is_throttled.store(true, Ordering::SeqCst);
     gate.open();
-    let path = format!("/api/sessions/{}/deliveries", sessions(&app).await[0]["sessionId"].as_str().unwrap());
-    let sent = |it: &&Value| it["event"] == "run.completed" && it["status"] == "delivered";
-    let all = eventually(async || {
-        app.get(&path).await["deliveries"].as_array().cloned().filter(|all| all.iter().any(|it| sent(&it)))
-    })
-    .await;
+    let all = settled_deliveries(&app).await;
     slack.posted("Late.").await;
+    slack.called("chat.delete", "9.1").await;
     let attempts: Vec<_> = all.iter().flat_map(|it| it["attempts"].as_array().unwrap()).collect();
     assert!(attempts.iter().any(|attempt| attempt["durationMs"].as_u64().unwrap() >= 1000), "{attempts:?}");
 }
@@ -191,6 +182,44 @@ async fn guests_outsiders_and_floods_are_turned_away() {
     app.restart().await;
     say(&app, "2.1", "<@UBOT> Go.", json!({"user": "UGUEST", "thread_ts": null})).await;
     assert_eq!(sessions(&app).await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_reply_that_arrived_just_before_a_kill_is_not_posted_again() {
+    let (slack, _model, mut app) = start(&Gate::new(), &[]).await;
+    *slack.answers.withheld.lock() = Some("two");
+    say(&app, "1.1", "<@UBOT> Go.", json!({"user": "UGRID"})).await;
+    slack.posted("two").await;
+    app.crash_and_restart().await;
+    settled_deliveries(&app).await;
+    slack.called("chat.delete", "9.1").await;
+    assert_eq!(slack.calls("chat.postMessage").len(), 2);
+}
+
+#[tokio::test]
+async fn what_is_no_task_starts_nothing_and_a_failed_download_is_asked_for_again() {
+    let (slack, _model, app) = start(&Gate::new(), &[]).await;
+    app.call("PUT", "/api/tasks/prices", json!({"prompt": "{{plan}}?"}).to_string()).await.json();
+    let cases = [("Stop", "in the thread of"), ("", "what to do"), ("run prices plan=Team plus", "not “plus”")];
+    for (index, (text, why)) in cases.into_iter().enumerate() {
+        say(&app, &format!("2.{index}"), &format!("<@UBOT> {text}"), json!({"thread_ts": null})).await;
+        slack.posted(why).await;
+    }
+    let files = json!({"files": [{"name": "x", "url_private_download": format!("{}/files/busy", slack.site.url)}]});
+    assert_eq!(post_signed(&app, event("1.1", "<@UBOT> Read.", files).to_string(), 0).await.status, 503);
+    assert_eq!(sessions(&app).await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_session_of_the_api_is_approved_in_its_channel_with_nothing_hidden() {
+    let (slack, _model, app) = start(&Gate::new(), &[]).await;
+    let callback = json!({"url": "slack://C1", "events": ["approval.requested", "run.completed"]});
+    app.create(json!({"messages": App::messages("Hide."), "tools": {"approve": ["write_file"]}, "callback": callback}))
+        .await;
+    let approval = slack.posted("needs approval").await;
+    assert_has(approval["blocks"][0]["text"]["text"].as_str().unwrap(), r"x\u{202e}y");
+    click(&app, "U1", &approval, "Refuse").await;
+    assert_has(slack.posted("Got:").await, "refused");
 }
 
 #[tokio::test]
@@ -225,7 +254,7 @@ async fn a_saved_task_is_named_and_its_schedule_posts_only_changes() {
     };
     app.call("PUT", "/api/tasks/prices", task("cheap", json!(null))).await.json();
     say(&app, "1.1", "<@UBOT> run prices plan=\"a dear one\"", json!({})).await;
-    slack.posted("*price:* 12").await;
+    assert_has(slack.posted("*price:* 12").await, "*Not seen in any source:* price");
 
     let every_second = json!({"cron": "* * * * * *"});
     app.call("PUT", "/api/tasks/prices", task("cheap", every_second.clone())).await.json();
