@@ -8,15 +8,17 @@ use anyhow::{Context, anyhow, bail, ensure};
 use rustix::fs::Access;
 use tracing::Level;
 
-use super::data::DATABASE;
+use super::data::{DATABASE, LOCK};
 use super::output::{print, printable};
 use super::settings::{self, Settings, variable};
 use super::trial;
 use crate::browser::{Browsers, Viewport};
-use crate::net::Guard;
+use crate::mcp::{LIST_TIMEOUT, McpTools};
+use crate::net::{Client, Guard};
 use crate::provider::{Failure, FailureKind};
 use crate::sandbox::Sandbox;
 use crate::schema::Schema;
+use crate::session::{McpServer, McpTransport};
 use crate::traces::Collector;
 
 pub const EXAMPLES: &str =
@@ -75,6 +77,12 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     }
     if let Some(linear) = settings.linear().transpose() {
         passed.push(report("linear", async { linear?.check().await }).await?);
+    }
+    // Only a warning, since the server may have been given another address than this command was.
+    match own_mcp_server(&settings).await {
+        Some(Ok(found)) => say_as("ok", "mcp", &found)?,
+        Some(Err(error)) => say_as("warn", "mcp", &error.to_string())?,
+        None => {}
     }
     let failed = passed.iter().filter(|passed| !**passed).count();
     ensure!(failed == 0, "{failed} of {} checks failed", passed.len());
@@ -152,6 +160,21 @@ async fn traces(collector: anyhow::Result<Collector>) -> Finding {
     let found = format!("{} took an export; prompts and results are {content}", collector.origin);
     let cure = "Check OTEL_EXPORTER_OTLP_ENDPOINT and OTEL_EXPORTER_OTLP_HEADERS";
     collector.check().await.map(|()| found).map_err(|error| anyhow!("{error}. {cure}"))
+}
+
+/// Calls `/mcp` as a client would. `None` without a key, or unless a server is running on this data directory.
+async fn own_mcp_server(settings: &Settings) -> Option<Finding> {
+    let key = variable("ERRAND_API_KEY")?;
+    std::fs::File::open(settings.data.path().ok()?.join(LOCK)).ok()?.try_lock_shared().err()?;
+    let origin = variable("ERRAND_SERVER").unwrap_or_else(|| format!("http://{}", settings.listen));
+    let url = format!("{}/mcp", origin.trim_end_matches('/'));
+    let headers = vec![("Authorization".into(), format!("Bearer {key}").into())];
+    let server = McpServer { url: url.parse().ok()?, transport: McpTransport::Http, headers };
+    let listed = McpTools::connect(&Client::direct(), [("errand", &server)], LIST_TIMEOUT).await;
+    Some(match listed.skipped.first() {
+        Some(failure) => Err(anyhow!("{url}: {}. Check ERRAND_SERVER and ERRAND_API_KEY", failure.reason)),
+        None => Ok(format!("{url} lists {} tools", listed.tools.len())),
+    })
 }
 
 fn pdf_tools() -> Finding {

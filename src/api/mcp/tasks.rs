@@ -31,6 +31,7 @@ pub fn tool(task: TaskSignature) -> Tool {
         ("type".into(), "object".into()),
         ("properties".into(), properties.into()),
         ("required".into(), json!(required)),
+        ("additionalProperties".into(), false.into()),
     ]);
     let output = task.output_schema.and_then(|schema| serde_json::from_str::<JsonObject>(schema.get()).ok());
     // Errand takes a root that is only a reference to an object, and MCP does not.
@@ -53,6 +54,13 @@ impl Invocation<'_> {
             .transpose()?
             .unwrap_or_default();
         let target_url = arguments.shift_remove(TARGET).map(parse::<Option<String>>).transpose()?.flatten();
+        // A run without a misnamed target would still give a value, and a wrong one.
+        if let Some(stray) = arguments.keys().find(|given| !placeholders(&task.prompt).any(|name| name == *given)) {
+            return Err(Error::invalid(
+                &excerpt(stray, 64),
+                format!("is no argument of this task; its page is {TARGET}"),
+            ));
+        }
         let values =
             arguments.iter().map(|(name, value)| Ok((name.clone(), to_raw_value(value).map_err(Error::internal)?)));
         let values = Some(values.collect::<Result<IndexMap<_, _>>>()?);

@@ -40,6 +40,8 @@ struct FollowUp {
     text: String,
     /// The question that this answers.
     input_id: Option<InputId>,
+    /// A repeat with the same key joins the first, and starts nothing.
+    idempotency_key: Option<String>,
     #[serde(default)]
     wait_seconds: WaitSeconds,
 }
@@ -125,8 +127,9 @@ impl Invocation<'_> {
                 return self.wait(accepted.session_id, accepted.request_id, wait_seconds).await?.into_result().await;
             }
             "send_message" => {
-                let FollowUp { session_id, text, input_id, wait_seconds } = parse(arguments)?;
-                let request = SendMessage { text: Some(text), input_id, traceparent, ..Default::default() };
+                let FollowUp { session_id, text, input_id, idempotency_key, wait_seconds } = parse(arguments)?;
+                let request =
+                    SendMessage { text: Some(text), input_id, idempotency_key, traceparent, ..Default::default() };
                 let accepted = service.send(sender, session_id, request).await?;
                 return self.wait(accepted.session_id, accepted.request_id, wait_seconds).await?.into_result().await;
             }

@@ -11,9 +11,14 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Invocation;
 use crate::service::{Error, Result, Tick, blocking};
-use crate::session::{Deliverable, Event, EventKind, Outcome, Question, RequestId, RequestStatus, SessionId, Verdict};
+use crate::session::{
+    AgentStatus, Approval, Deliverable, Event, EventKind, Outcome, Question, RequestId, RequestStatus, SessionId,
+    Verdict,
+};
 
 const MAX_WAIT_SECONDS: u32 = 3600;
+/// A wait that joins a turn late is told only of its last few tools.
+const MAX_REPORTS_AT_ONCE: usize = 3;
 
 /// How long to wait before answering `running`. Keep it under your own timeout.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +36,7 @@ impl Default for WaitSeconds {
 pub enum ReportStatus {
     Running,
     InputRequired,
+    ApprovalRequired,
     Succeeded,
     Failed,
     Cancelled,
@@ -57,6 +63,9 @@ pub struct TurnReport {
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     question: Option<Question>,
+    /// Calls that wait for a person's decision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approvals: Option<Vec<Approval>>,
     warnings: Vec<String>,
     session_id: SessionId,
     request_id: RequestId,
@@ -65,7 +74,10 @@ pub struct TurnReport {
 }
 
 impl TurnReport {
-    fn of(turn: RequestStatus, question: Option<Question>, url: String) -> Result<Self> {
+    /// `session` says what an open turn waits for, which may be asked by a turn ahead of it.
+    fn of(turn: RequestStatus, session: Option<AgentStatus>, url: String) -> Result<Self> {
+        let (question, approvals) = session.map(|it| (it.pending_input, it.pending_approvals)).unwrap_or_default();
+        let approvals = Some(approvals).filter(|approvals| !approvals.is_empty());
         let deliverable = turn.deliverable.map(|json| serde_json::from_str::<Deliverable>(json.get()));
         let (value, sources, error) = match deliverable.transpose().map_err(Error::internal)?.map(|it| it.verdict) {
             Some(Verdict::Ready { value, sources }) => (Some(value), sources, None),
@@ -74,6 +86,11 @@ impl TurnReport {
         };
         let (status, next) = match turn.outcome {
             None if question.is_some() => (ReportStatus::InputRequired, Some("Answer the question with send_message.")),
+            // There is no tool to decide with, since the caller is a model too.
+            None if approvals.is_some() => (
+                ReportStatus::ApprovalRequired,
+                Some("A person must approve or refuse at the url. Tell your user, and call get_result once they have."),
+            ),
             None => (ReportStatus::Running, Some("The work goes on. Call get_result with this sessionId.")),
             Some(Outcome::Cancelled) => (ReportStatus::Cancelled, None),
             Some(_) if error.is_some() => (ReportStatus::Failed, None),
@@ -83,7 +100,20 @@ impl TurnReport {
         let unseen = sources.map(|sources| sources.unseen).filter(|unseen| !unseen.is_empty());
         let (reply, session_id, request_id) =
             (turn.reply.filter(|_| value.is_none()), turn.session_id, turn.request_id);
-        Ok(Self { status, next, value, unseen, reply, error, question, warnings, session_id, request_id, url })
+        Ok(Self {
+            status,
+            next,
+            value,
+            unseen,
+            reply,
+            error,
+            question,
+            approvals,
+            warnings,
+            session_id,
+            request_id,
+            url,
+        })
     }
 
     pub async fn into_result(self) -> Result<CallToolResult> {
@@ -94,15 +124,15 @@ impl TurnReport {
 }
 
 impl Invocation<'_> {
-    /// Returns when the turn ends or asks, the wait is over, or the client leaves. None of those stops the turn.
+    /// Returns when the turn ends or needs someone, the wait is over, or the client leaves. None of those stops the turn.
     pub async fn wait(&self, session: SessionId, request: RequestId, wait: WaitSeconds) -> Result<TurnReport> {
         let deadline = Instant::now() + Duration::from_secs(wait.0.min(MAX_WAIT_SECONDS).into());
         let url = format!("{}/edit/{session}", self.service.settings.origin);
         let mut feed = self.service.follow_request(session.clone(), request.clone(), 0).await?;
-        let (mut question, mut steps) = (None, 0);
-        let mut doing = format!("Working in {session}: {url}");
+        let (mut steps, mut doing) = (0, format!("Working in {session}: {url}"));
         self.report_progress(steps, &doing).await;
-        while let Some(feed) = feed.as_mut().filter(|_| question.is_none()) {
+        let mut is_held = feed.is_some() && self.needs_someone(&session).await?;
+        while let Some(feed) = feed.as_mut().filter(|_| !is_held) {
             let frames = tokio::select! {
                 biased;
                 tick = feed.next() => match tick {
@@ -113,26 +143,33 @@ impl Invocation<'_> {
                 () = sleep_until(deadline) => break,
                 () = self.context.ct.cancelled() => break,
             };
-            let mut has_news = frames.is_empty();
-            let kinds = [EventKind::ToolStarted, EventKind::InputRequested];
-            for frame in frames.iter().filter(|frame| kinds.contains(&frame.kind)) {
-                match serde_json::from_str(&frame.data).map_err(Error::internal)? {
-                    Event::ToolStarted { name, summary, .. } => (doing, has_news) = (format!("{name} {summary}"), true),
-                    // The feed replays questions that have been answered, too.
-                    Event::InputRequested { question: asked, .. } => {
-                        let open = self.service.status(session.clone()).await?.pending_input;
-                        question = open.filter(|open| open.input_id == asked.input_id);
-                    }
-                    _ => {}
+            let tools: Vec<_> = frames.iter().filter(|frame| frame.kind == EventKind::ToolStarted).collect();
+            for frame in &tools[tools.len().saturating_sub(MAX_REPORTS_AT_ONCE)..] {
+                if let Event::ToolStarted { name, summary, .. } =
+                    serde_json::from_str(&frame.data).map_err(Error::internal)?
+                {
+                    (steps, doing) = (steps + 1, format!("{name} {summary}"));
+                    self.report_progress(steps, &doing).await;
                 }
             }
-            if has_news {
+            // A heartbeat keeps alive a client whose timeout starts again with each report.
+            if frames.is_empty() {
                 steps += 1;
                 self.report_progress(steps, &doing).await;
             }
+            // The feed also replays what has been settled, and has nothing of the turns ahead.
+            let asks = [EventKind::InputRequested, EventKind::ApprovalRequested];
+            is_held = (frames.is_empty() || frames.iter().any(|frame| asks.contains(&frame.kind)))
+                && self.needs_someone(&session).await?;
         }
-        let turn = self.service.request_status(session, request).await?;
-        blocking(move || TurnReport::of(turn, question, url)).await
+        let turn = self.service.request_status(session.clone(), request).await?;
+        let status = if turn.outcome.is_none() { Some(self.service.status(session).await?) } else { None };
+        blocking(move || TurnReport::of(turn, status, url)).await
+    }
+
+    async fn needs_someone(&self, session: &SessionId) -> Result<bool> {
+        let status = self.service.status(session.clone()).await?;
+        Ok(status.pending_input.is_some() || !status.pending_approvals.is_empty())
     }
 
     async fn report_progress(&self, steps: u32, message: &str) {

@@ -27,8 +27,15 @@ async fn a_sound_machine_passes_and_the_running_server_is_undisturbed() {
 
     let report = app.cli(&["doctor"]).await;
     let checks: Vec<_> = report.lines().map(|line| line.split_whitespace().take(2).collect::<Vec<_>>()).collect();
-    assert_eq!(checks, ["settings", "model", "shell", "browser", "pdf", "disk", "database"].map(|name| ["ok", name]));
+    assert_eq!(
+        checks,
+        ["settings", "model", "shell", "browser", "pdf", "disk", "database", "mcp"].map(|name| ["ok", name])
+    );
     assert_eq!(model.requests_of(Kind::Probe).len(), 1);
+    assert_has(report, &format!("{}/mcp lists 5 tools", app.url));
+    let mut wrong_key = app.command(&["doctor"]);
+    let output = wrong_key.envs([("ERRAND_API_KEY", "wrong"), ("PATH", "/nowhere")]).output().await.unwrap();
+    assert_has(String::from_utf8(output.stdout).unwrap(), "warn  mcp");
 
     turn.send(&app, "Again.").await.end(&app).await;
     assert_has(&turn.parts(&app, "tool-result").await[1]["output"], "fine");

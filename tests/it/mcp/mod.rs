@@ -1,5 +1,6 @@
 //! The MCP client, against servers built on the official SDKs and against scripted ones for faults.
 
+mod conformance;
 mod faults;
 mod listing;
 pub mod peers;

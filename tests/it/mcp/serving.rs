@@ -15,6 +15,9 @@ async fn model(gate: &Gate) -> StandIn {
     StandIn::scripted(Dialect::Chat, move |seen| match seen.kind {
         Kind::Structured if seen.mentions("Refuse.") => Reply::refusal(),
         Kind::Structured => Reply::json(json!({"word": "né"})),
+        _ if seen.mentions("Write.") && seen.results.is_empty() => {
+            Reply::call("write_file", json!({"path": "a.txt", "content": "x"}))
+        }
         _ if seen.mentions("Wait.") => Reply::text("Late.").held(&gate),
         _ if seen.mentions("Ask.") && seen.results.is_empty() => {
             Reply::call("elicit_user_input", json!({"question": "Which?"}))
@@ -125,10 +128,35 @@ async fn a_saved_task_is_a_tool_with_its_own_arguments_and_schema() {
     let output = call(&tools, "find", json!({"order": "Go.", "what": "a word"})).await;
     assert!(!output.is_error && output.text.starts_with(r#"{"word":"né"}"#), "{output:?}");
     assert!(model.requests_of(Kind::Step)[0].mentions("Go. Find a word, a word."));
-    for (arguments, why) in
-        [(json!({"order": "Wait.", "what": 1, "waitSeconds": 0}), "get_result"), (json!({"order": "Go."}), "what")]
-    {
+    for (arguments, why) in [
+        (json!({"order": "Wait.", "what": 1, "waitSeconds": 0}), "get_result"),
+        (json!({"order": "Go."}), "what"),
+        (json!({"order": "Go.", "what": 1, "url": "x"}), "url: is no argument"),
+    ] {
         let output = call(&tools, "find", arguments).await;
         assert!(output.is_error && output.text.contains(why), "{output:?}");
     }
+}
+
+#[tokio::test]
+async fn a_wait_ends_at_an_approval_and_so_does_that_of_a_turn_behind_it() {
+    let model = model(&Gate::new()).await;
+    let app = App::start(&model).await;
+    let task = json!({"prompt": "Write.", "tools": {"approve": ["write_file"]}});
+    app.call("PUT", "/api/tasks/write", task.to_string()).await.json();
+    let tools = connect(&app).await;
+    let held = result(&tools, "write", json!({"waitSeconds": 3600})).await;
+    let (id, approval) = (held["sessionId"].as_str().unwrap(), &held["approvals"][0]);
+    assert_eq!(
+        [&held["status"], &approval["name"], &approval["input"]["path"]],
+        ["approval_required", "write_file", "a.txt"]
+    );
+    let message = json!({"sessionId": id, "text": "Yes.", "idempotencyKey": "once", "waitSeconds": 3600});
+    let behind = result(&tools, "send_message", message.clone()).await;
+    assert_eq!(behind["approvals"], held["approvals"]);
+
+    let path = format!("/api/sessions/{id}/agent/approvals/{}", approval["approvalId"].as_str().unwrap());
+    app.post(&path, json!({"approve": true})).await.expect(200);
+    let done = result(&tools, "send_message", message).await;
+    assert_eq!([&done["status"], &done["requestId"]], [&json!("succeeded"), &behind["requestId"]]);
 }
