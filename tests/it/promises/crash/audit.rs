@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::client::Session;
+use super::batches::Batch;
+use super::client::{Ledger, Session, approves};
 use super::world::World;
 use crate::promises::query;
 use crate::support::{App, Sse, Turn, eventually};
@@ -15,10 +16,14 @@ struct Audit<'a> {
     effects: HashSet<String>,
     /// The data of each request's `run.completed` webhook.
     hooks: HashMap<String, Value>,
+    /// The data of each batch's `batch.completed` webhook.
+    batch_hooks: HashMap<String, Value>,
+    /// The effects that ran in the session that is being checked.
+    ran: Vec<String>,
     counts: BTreeMap<String, usize>,
 }
 
-pub async fn check(app: &App, world: &World, sessions: &[Session]) -> String {
+pub async fn check(app: &App, world: &World, ledgers: &[Ledger]) -> String {
     let open = "SELECT (SELECT count(*) FROM turns WHERE state <> 'done')
                      + (SELECT count(*) FROM deliveries WHERE state = 'pending')";
     eventually(async || (query::<i64>(app, open) == 0).then_some(())).await;
@@ -27,14 +32,29 @@ pub async fn check(app: &App, world: &World, sessions: &[Session]) -> String {
         assert_eq!(missed.len(), 1, "job {job} was granted a second correction: {missed:?}");
     }
 
-    let mut audit = Audit { app, effects: effects(world), hooks: hooks(world), counts: BTreeMap::new() };
-    audit.counts.extend([("sessions".into(), sessions.len()), ("MCP effects".into(), audit.effects.len())]);
-    for session in sessions {
-        audit.session(session).await;
+    let (hooks, batch_hooks) = (hooks(world, "run.completed", "requestId"), hooks(world, "batch.completed", "batchId"));
+    let mut audit =
+        Audit { app, effects: effects(world), hooks, batch_hooks, ran: Vec::new(), counts: BTreeMap::new() };
+    audit.count("MCP effects", audit.effects.len());
+    for ledger in ledgers {
+        for session in &ledger.sessions {
+            audit.session(session).await;
+        }
+        for batch in &ledger.batches {
+            audit.batch(batch).await;
+        }
+        for thread in &ledger.threads {
+            audit.unattended(&thread.audit(world), &thread.texts).await;
+            audit.count(if thread.is_slack { "Slack turns" } else { "Linear turns" }, thread.texts.len());
+        }
     }
+    assert!(audit.batch_hooks.is_empty(), "batches ran that nobody asked for: {:?}", audit.batch_hooks);
     assert!(audit.effects.is_empty(), "effects ran that no transcript knows of: {:?}", audit.effects);
     assert!(audit.hooks.is_empty(), "webhooks told of turns that nobody asked for: {:?}", audit.hooks);
-    assert_eq!(query::<i64>(app, "SELECT count(*) FROM sessions WHERE parent_id IS NULL"), sessions.len() as i64);
+    assert_eq!(
+        query::<i64>(app, "SELECT count(*) FROM sessions WHERE parent_id IS NULL"),
+        audit.counts["sessions"] as i64
+    );
     assert!(audit.counts["succeeded"] * 2 > audit.counts["turns"], "too little got done: {:?}", audit.counts);
     format!("{:?}", audit.counts)
 }
@@ -50,15 +70,15 @@ fn effects(world: &World) -> HashSet<String> {
     tokens
 }
 
-fn hooks(world: &World) -> HashMap<String, Value> {
+fn hooks(world: &World, event: &str, id: &str) -> HashMap<String, Value> {
     let (mut bodies, mut completed) = (HashMap::new(), HashMap::new());
     for hit in world.receiver.hits() {
         match bodies.insert(hit.header("x-coframe-delivery").to_owned(), hit.body.clone()) {
             Some(earlier) => assert_eq!(earlier, hit.body, "a delivery changed between attempts"),
-            None if hit.header("x-coframe-event") == "run.completed" => {
+            None if hit.header("x-coframe-event") == event => {
                 let hook = hit.json();
-                let earlier = completed.insert(hook["requestId"].as_str().unwrap().to_owned(), hook["data"].clone());
-                assert_eq!(earlier, None, "a turn completed twice");
+                let earlier = completed.insert(hook[id].as_str().unwrap().to_owned(), hook["data"].clone());
+                assert_eq!(earlier, None, "{event} came twice");
             }
             None => {}
         }
@@ -81,6 +101,8 @@ impl Audit<'_> {
 
     async fn session(&mut self, session: &Session) {
         let (app, first) = (self.app, &session.messages[0].turn);
+        self.ran.clear();
+        self.count("sessions", 1);
         let (parts, mut all) = (self.transcript(first).await, Vec::new());
         for message in &session.messages {
             let (id, events) = (message.turn.field("requestId"), message.turn.events(app).await);
@@ -115,9 +137,46 @@ impl Audit<'_> {
         for child in &children {
             self.transcript(&Turn::new(json!({"sessionId": child["id"]}))).await;
         }
-        for kind in ["agent.completed", "input.answered", "compaction.completed", "run.retrying"] {
+        let approvals = first.get(app, "/agent/approvals").await["approvals"].as_array().unwrap().clone();
+        for kind in ["approval.requested", "approval.decided"] {
+            assert_eq!(of_kind(&all, kind).len(), approvals.len(), "{kind} in {}", first.path);
+        }
+        for approval in approvals.iter().filter(|approval| !approval["decision"]["decidedBy"].is_null()) {
+            assert_eq!(approval["decision"]["approved"], approves(approval["approvalId"].as_str().unwrap()));
+        }
+        for token in self.ran.iter().filter(|_| session.needs_approval) {
+            let asked: Vec<_> = approvals.iter().filter(|approval| approval["input"]["token"] == *token).collect();
+            assert!(matches!(asked[..], [only] if only["decision"]["approved"] == true), "{token} ran after {asked:?}");
+        }
+        for kind in ["agent.completed", "approval.decided", "input.answered", "compaction.completed", "run.retrying"] {
             self.count(kind, of_kind(&all, kind).len());
         }
+    }
+
+    async fn batch(&mut self, batch: &Batch) {
+        let path = format!("/api/batches/{}", batch.id);
+        let (status, results) = (self.app.get(&path).await, self.app.get(&format!("{path}/results")).await);
+        assert_eq!(self.batch_hooks.remove(&batch.id).unwrap()["counts"], status["counts"]);
+        let results = results["results"].as_array().unwrap();
+        assert_eq!(json!(results.iter().map(|result| &result["key"]).collect::<Vec<_>>()), json!(batch.texts));
+        assert_eq!(status["counts"]["ready"], results.iter().filter(|result| result["status"] == "ready").count());
+        for (result, text) in results.iter().zip(&batch.texts) {
+            let parts = self.unattended(result["sessionId"].as_str().unwrap(), std::slice::from_ref(text)).await;
+            let deliverable = &of_type(&parts, "data-deliverable").next().unwrap()["data"];
+            assert_eq!([&result["status"], &result["value"]], [&deliverable["status"], &deliverable["value"]]);
+        }
+        self.count("batch inputs", results.len());
+    }
+
+    /// Checks that a session of a batch or a relay made one turn of each text, and returns its parts.
+    async fn unattended(&mut self, session: &str, texts: &[String]) -> Vec<Value> {
+        let parts = self.transcript(&Turn::new(json!({"sessionId": session}))).await;
+        for text in texts {
+            assert_eq!(parts.iter().filter(|part| part["text"] == *text).count(), 1, "{text} in {parts:?}");
+        }
+        assert_eq!(of_type(&parts, "data-deliverable").count(), texts.len(), "{parts:?}");
+        self.count("sessions", 1);
+        parts
     }
 
     fn turn(&mut self, session: &Session, events: &[Sse], parts: &[Value]) {
@@ -147,7 +206,11 @@ impl Audit<'_> {
             let results: Vec<_> = of_type(&parts, "tool-result").filter(|it| it["callId"] == call["callId"]).collect();
             let [result] = results[..] else { panic!("{call} has {results:?}") };
             let runs = match (call["input"]["token"].as_str(), call["input"]["command"].as_str()) {
-                (Some(token), _) => usize::from(self.effects.remove(token)),
+                (Some(token), _) => {
+                    let effect = self.effects.take(token);
+                    self.ran.extend(effect.clone());
+                    usize::from(effect.is_some())
+                }
                 (_, Some(command)) => paid.lines().filter(|line| command.split(' ').nth(1) == Some(line)).count(),
                 _ => continue,
             };

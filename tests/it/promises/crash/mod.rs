@@ -4,7 +4,9 @@
 //! distance between kills; how they interleave is up to the machine.
 
 mod audit;
+mod batches;
 mod client;
+mod team;
 mod world;
 
 use std::sync::Arc;
@@ -22,7 +24,7 @@ use super::{ask, assert_sound, begin, done, model, query};
 use crate::standin::Gate;
 use crate::support::{App, assert_has, soon};
 
-const CLIENTS: u64 = 6;
+const CLIENTS: u64 = 9;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -32,11 +34,19 @@ fn setting(name: &str, default: u64) -> u64 {
 async fn nothing_accepted_is_lost_whenever_the_server_is_killed() {
     let (wanted, seed) = (setting("CRASH_KILLS", 30), setting("CRASH_SEED", 1));
     let world = Arc::new(World::start(seed).await);
-    let settings = [("ERRAND_CONTEXT_WINDOW", "8000"), ("ERRAND_MAX_RUNS", "5"), ("ERRAND_LOG", "error")];
+    let relayed = world.unattended().to_string();
+    let own = [
+        ("ERRAND_CONTEXT_WINDOW", "8000"),
+        ("ERRAND_MAX_RUNS", "7"),
+        ("ERRAND_LOG", "error"),
+        ("ERRAND_RELAY_SESSION", &relayed),
+        ("ERRAND_RELAY_TURNS_PER_HOUR", "100000"),
+    ];
+    let settings = [&own[..], &world.slack.settings(), &world.linear.settings()].concat();
     let mut app = App::with(&world.model, &settings).await;
     let (stage, mut clients) = (watch::Sender::new(Stage::default()), JoinSet::new());
     for number in 0..CLIENTS {
-        clients.spawn(Client::new(world.clone(), stage.subscribe(), seed, number).work());
+        clients.spawn(Client::new(world.clone(), stage.subscribe(), seed, number).work(number));
     }
 
     let (mut rng, mut kills) = (StdRng::seed_from_u64(seed), 0);
@@ -62,8 +72,7 @@ async fn nothing_accepted_is_lost_whenever_the_server_is_killed() {
     }
 
     stage.send_replace(Stage { url: Some(app.url.clone()), is_over: true });
-    let sessions: Vec<_> = soon(clients.join_all()).await.into_iter().flatten().collect();
-    let summary = audit::check(&app, &world, &sessions).await;
+    let summary = audit::check(&app, &world, &soon(clients.join_all()).await).await;
     assert_sound(&app);
     assert!(!app.log().contains("ERROR") && !app.log().contains("panicked"));
     println!("seed {seed}, {kills} kills: {summary}");

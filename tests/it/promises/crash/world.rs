@@ -1,7 +1,9 @@
-//! All that is outside the server and remembers through its crashes: the model, an MCP server and a webhook receiver.
+//! All that is outside the server and remembers through its crashes: the model, an MCP server, a webhook receiver,
+//! Slack and Linear.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::Json;
@@ -10,15 +12,17 @@ use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::promises::{ask, calls, done};
+use crate::promises::{ask, calls, done, schema};
+use crate::relays::linear_standin::LinearApi;
+use crate::relays::slack_standin::SlackApi;
 use crate::standin::{Dialect, Fault, Kind, Reply, Seen, StandIn};
 use crate::support::{Hit, Site, soon};
 
 /// What a run must have gone through before it may pass.
-const EXERCISES: [&str; 8] = [
+const EXERCISES: [&str; 12] = [
     "input.answered",
     "agent.completed",
     "compaction.completed",
@@ -27,12 +31,18 @@ const EXERCISES: [&str; 8] = [
     "correction",
     "cancelled",
     "interrupted effect",
+    "approval.decided",
+    "batch.completed",
+    "slack",
+    "linear",
 ];
 
 pub struct World {
     pub model: StandIn,
     pub mcp: Site,
     pub receiver: Site,
+    pub slack: SlackApi,
+    pub linear: LinearApi,
     pub memory: Arc<Memory>,
 }
 
@@ -46,22 +56,43 @@ pub struct Memory {
     /// By job, the missed values that a correction was asked of.
     pub corrected: Mutex<HashMap<u64, HashSet<String>>>,
     pub exercised: Mutex<HashSet<String>>,
+    pub ended_batches: watch::Sender<HashSet<String>>,
 }
 
 impl World {
     pub async fn start(seed: u64) -> Self {
         let memory = Arc::new(Memory { seed, ..Memory::default() });
         let [for_model, for_mcp, for_receiver] = [(); 3].map(|()| memory.clone());
-        let receive = move |_| {
+        let receive = move |hit: Hit| {
+            if hit.header("x-coframe-event") == "batch.completed" {
+                for_receiver
+                    .ended_batches
+                    .send_modify(|ended| ended.extend(hit.json()["batchId"].as_str().map(Into::into)));
+            }
             let is_down = for_receiver.tick() % 16 == 0;
             async move { if is_down { StatusCode::BAD_GATEWAY } else { StatusCode::OK } }
         };
+        let (slack, linear) = (SlackApi::start().await, LinearApi::start().await);
+        // Slow enough for kills to land between a post and its answer.
+        [&slack.answers, &linear.answers].iter().for_each(|answers| answers.delay_ms.store(15, Ordering::SeqCst));
         Self {
+            slack,
+            linear,
             model: StandIn::start(Dialect::Anthropic, move |seen| for_model.reply(seen)).await,
             mcp: Site::start(move |hit| serve_mcp(for_mcp.clone(), hit)).await,
             receiver: Site::start(receive).await,
             memory,
         }
+    }
+
+    /// The fields of a session whose questions nobody answers.
+    pub fn unattended(&self) -> Value {
+        json!({
+            "outputSchema": schema(),
+            "capabilities": {"sandbox": false, "browser": false},
+            "mcpServers": {"bank": {"url": self.mcp.url}},
+            "limits": {"maxWaitSeconds": 0},
+        })
     }
 
     pub async fn after(&self, ticks: u64) {
@@ -130,7 +161,7 @@ impl Memory {
 }
 
 async fn serve_mcp(memory: Arc<Memory>, hit: Hit) -> Response {
-    let request: serde_json::Value = serde_json::from_slice(&hit.body).unwrap_or_default();
+    let request: Value = serde_json::from_slice(&hit.body).unwrap_or_default();
     let result = match request["method"].as_str() {
         Some("initialize") => json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}),
         Some("tools/list") => json!({"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}),
