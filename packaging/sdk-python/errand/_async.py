@@ -2,15 +2,15 @@ from __future__ import annotations
 
 import time
 from asyncio import sleep
-from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import Any, Generic, cast
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from typing import Any, Generic, Literal, cast
 
 import httpx
 from typing_extensions import Self, Unpack
 
 from . import wire
 from ._errors import ErrandError
-from ._protocol import Config, EventParser, Result, Value, fields, idempotent, row_of, segment, value_of, with_schema
+from ._protocol import Config, EventParser, Result, Value, fields, idempotent, inputs_of, row_of, segment, value_of, with_schema
 
 
 class AsyncErrand:
@@ -31,6 +31,7 @@ class AsyncErrand:
         http_client: httpx.AsyncClient | None = None,
     ) -> None:
         self._config = Config(url, api_key, max_retries, retry_delay, timeout)
+        self._owns_http = http_client is None
         # Each turn that is awaited holds a connection, so a cap would stall the others.
         self._http = http_client or httpx.AsyncClient(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20))
 
@@ -41,7 +42,9 @@ class AsyncErrand:
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        """A client that was passed in is left open."""
+        if self._owns_http:
+            await self._http.aclose()
 
     async def create(
         self, prompt: str | list[wire.MessageInput], /, schema: type[Value] | None = None, **options: Unpack[wire.CreateOptions]
@@ -78,6 +81,25 @@ class AsyncErrand:
         """Every session that passes the filters, newest first."""
         query = fields(filters) | {f"metadata.{key}": value for key, value in (metadata or {}).items()}
         return self._pages("/api/sessions", "sessions", query)
+
+    def tasks(self) -> AsyncIterator[wire.TaskSummary]:
+        return self._pages("/api/tasks", "tasks", {})
+
+    def batches(self, task: str | None = None) -> AsyncIterator[wire.Batch]:
+        """Newest first."""
+        return self._pages("/api/batches", "batches", fields({"task": task}))
+
+    async def create_batch(
+        self,
+        task: str | wire.SaveTask,
+        inputs: Iterable[str | wire.BatchInput] | None = None,
+        schema: type[Value] | None = None,
+        **options: Unpack[wire.BatchOptions],
+    ) -> AsyncBatch[Value]:
+        """Starts a batch of a saved task, or of one that is given in place. An input that is a string is a target's address."""
+        given = task if isinstance(task, str) else with_schema(dict(task), schema)
+        receipt = await self._json("POST", "/api/batches", json=idempotent({**options, "task": given, "inputs": inputs_of(inputs)}))
+        return self.batch(receipt["batchId"], schema)
 
     async def _start(self, body: dict[str, Any], schema: type[Value] | None) -> AsyncTurn[Value]:
         receipt = await self._json("POST", "/api/session", json=body)
@@ -270,14 +292,18 @@ class AsyncTask(Generic[Value]):
 
     async def batch(self, inputs: Iterable[str | wire.BatchInput] | None = None, **options: Unpack[wire.BatchOptions]) -> AsyncBatch[Value]:
         """Runs it on these inputs, or else on those that it holds. A string is a target's address."""
-        given = None if inputs is None else [{"targetUrl": each} if isinstance(each, str) else each for each in inputs]
-        receipt = await self._client._json("POST", "/api/batches", json=idempotent({**options, "task": self.name, "inputs": given}))
-        return self._client.batch(receipt["batchId"], self._schema)
+        return await self._client.create_batch(self.name, inputs, self._schema, **options)
 
     async def history(self, key: str) -> AsyncIterator[Result[Value]]:
         """One key's runs, newest first."""
         async for result in self._client._pages(f"{self._path}/history", "results", {"key": key}):
             yield Result(result, self._schema)
+
+    async def recipe(self, key: str) -> wire.RecipeReply:
+        return cast(wire.RecipeReply, await self._client._json("GET", f"{self._path}/recipe", params={"key": key}))
+
+    async def discard_recipe(self, key: str) -> None:
+        await self._client._call("DELETE", f"{self._path}/recipe", params={"key": key})
 
     async def pause(self) -> None:
         await self._client._call("POST", f"{self._path}/pause")
@@ -302,15 +328,19 @@ class AsyncBatch(Generic[Value]):
     async def status(self) -> wire.BatchReply:
         return cast(wire.BatchReply, await self._client._json("GET", self._path))
 
-    async def wait(self, timeout: float | None = None) -> wire.BatchReply:
+    async def wait(self, timeout: float | None = None, on_progress: Callable[[wire.BatchReply], object] | None = None) -> wire.BatchReply:
         """Returns once every input has ended, however it did."""
         began, delay = time.monotonic(), 0.1
-        while (status := await self.status())["status"] != "completed":
+        while True:
+            status = await self.status()
+            if on_progress is not None:
+                on_progress(status)
+            if status["status"] == "completed":
+                return status
             if timeout is not None and time.monotonic() - began >= timeout:
                 raise TimeoutError(f"the batch did not end within {timeout} s; it goes on, unless it is cancelled")
             await sleep(delay)
             delay = min(2 * delay, 2)
-        return status
 
     async def results(self, **filters: Unpack[wire.ResultOptions]) -> AsyncIterator[Result[Value]]:
         """In the order of the inputs, as they stand now."""
@@ -321,6 +351,11 @@ class AsyncBatch(Generic[Value]):
         """Waits for the end, and gives a flat record for each input, fit for `pandas.DataFrame`."""
         await self.wait(timeout)
         return [row_of(result.details) async for result in self.results()]
+
+    async def download(self, format: Literal["csv", "xlsx", "jsonl"], **filters: Unpack[wire.ResultOptions]) -> bytes:
+        """All the results as one file."""
+        response = await self._client._call("GET", f"{self._path}/results", params=fields({**filters, "format": format}))
+        return response.content
 
     async def cancel(self) -> int:
         """Returns how many inputs were stopped or kept from starting."""

@@ -4,7 +4,7 @@ import json
 import os
 import random
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Generic, cast
 from urllib.parse import quote
@@ -71,6 +71,13 @@ def idempotent(options: Mapping[str, object]) -> dict[str, Any]:
     return body
 
 
+def inputs_of(given: Iterable[str | wire.BatchInput] | None) -> list[wire.BatchInput] | None:
+    # Each of these would be taken apart, into letters or keys.
+    if isinstance(given, str | Mapping):
+        raise TypeError("inputs takes a list, even of one input.")
+    return None if given is None else [{"targetUrl": each} if isinstance(each, str) else each for each in given]
+
+
 def with_schema(body: dict[str, Any], schema: type[Any] | None) -> dict[str, Any]:
     if isinstance(schema, dict):
         raise TypeError("schema takes a type, such as a pydantic model. Pass a plain JSON Schema as output_schema.")
@@ -115,7 +122,8 @@ def row_of(result: wire.RunResult) -> dict[str, Any]:
             yield name, value
 
     own = {"key": result["key"], "status": result["status"], "error": result["error"], "changed": bool(result["changes"])}
-    return own | dict(cells("value", result["value"] or {}))
+    reply = {"reply": result.get("reply")} if result.get("reply") is not None else {}
+    return own | reply | dict(cells("value", result["value"] or {}))
 
 
 class EventParser:

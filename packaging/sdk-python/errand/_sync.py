@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import time
 from time import sleep
-from collections.abc import Iterator, Iterable, Mapping
-from typing import Any, Generic, cast
+from collections.abc import Iterator, Callable, Iterable, Mapping
+from typing import Any, Generic, Literal, cast
 
 import httpx
 from typing_extensions import Self, Unpack
 
 from . import wire
 from ._errors import ErrandError
-from ._protocol import Config, EventParser, Result, Value, fields, idempotent, row_of, segment, value_of, with_schema
+from ._protocol import Config, EventParser, Result, Value, fields, idempotent, inputs_of, row_of, segment, value_of, with_schema
 
 
 class Errand:
@@ -33,6 +33,7 @@ class Errand:
         http_client: httpx.Client | None = None,
     ) -> None:
         self._config = Config(url, api_key, max_retries, retry_delay, timeout)
+        self._owns_http = http_client is None
         # Each turn that is awaited holds a connection, so a cap would stall the others.
         self._http = http_client or httpx.Client(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20))
 
@@ -43,7 +44,9 @@ class Errand:
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        """A client that was passed in is left open."""
+        if self._owns_http:
+            self._http.close()
 
     def create(
         self, prompt: str | list[wire.MessageInput], /, schema: type[Value] | None = None, **options: Unpack[wire.CreateOptions]
@@ -80,6 +83,25 @@ class Errand:
         """Every session that passes the filters, newest first."""
         query = fields(filters) | {f"metadata.{key}": value for key, value in (metadata or {}).items()}
         return self._pages("/api/sessions", "sessions", query)
+
+    def tasks(self) -> Iterator[wire.TaskSummary]:
+        return self._pages("/api/tasks", "tasks", {})
+
+    def batches(self, task: str | None = None) -> Iterator[wire.Batch]:
+        """Newest first."""
+        return self._pages("/api/batches", "batches", fields({"task": task}))
+
+    def create_batch(
+        self,
+        task: str | wire.SaveTask,
+        inputs: Iterable[str | wire.BatchInput] | None = None,
+        schema: type[Value] | None = None,
+        **options: Unpack[wire.BatchOptions],
+    ) -> Batch[Value]:
+        """Starts a batch of a saved task, or of one that is given in place. An input that is a string is a target's address."""
+        given = task if isinstance(task, str) else with_schema(dict(task), schema)
+        receipt = self._json("POST", "/api/batches", json=idempotent({**options, "task": given, "inputs": inputs_of(inputs)}))
+        return self.batch(receipt["batchId"], schema)
 
     def _start(self, body: dict[str, Any], schema: type[Value] | None) -> Turn[Value]:
         receipt = self._json("POST", "/api/session", json=body)
@@ -272,14 +294,18 @@ class Task(Generic[Value]):
 
     def batch(self, inputs: Iterable[str | wire.BatchInput] | None = None, **options: Unpack[wire.BatchOptions]) -> Batch[Value]:
         """Runs it on these inputs, or else on those that it holds. A string is a target's address."""
-        given = None if inputs is None else [{"targetUrl": each} if isinstance(each, str) else each for each in inputs]
-        receipt = self._client._json("POST", "/api/batches", json=idempotent({**options, "task": self.name, "inputs": given}))
-        return self._client.batch(receipt["batchId"], self._schema)
+        return self._client.create_batch(self.name, inputs, self._schema, **options)
 
     def history(self, key: str) -> Iterator[Result[Value]]:
         """One key's runs, newest first."""
         for result in self._client._pages(f"{self._path}/history", "results", {"key": key}):
             yield Result(result, self._schema)
+
+    def recipe(self, key: str) -> wire.RecipeReply:
+        return cast(wire.RecipeReply, self._client._json("GET", f"{self._path}/recipe", params={"key": key}))
+
+    def discard_recipe(self, key: str) -> None:
+        self._client._call("DELETE", f"{self._path}/recipe", params={"key": key})
 
     def pause(self) -> None:
         self._client._call("POST", f"{self._path}/pause")
@@ -304,15 +330,19 @@ class Batch(Generic[Value]):
     def status(self) -> wire.BatchReply:
         return cast(wire.BatchReply, self._client._json("GET", self._path))
 
-    def wait(self, timeout: float | None = None) -> wire.BatchReply:
+    def wait(self, timeout: float | None = None, on_progress: Callable[[wire.BatchReply], object] | None = None) -> wire.BatchReply:
         """Returns once every input has ended, however it did."""
         began, delay = time.monotonic(), 0.1
-        while (status := self.status())["status"] != "completed":
+        while True:
+            status = self.status()
+            if on_progress is not None:
+                on_progress(status)
+            if status["status"] == "completed":
+                return status
             if timeout is not None and time.monotonic() - began >= timeout:
                 raise TimeoutError(f"the batch did not end within {timeout} s; it goes on, unless it is cancelled")
             sleep(delay)
             delay = min(2 * delay, 2)
-        return status
 
     def results(self, **filters: Unpack[wire.ResultOptions]) -> Iterator[Result[Value]]:
         """In the order of the inputs, as they stand now."""
@@ -323,6 +353,11 @@ class Batch(Generic[Value]):
         """Waits for the end, and gives a flat record for each input, fit for `pandas.DataFrame`."""
         self.wait(timeout)
         return [row_of(result.details) for result in self.results()]
+
+    def download(self, format: Literal["csv", "xlsx", "jsonl"], **filters: Unpack[wire.ResultOptions]) -> bytes:
+        """All the results as one file."""
+        response = self._client._call("GET", f"{self._path}/results", params=fields({**filters, "format": format}))
+        return response.content
 
     def cancel(self) -> int:
         """Returns how many inputs were stopped or kept from starting."""

@@ -163,6 +163,25 @@ class Sdk(unittest.TestCase):
         self.assertEqual([result.key for result in batch.results(status="failed")], ["Refuse."])
         self.assertEqual((batch.retry(), next(task.history("Go.")).value), (1, Answer(word=WORD)))
 
+    def test_tasks_and_batches_are_listed_and_downloaded(self):
+        task, seen = errand.task("plain").save("Go."), []
+        self.assertRaisesRegex(TypeError, "a list", task.batch, "one address")
+        batch = task.batch([{"key": "a"}])
+        self.assertEqual(batch.wait(on_progress=seen.append), seen[-1])
+        self.assertEqual(batch.rows()[0]["reply"], "Done: né 東京.")
+        self.assertEqual(json.loads(batch.download("jsonl", status="ready"))["key"], "a")
+        self.assertEqual([each["batchId"] for each in errand.batches("plain")], [batch.id])
+        self.assertIn("plain", [each["name"] for each in errand.tasks()])
+        self.assertRaisesRegex(ErrandError, "no such recipe", task.recipe, "a")
+        in_place = errand.create_batch({"prompt": "Go."}, [{"key": "b"}], Answer)
+        in_place.wait()
+        self.assertEqual(next(in_place.results()).value, Answer(word=WORD))
+
+    def test_a_client_that_was_passed_in_stays_open(self):
+        with httpx.Client() as http:
+            Errand(http_client=http).close()
+            self.assertFalse(http.is_closed)
+
     def test_files_and_deleting(self):
         session = errand.create("Go.").session
         session.write_file("a b/c#?.txt", "né")
