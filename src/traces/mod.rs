@@ -36,6 +36,19 @@ fn format(context: &SpanContext) -> String {
     format!("00-{}-{}-{:02x}", context.trace_id(), context.span_id(), context.trace_flags())
 }
 
+/// The conventions' name for a provider, where it is not ours.
+fn well_known_name(provider: &str) -> &str {
+    match provider {
+        "azure" => "azure.ai.openai",
+        "bedrock" => "aws.bedrock",
+        "gemini" => "gcp.gemini",
+        "mistral" => "mistral_ai",
+        "vertex" => "gcp.vertex_ai",
+        "xai" => "x_ai",
+        other => other,
+    }
+}
+
 /// A caller's `traceparent` as it is to be stored: only a valid one, and only while traces are on.
 pub fn accept(traceparent: Option<&str>) -> Option<String> {
     TRACER.get().and(traceparent).and_then(parse).as_ref().map(format)
@@ -92,7 +105,7 @@ impl TurnTrace {
     pub fn chat(&self, model: &str) -> ChatSpan {
         let (provider, model) = model.split_once('/').unwrap_or(("", model));
         let mut span = self.open("chat", model, SpanKind::Client);
-        span.set("gen_ai.provider.name", if provider == "gemini" { "gcp.gemini" } else { provider }.to_owned());
+        span.set("gen_ai.provider.name", well_known_name(provider).to_owned());
         span.set("gen_ai.request.model", model.to_owned());
         ChatSpan(span)
     }
