@@ -30,6 +30,7 @@ pub struct Baseline {
     pub empty: Tally,
     /// Not on the page, as a sum is not.
     pub unseen: Tally,
+    pub struck_out: Tally,
     /// The words that each field stood among, by its pointer.
     pub labels: BTreeMap<String, Vec<String>>,
     /// The page's first words, if it showed no field to know it by.

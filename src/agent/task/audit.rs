@@ -1,23 +1,15 @@
 //! Whether what a recipe returned can be trusted as a model's value would be.
 
-use std::collections::HashSet;
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::Value;
 
+use super::fields::{shape, tally};
 use super::landmarks;
+use super::typed::{unseen_prose, written_in};
 use crate::schema::Schema;
-use crate::session::changes::{self, Step};
 use crate::session::text::excerpt;
-use crate::session::{Baseline, Tally};
+use crate::session::{Baseline, Tally, changes};
 use crate::sources::{self, Place, Source};
 use crate::tools::{RecipeRun, SeenPage};
-
-/// A text with more letters that stands in a script is no selector or label, but was typed there as an answer.
-const LONGEST_LABEL: usize = 32;
-/// A text of this many words is prose, which the check of sources leaves out.
-const PROSE_WORDS: usize = 6;
 
 pub struct Audit<'r> {
     value: Value,
@@ -26,108 +18,6 @@ pub struct Audit<'r> {
     /// The pointers of the fields that no page showed, and of those that the request does not hold either.
     unseen: Vec<String>,
     unfounded: Vec<String>,
-}
-
-/// Calls `visit` with each scalar and empty list or record, and the way to it.
-fn walk<'v>(value: &'v Value, path: &mut Vec<Step<'v>>, visit: &mut impl FnMut(&[Step<'v>], &'v Value)) {
-    let steps: Vec<_> = match value {
-        Value::Object(members) => members.iter().map(|(name, member)| (Step::Property(name, member), member)).collect(),
-        Value::Array(items) => items.iter().enumerate().map(|(at, item)| (Step::Item(at, item), item)).collect(),
-        _ => Vec::new(),
-    };
-    if steps.is_empty() {
-        visit(path, value);
-    }
-    for (step, inner) in steps {
-        path.push(step);
-        walk(inner, path, visit);
-        path.pop();
-    }
-}
-
-/// `/plans/3/price` and `/plans/4/price` are one field.
-pub fn field(pointer: &str) -> String {
-    let is_index = |step: &str| !step.is_empty() && step.bytes().all(|byte| byte.is_ascii_digit());
-    pointer.split('/').map(|step| if is_index(step) { "*" } else { step }).collect::<Vec<_>>().join("/")
-}
-
-fn tally<'p>(pointers: impl IntoIterator<Item = &'p String>) -> Tally {
-    let mut tally = Tally::new();
-    pointers.into_iter().for_each(|pointer| *tally.entry(field(pointer)).or_default() += 1);
-    tally
-}
-
-/// How often each field is filled, and how often it is empty.
-fn shape(value: &Value) -> (Tally, Tally) {
-    let (mut filled, mut empty) = (Tally::new(), Tally::new());
-    walk(value, &mut Vec::new(), &mut |path, leaf| {
-        let is_empty = match leaf {
-            Value::Bool(_) => false,
-            Value::Number(number) => number.as_f64() == Some(0.0),
-            Value::String(text) => text.trim().is_empty(),
-            _ => true,
-        };
-        *(if is_empty { &mut empty } else { &mut filled }).entry(field(&changes::pointer(path))).or_default() += 1;
-    });
-    (filled, empty)
-}
-
-/// Letters and digits alone, so that a text is the same in a value, in a script's quotes and in a view with its references.
-fn squeezed(text: &str) -> String {
-    static NOISE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\\[nrt]|(?-u:\be[0-9]+\b)|[\W_]").expect("the pattern is valid"));
-    NOISE.replace_all(text, "").to_lowercase()
-}
-
-/// The prose that is on none of the pages.
-fn unseen_prose(value: &Value, checked: &HashSet<&String>, pages: &[SeenPage]) -> Vec<String> {
-    let (shown, mut unseen) = (pages.iter().map(|page| squeezed(&page.text)).collect::<String>(), Vec::new());
-    // Items mostly come in the page's order, so each search begins where the last one ended.
-    let mut from = 0;
-    walk(value, &mut Vec::new(), &mut |path, leaf| {
-        let is_prose = |text: &&str| text.split_whitespace().count() >= PROSE_WORDS || text.len() > LONGEST_LABEL;
-        let Some(text) = leaf.as_str().filter(is_prose).map(squeezed) else { return };
-        let pointer = changes::pointer(path);
-        if !checked.contains(&pointer) {
-            match shown[from..].find(&text).map(|at| from + at).or_else(|| shown.find(&text)) {
-                Some(at) => from = at,
-                None => unseen.push(pointer),
-            }
-        }
-    });
-    unseen
-}
-
-/// The first field that the script states instead of reading it. It would go on stating it whatever the page said.
-fn written_in(value: &Value, schema: &Value, code: &str, shown: &str) -> Option<String> {
-    let in_code =
-        sources::check(value, schema, &[Source::new(code)]).into_iter().filter(|finding| finding.place.is_some());
-    // Small whole numbers are in any script, as places and counts.
-    let is_figure = |pointer: &String| {
-        value.pointer(pointer).and_then(Value::as_f64).is_some_and(|it| it.abs() >= 10.0 || it.fract() != 0.0)
-    };
-    let (figures, (filled, _)) =
-        (in_code.map(|finding| finding.pointer).filter(is_figure).collect::<Vec<_>>(), shape(value));
-    let mut found =
-        tally(&figures).into_iter().find(|(field, count)| 2 * count > filled[field]).map(|(field, _)| field);
-
-    let assignment =
-        r#"(\w+)["']?(?::|\s*=)\s*(?:(true|false|null|-?[\d.]+)|"([^"\n]*)"|'([^'\n]*)'|`([^`$]*)`)\s*(?:[,;}\n]|$)"#;
-    let assignment = Regex::new(assignment).expect("the pattern is valid");
-    let stated = assignment.captures_iter(code).map(|found| found.extract::<2>().1);
-    let stated: HashSet<_> = stated.map(|[name, literal]| (name, literal.to_owned())).collect();
-    let (code_letters, shown_letters) = (squeezed(code), squeezed(shown));
-    walk(value, &mut Vec::new(), &mut |path, leaf| {
-        let text = leaf.as_str().map_or_else(|| leaf.to_string(), Into::into);
-        let is_stated = matches!(path.last(), Some(Step::Property(name, _)) if stated.contains(&(*name, text.clone())));
-        let letters = Some(squeezed(&text)).filter(|letters| letters.len() > LONGEST_LABEL);
-        let is_in = |all: &str| letters.as_ref().is_some_and(|letters| all.contains(letters));
-        let is_shown = || leaf.is_string() && !text.is_empty() && (shown.contains(&text) || is_in(&shown_letters));
-        if found.is_none() && (is_stated || is_in(&code_letters)) && !is_shown() {
-            found = Some(changes::pointer(path));
-        }
-    });
-    found
 }
 
 impl<'r> Audit<'r> {
@@ -154,18 +44,20 @@ impl<'r> Audit<'r> {
         let mut unseen = unseen_prose(&value, &findings.iter().map(|finding| &finding.pointer).collect(), &run.pages);
         let (mut seen, mut unfounded) = (Vec::new(), Vec::new());
         for (finding, asked) in findings.into_iter().zip(asked) {
-            match finding.place {
-                Some(place) if !landmarks::is_struck_out(&run.pages, place) => seen.push((finding.pointer, place)),
-                None if asked.place.is_none() && finding.is_quoted => {
-                    return Err(format!("{} must be quoted, and is not on the page.", finding.pointer));
-                }
-                place => {
-                    unfounded.extend(place.or(asked.place).is_none().then(|| finding.pointer.clone()));
-                    unseen.push(finding.pointer);
-                }
+            if let Some(place) = finding.place {
+                seen.push((finding.pointer, place));
+            } else if asked.place.is_none() && finding.is_quoted {
+                return Err(format!("{} must be quoted, and is not on the page.", finding.pointer));
+            } else {
+                unfounded.extend(asked.place.is_none().then(|| finding.pointer.clone()));
+                unseen.push(finding.pointer);
             }
         }
         Ok(Self { value, pages: &run.pages, seen, unseen, unfounded })
+    }
+
+    fn struck_out(&self) -> Tally {
+        tally(self.seen.iter().filter(|(_, at)| landmarks::is_struck_out(self.pages, *at)).map(|(pointer, _)| pointer))
     }
 
     /// What later runs must keep to, if this one gave the model's value. `excused` are the fields that the model did not see either.
@@ -186,6 +78,7 @@ impl<'r> Audit<'r> {
             filled,
             empty,
             unseen: tally(&self.unseen),
+            struck_out: self.struck_out(),
             ..landmarks::note(&self.value, self.pages, &self.seen)
         })
     }
@@ -200,9 +93,11 @@ impl<'r> Audit<'r> {
         {
             return Err(format!("It found {} of {field}, where there were {before}.", count(&filled, field)));
         }
-        for (now, before, problem) in
-            [(empty, &baseline.empty, "came out empty"), (tally(&self.unseen), &baseline.unseen, "is not on the page")]
-        {
+        for (now, before, problem) in [
+            (empty, &baseline.empty, "came out empty"),
+            (tally(&self.unseen), &baseline.unseen, "is not on the page"),
+            (self.struck_out(), &baseline.struck_out, "is struck out"),
+        ] {
             // A field that was never anything else, such as a sum, may grow with its list.
             let is_usual = |field| {
                 count(before, field) > 0
@@ -251,7 +146,7 @@ mod tests {
     #[test]
     fn what_is_struck_out_or_gone_from_sight_is_not_on_the_page() {
         let prices = json!({"prices": [25, 40]});
-        assert!(doubt(("$25; $40", prices.clone()), ("$25; ~~$40~~ $31", prices)).unwrap().contains("not on the page"));
+        assert!(doubt(("$25; $40", prices.clone()), ("$25; ~~$40~~ $31", prices)).unwrap().contains("struck out"));
         let notice = json!({"notice": "We are closed on Monday for stocktaking."});
         let first = || ("We are closed on [Monday e3] for stocktaking.", notice.clone());
         assert_eq!(doubt(first(), first()), None);

@@ -70,7 +70,7 @@ pub fn note(value: &Value, pages: &[SeenPage], seen: &[(String, Place)]) -> Base
         Some((pointer.clone(), label.concat())).filter(|(_, label)| !label.is_empty())
     };
     let labels =
-        seen.iter().filter(|(pointer, _)| super::audit::field(pointer) == *pointer).filter_map(label).collect();
+        seen.iter().filter(|(pointer, _)| super::fields::field(pointer) == *pointer).filter_map(label).collect();
     let page_words = page_words(if seen.is_empty() { pages } else { &[] }).into_iter().take(PAGE_WORDS).collect();
     Baseline { labels, page_words, ..Baseline::default() }
 }

@@ -3,8 +3,10 @@
 //! A stale value is far worse than a model call, so every doubt here ends in an ordinary run.
 
 mod audit;
+mod fields;
 mod landmarks;
 mod recipe;
+mod typed;
 mod unchanged;
 
 use std::sync::Arc;
@@ -19,7 +21,7 @@ use crate::session::{
     changes,
 };
 use crate::store::{self, Db, Session, TargetLoad, TaskRun, Turn};
-use crate::tools::Context;
+use crate::tools::{Context, QUESTION_TOOL};
 use crate::turn::{self, Entry};
 
 /// The newest ready run of the same task and key.
@@ -48,9 +50,10 @@ fn has_missed(target: Option<&TargetLoad>) -> bool {
     matches!(target, Some(TargetLoad::Unreachable(_) | TargetLoad::Blocked(_)))
 }
 
-/// Whether a person added to what the task asks, so that the value answers another question.
+/// Whether a person may have added to what the task asks, so that the value answers another question.
 fn was_steered(messages: &[Message]) -> bool {
     messages.iter().filter(|message| message.role == Role::User).count() > 1
+        || messages.iter().filter_map(Message::result).any(|result| result.name == QUESTION_TOOL)
 }
 
 /// The session that a value is compared with, and what has changed since.

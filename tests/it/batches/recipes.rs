@@ -100,7 +100,7 @@ async fn a_selector_that_still_matches_is_not_believed_once_its_figure_means_som
     let (model, app, shop, _) = cooking(RECIPE, json!({})).await;
     for (page, price, why) in [
         ("<p>Solo costs <b id=price>400</b> a year<p>Team costs 1200 a year", 1200, "no longer stands among"),
-        ("<p>Team costs 800 a year, down from <s id=price>1000</s>", 800, "is not on the page"),
+        ("<p>Team costs 800 a year, down from <s id=price>1000</s>", 800, "is struck out"),
     ] {
         shop.set_price(0, 1000);
         assert_eq!(night(&app, &shop).await, by("model", 1000));
