@@ -16,6 +16,7 @@ mod kernel;
 mod navigate;
 mod observe;
 mod page;
+mod piece;
 mod pool;
 mod references;
 pub mod script;

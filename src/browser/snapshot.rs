@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::cdp::{JsonFields, parse_json};
 use super::evaluate::World;
+use super::piece::{ControlFacts, Piece};
 use super::{BrowserContext, Error, Page};
 use crate::session::Redactor;
 use crate::session::text::excerpt;
@@ -44,7 +46,8 @@ impl BrowserContext {
     /// One element's pieces, on one line.
     pub fn line_of(&self, page: &Page, frame: &str, pieces: &Value) -> String {
         let (redactor, frames) = (self.shared.redactor(), HashMap::new());
-        view::render_line(&TreeBuilder { page, redactor: &redactor, frame, frames: &frames }.nodes(pieces))
+        let builder = TreeBuilder { page, redactor: &redactor, frame, frames: &frames };
+        Piece::deserialize(pieces).map(|pieces| view::render_line(&builder.nodes(&pieces))).unwrap_or_default()
     }
 
     async fn read_tree<T: Send + 'static>(&self, page: &Arc<Page>, read: fn(&[Node]) -> T) -> Result<T, Error> {
@@ -122,66 +125,61 @@ struct TreeBuilder<'a> {
     frames: &'a HashMap<String, Result<FrameSnapshot, String>>,
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 impl TreeBuilder<'_> {
-    fn nodes(&self, pieces: &Value) -> Vec<Node> {
-        items(pieces).map(|piece| self.node(piece)).collect()
+    fn nodes(&self, pieces: &Piece) -> Vec<Node> {
+        pieces.items().iter().map(|piece| self.node(piece)).collect()
     }
 
-    fn text(&self, text: &Value) -> String {
-        self.redactor.text(text.as_str().unwrap_or_default().into())
+    fn redacted(&self, text: &str) -> String {
+        self.redactor.text(text.into())
     }
 
-    fn node(&self, piece: &Value) -> Node {
-        let (detail, children) = (&piece[1], || self.nodes(&piece[2]));
-        let word = detail.as_str().unwrap_or_default();
-        match piece[0].as_str().unwrap_or_default() {
-            _ if piece.is_string() => Node::Text(self.text(piece)),
-            _ if *piece == 1 => Node::Omitted,
-            _ if *piece == 2 => Node::Edge,
-            "symbols" => Node::Symbols(word.into(), piece[2].as_str().unwrap_or_default().into()),
-            "heading" => Node::Heading(detail.as_u64().unwrap_or(2).min(6) as u8, children()),
-            "item" => Node::Item(word.into(), children()),
-            "pre" => Node::Pre(self.text(detail)),
-            "style" => Node::Styled(style(word), children()),
-            "note" => Node::Note(word.into(), children()),
-            "image" => Node::Image(self.text(detail)),
-            "icon" => Node::Icon(word.into()),
-            "classes" if view::is_icon(word) => Node::Icon(word.into()),
-            "classes" => Node::Text(String::new()),
-            "control" => Node::Control(Box::new(self.control(detail, children()))),
-            "table" => Node::Table(items(detail).map(|row| self.row(row)).collect()),
-            "region" => Node::Region(region(word), children()),
-            "frame" => self.frame(word),
+    fn node(&self, piece: &Piece) -> Node {
+        let (detail, children) = (piece.at(1), || self.nodes(piece.at(2)));
+        let word = detail.text();
+        match (piece, piece.at(0).text(), detail) {
+            (Piece::Text(text), ..) => Node::Text(self.redacted(text)),
+            (Piece::Number(1), ..) => Node::Omitted,
+            (Piece::Number(2), ..) => Node::Edge,
+            (_, "symbols", _) => Node::Symbols(word.into(), piece.at(2).text().into()),
+            (_, "heading", level) => Node::Heading(level.number().min(6) as u8, children()),
+            (_, "item", _) => Node::Item(word.into(), children()),
+            (_, "pre", _) => Node::Pre(self.redacted(word)),
+            (_, "style", _) => Node::Styled(style(word), children()),
+            (_, "note", _) => Node::Note(word.into(), children()),
+            (_, "image", _) => Node::Image(self.redacted(word)),
+            (_, "icon", _) => Node::Icon(word.into()),
+            (_, "classes", _) if view::is_icon(word) => Node::Icon(word.into()),
+            (_, "classes", _) => Node::Text(String::new()),
+            (_, "control", Piece::Control(facts)) => Node::Control(Box::new(self.control(facts, children()))),
+            (_, "table", rows) => Node::Table(rows.items().iter().map(|row| self.row(row)).collect()),
+            (_, "region", _) => Node::Region(region(word), children()),
+            (_, "frame", _) => self.frame(word),
             _ => Node::Break,
         }
     }
 
-    fn control(&self, facts: &Value, children: Vec<Node>) -> Control {
+    fn control(&self, facts: &ControlFacts, children: Vec<Node>) -> Control {
         Control {
-            role: facts.text("role").into(),
+            role: facts.role.clone(),
             children,
-            name: self.text(&facts["name"]),
-            target: self.page.reference(self.frame, facts.text("key")),
-            value: facts.get("value").map(|value| self.text(value)),
-            options: facts.list("options").iter().map(|option| self.text(option)).collect(),
-            states: facts.list("states").iter().filter_map(Value::as_str).map(Into::into).collect(),
+            name: self.redacted(&facts.name),
+            target: self.page.reference(self.frame, &facts.key),
+            value: facts.value.as_deref().map(|value| self.redacted(value)),
+            options: facts.options.iter().map(|option| self.redacted(option)).collect(),
+            states: facts.states.clone(),
         }
     }
 
     /// Each cell is `[pieces, header, columns, rows]`.
-    fn row(&self, row: &Value) -> Row {
-        let span = |count: &Value| count.as_u64().unwrap_or(1) as usize;
-        let cell = |cell: &Value| Cell {
-            children: self.nodes(&cell[0]),
-            header: cell[1] == true,
-            columns: span(&cell[2]),
-            rows: span(&cell[3]),
+    fn row(&self, row: &Piece) -> Row {
+        let cell = |cell: &Piece| Cell {
+            children: self.nodes(cell.at(0)),
+            header: cell.at(1).number() == 1,
+            columns: cell.at(2).number() as usize,
+            rows: cell.at(3).number() as usize,
         };
-        Row { cells: items(row).map(cell).collect() }
+        Row { cells: row.items().iter().map(cell).collect() }
     }
 
     fn frame(&self, key: &str) -> Node {

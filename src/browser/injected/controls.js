@@ -74,8 +74,10 @@ export function fieldValue(element) {
     const value = [...element.selectedOptions].map(grouped).join("; ");
     return { value, options: [...others.slice(0, MAX_OPTIONS), ...more] };
   }
-  if (!(element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement))
-    return { value: element.ariaValueText ?? element.ariaValueNow ?? undefined };
+  if (!(element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement)) {
+    const value = element.ariaValueText ?? element.ariaValueNow;
+    return value === null ? {} : { value };
+  }
   if (element instanceof HTMLInputElement && element.files?.length)
     return { value: [...element.files].map(({ name }) => name).join("; ") };
   const hasNone = isInputButton(element) || ["checkbox", "radio", "image"].includes(element.type) || isMasked(element);

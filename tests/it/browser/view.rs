@@ -15,7 +15,7 @@ async fn what_means_something_else_reads_as_something_else() {
     let query = |selector| Reply::call("dom_query", json!({"selector": selector}));
     let steps = vec![
         look(),
-        query("#sale, #toggle, #gift"),
+        query("#sale, #toggle, #gift, nav"),
         Reply::call("browser_search", json!({"query": "$19"})),
         Reply::call("save_cleaned_html", json!({"path": "page.html"})),
         Reply::call("read_file", json!({"path": "page.html"})),
@@ -58,6 +58,7 @@ Sealed
     for part in ["~~$80~~ ~~$70~~ $64 €59", "\"$29{hidden: $59}\"", "\"ref\":\"e6\"", "\"states\":[\"checked\"]"] {
         assert_has(&told[1], part);
     }
+    assert_has(&told[1], "\"text\":\"[Order e1]\"");
     assert_has(&told[2], "$19^{99}");
     for part in ["line-through\">$70", "hidden>$49", "value=\"NEW\"", "selected>M", "class=\"fa fa-check\""] {
         assert_has(&told[4], part);
