@@ -41,8 +41,8 @@ impl ComputedStyle {
 
     /// Whether it is set to something other than a reset.
     fn has(&self, name: &str) -> bool {
-        let resets = ["", "0", "0px", "none", "normal", "inherit", "initial", "unset", "transparent", "100%", "1em"];
-        !resets.contains(&self.get(name).split(' ').next().unwrap_or_default())
+        let resets = ["0", "0px", "none", "normal", "inherit", "initial", "unset", "transparent", "100%", "1em"];
+        self.get(name).split_whitespace().next().is_some_and(|value| !resets.contains(&value))
     }
 
     /// Whether a `::before` or `::after` with this style is drawn at all.
