@@ -11,6 +11,7 @@ use crate::schema::{Outline, Provenance, pointer_segment};
 /// A string past either of these is prose. So is a sentence of half as many words.
 const MAX_WORDS: usize = 12;
 const MAX_BYTES: usize = 120;
+const MIN_HEADLINE_WORDS: usize = 4;
 /// Each takes some hundreds of bytes while it is sought.
 const MAX_FIELDS: usize = 2_000_000;
 
@@ -21,6 +22,8 @@ pub struct Field {
     pub is_checked: bool,
     pub is_quoted: bool,
     pub is_quantity: bool,
+    /// Whether it may be a title that the model wrote.
+    pub is_headline: bool,
     /// Fields of one item of a list, or else of one object, share a record.
     pub record: u32,
     /// The same for one property of all the items of a list.
@@ -62,6 +65,13 @@ fn is_prose(text: &str) -> bool {
     let is_sentence = text.ends_with(['.', '!', '?']) && words >= MAX_WORDS / 2 || text.ends_with('。');
     let is_long = text.len() > MAX_BYTES && (words > 1 || !text.is_ascii() && !text.contains('/'));
     words > MAX_WORDS || is_sentence || is_long
+}
+
+/// Such as an idea's title. A name has capitals, and an address or a model has digits.
+fn is_headline(text: &str) -> bool {
+    let words = || text.split_whitespace();
+    let small = || words().filter(|word| word.starts_with(char::is_lowercase)).count();
+    words().count() >= MIN_HEADLINE_WORDS && small() * 2 > words().count() && !text.contains(char::is_numeric)
 }
 
 impl Walk<'_> {
@@ -112,7 +122,8 @@ impl Walk<'_> {
             let Scope { provenance, record, column } = scope;
             let (pointer, is_checked, is_quoted) =
                 (self.pointer.as_str().into(), !outline.is_fixed(value), provenance.is_some());
-            self.fields.push(Field { pointer, wants, is_checked, is_quoted, is_quantity, record, column });
+            let is_headline = !is_quoted && column.is_some() && value.as_str().is_some_and(is_headline);
+            self.fields.push(Field { pointer, wants, is_checked, is_quoted, is_quantity, is_headline, record, column });
         }
     }
 }

@@ -18,6 +18,8 @@ mod tests;
 mod tokens;
 mod units;
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 pub use self::report::{Origin, describe, summary};
@@ -65,7 +67,12 @@ pub fn check(value: &Value, schema: &Value, sources: &[Source]) -> Vec<Finding> 
     drop(index);
     let place =
         |hit: index::Hit| Place { source: hit.source as usize, start: hit.start as usize, end: hit.end as usize };
-    let checked = fields.into_iter().zip(hits).filter(|(field, _)| field.is_checked);
+    // The titles of a list's records are prose, unless some of them were copied.
+    let copied = fields.iter().zip(&hits).filter(|(field, hit)| !field.is_quantity && hit.is_some());
+    let has_headlines = fields.iter().any(|field| field.is_headline);
+    let copied: HashSet<_> = copied.take_while(|_| has_headlines).map(|(field, _)| field.column).collect();
+    let is_prose = |field: &fields::Field| field.is_headline && !copied.contains(&field.column);
+    let checked = fields.into_iter().zip(hits).filter(|(field, _)| field.is_checked && !is_prose(field));
     let finding = |(field, hit): (fields::Field, Option<_>)| Finding {
         pointer: field.pointer.into(),
         is_quoted: field.is_quoted,

@@ -168,6 +168,15 @@ fn the_schema_says_what_is_checked_and_what_must_be_seen() {
 }
 
 #[test]
+fn the_titles_of_records_are_prose_unless_some_were_copied() {
+    let titles = ["Lead with the annual discount", "Oak desk with drawers", "The Two Towers", "12 rue de la gare"];
+    let value: Value = titles.iter().map(|title| json!({ "title": title })).collect();
+    assert_eq!(unseen(check(&value, &json!({}), &[])), ["/2/title", "/3/title"]);
+    assert_eq!(unseen(check(&value, &json!({}), &[Source::new(titles[1])])), ["/0/title", "/2/title", "/3/title"]);
+    assert_eq!(unseen(check(&value, &json!({"x-source": "quoted"}), &[])).len(), 4);
+}
+
+#[test]
 fn a_constant_in_one_branch_does_not_exempt_the_others() {
     let schema =
         json!({"additionalProperties": {"anyOf": [{"const": "unknown"}, {"enum": [1.0]}, {"type": "number"}]}});
