@@ -91,7 +91,7 @@ enum CliCommand {
 }
 
 /// For file and CPU work. Database reads and network calls have threads of their own.
-const BLOCKING_THREADS: usize = 64;
+const BLOCKING_THREADS: usize = 32;
 
 pub fn main() -> ExitCode {
     let cli = settings::parse();

@@ -1,6 +1,7 @@
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
@@ -14,6 +15,8 @@ pub(super) struct Socket {
     stream: Arc<TcpStream>,
     /// `None` while pooled.
     exchange: Option<Arc<InFlight>>,
+    read_timeout: Option<Duration>,
+    write_timeout: Option<Duration>,
 }
 
 impl Socket {
@@ -21,7 +24,7 @@ impl Socket {
         stream.set_nonblocking(false)?;
         let stream = Arc::new(stream);
         exchange.attach(stream.clone(), false);
-        Ok(Self { stream, exchange: Some(exchange) })
+        Ok(Self { stream, exchange: Some(exchange), read_timeout: None, write_timeout: None })
     }
 
     /// The exchange that uses this socket. A pooled one joins the calling thread's.
@@ -63,7 +66,9 @@ fn blocking(mut call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
 impl Read for Socket {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
         let limit = self.exchange()?.next_timeout()?;
-        self.stream.set_read_timeout(Some(limit))?;
+        if self.read_timeout.replace(limit) != Some(limit) {
+            self.stream.set_read_timeout(Some(limit))?;
+        }
         let amount = blocking(|| (&*self.stream).read(buf))?;
         if amount == 0 {
             // A cancel must not pass for the end of the body.
@@ -80,7 +85,9 @@ impl Write for Socket {
 
     fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
         let limit = self.exchange()?.next_timeout()?;
-        self.stream.set_write_timeout(Some(limit))?;
+        if self.write_timeout.replace(limit) != Some(limit) {
+            self.stream.set_write_timeout(Some(limit))?;
+        }
         match blocking(|| (&*self.stream).write_vectored(bufs)) {
             // A server may answer, with a 413 say, and close before it has read everything. The read
             // that follows finds either that answer or the closed connection.

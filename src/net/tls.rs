@@ -8,6 +8,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore};
 use url::Host;
 
 use super::Error;
+use super::socket::Socket;
 
 static CONFIG: LazyLock<Result<Arc<ClientConfig>, String>> = LazyLock::new(|| {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds without a large C library")]
@@ -39,16 +40,19 @@ fn roots() -> Result<RootCertStore, String> {
     Ok(roots)
 }
 
-pub(super) fn session(host: &Host) -> Result<ClientConnection, Error> {
+pub(super) fn handshake(host: &Host, socket: &mut Socket) -> Result<Box<ClientConnection>, Error> {
     let name = match host {
         Host::Domain(name) => ServerName::try_from(name.clone()).map_err(|why| failure(host, why))?,
         Host::Ipv4(ip) => IpAddr::from(*ip).into(),
         Host::Ipv6(ip) => IpAddr::from(*ip).into(),
     };
-    ClientConnection::new(CONFIG.clone().map_err(Error::Transport)?, name).map_err(|why| failure(host, why))
+    let session = ClientConnection::new(CONFIG.clone().map_err(Error::Transport)?, name);
+    let mut session = Box::new(session.map_err(|why| failure(host, why))?);
+    session.complete_io(socket).map_err(|error| handshake_failure(host, error))?;
+    Ok(session)
 }
 
-pub(super) fn handshake_failure(host: &Host, error: std::io::Error) -> Error {
+fn handshake_failure(host: &Host, error: std::io::Error) -> Error {
     match error.downcast::<rustls::Error>() {
         Ok(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
             failure(host, "its certificate's issuer is not trusted; name a private CA's certificate in SSL_CERT_FILE")

@@ -18,6 +18,8 @@ pub(super) const MAX_RESPONSE_HEAD: usize = 256 * 1024;
 const INPUT_BYTES: usize = 8 * 1024;
 /// Also the longest request line or header that can be sent.
 const OUTPUT_BYTES: usize = 16 * 1024;
+/// Once a response is awaited, only a body that follows `100 Continue` is still to be sent.
+const LATE_OUTPUT_BYTES: usize = 512;
 
 /// ureq resolves before it looks in its pool. This leaves the look-up to [`Dialer`], which only a new
 /// connection needs.
@@ -44,17 +46,21 @@ impl Dialer {
             let stream = match self {
                 Self::Open => to.dial(None).await,
                 Self::Guarded(guard, purpose) => to.dial(Some((guard, *purpose))).await,
-                Self::Through(proxy) if secure => Tunnel::through(proxy, to).await.map(|tunnel| tunnel.stream),
+                Self::Through(proxy) if secure => {
+                    Box::pin(Tunnel::through(proxy, to)).await.map(|tunnel| tunnel.stream)
+                }
                 Self::Through(proxy) => proxy.address.dial(None).await,
             };
             Ok(stream?.into_std()?)
         })?;
         let mut socket = Socket::new(stream, exchange)?;
-        let mut session = secure.then(|| tls::session(&to.host).map(Box::new)).transpose()?;
-        if let Some(session) = &mut session {
-            session.complete_io(&mut socket).map_err(|error| tls::handshake_failure(&to.host, error))?;
-        }
-        Ok(HttpConnection { socket, session, buffers: LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES) })
+        let session = secure.then(|| tls::handshake(&to.host, &mut socket)).transpose()?;
+        Ok(HttpConnection {
+            socket,
+            session,
+            buffers: LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES),
+            is_answering: false,
+        })
     }
 }
 
@@ -71,6 +77,7 @@ pub(super) struct HttpConnection {
     socket: Socket,
     session: Option<Box<ClientConnection>>,
     buffers: LazyBuffers,
+    is_answering: bool,
 }
 
 /// The buffers hold credentials.
@@ -97,9 +104,13 @@ impl Transport for HttpConnection {
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
+        // A model may answer for minutes, and hundreds do so at once.
+        if !std::mem::replace(&mut self.is_answering, true) {
+            self.buffers = LazyBuffers::new(INPUT_BYTES, LATE_OUTPUT_BYTES);
+        }
         // A response's head must fit whole, and few are long enough to give every connection that room.
         if self.buffers.input_append_buf().is_empty() {
-            let (head, mut larger) = (self.buffers.input(), LazyBuffers::new(2 * MAX_RESPONSE_HEAD, OUTPUT_BYTES));
+            let (head, mut larger) = (self.buffers.input(), LazyBuffers::new(2 * MAX_RESPONSE_HEAD, LATE_OUTPUT_BYTES));
             larger.input_append_buf()[..head.len()].copy_from_slice(head);
             larger.input_appended(head.len());
             self.buffers = larger;
@@ -116,6 +127,8 @@ impl Transport for HttpConnection {
 
     /// ureq asks when it returns a connection to its pool, which is the moment to detach it from its request.
     fn is_open(&mut self) -> bool {
+        // These take no memory until the next request.
+        (self.buffers, self.is_answering) = (LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES), false);
         self.socket.release().unwrap_or_else(|| self.socket.is_quiet())
     }
 

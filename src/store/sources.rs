@@ -1,11 +1,12 @@
 //! Where each field of a turn's value was seen. A large value has millions, so they are kept in packed pages.
 
-use std::cell::RefCell;
 use std::io::{BufReader, Write};
+use std::sync::LazyLock;
 
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
+use parking_lot::Mutex;
 use rusqlite::params;
 
 use super::{Db, Error, Result, SessionKey, Tx};
@@ -14,10 +15,9 @@ use crate::session::FieldSource;
 /// Stored, so it can never change.
 pub const SOURCES_PER_PAGE: usize = 1000;
 
-thread_local! {
-    /// Its state is a large aligned block. One for each value leaves holes that glibc does not fill.
-    static PACKER: RefCell<DeflateEncoder<Vec<u8>>> = RefCell::new(DeflateEncoder::new(Vec::new(), Compression::fast()));
-}
+/// Shared, since its state is a large aligned block: one for each value leaves holes that glibc does not fill.
+static PACKER: LazyLock<Mutex<DeflateEncoder<Vec<u8>>>> =
+    LazyLock::new(|| Mutex::new(DeflateEncoder::new(Vec::new(), Compression::fast())));
 
 pub struct SourcePage {
     first_pointer: String,
@@ -34,8 +34,10 @@ impl SourcePage {
 
     fn pack(fields: &[FieldSource]) -> std::io::Result<Self> {
         let json = serde_json::to_vec(fields)?;
-        let packed =
-            PACKER.with_borrow_mut(|packer| packer.write_all(&json).and_then(|()| packer.reset(Vec::new())))?;
+        let packed = {
+            let mut packer = PACKER.lock();
+            packer.write_all(&json).and_then(|()| packer.reset(Vec::new()))?
+        };
         let unseen = fields.iter().filter(|field| field.from.is_none()).count() as u32;
         Ok(Self { first_pointer: fields[0].pointer.clone(), unseen, packed })
     }
