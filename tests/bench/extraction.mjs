@@ -13,6 +13,8 @@ const USAGE = `usage: ERRAND_BIN=target/release/errand tests/bench/extraction.mj
                  runs SmolLM2 1.7B, which takes minutes for each task on a small machine
   --collect HOW  Only that kind. Both are run by default`;
 const LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+/** Left alone, it repeats its calls until its output runs out. No task needs more than this. */
+const LOCAL_OUTPUT_TOKENS = "128";
 const LOCAL_START_SECONDS = 3600;
 
 const table = (...rows) => `<table>${rows.map((cells, at) => `<tr>${cells.map((cell) => `<${at ? "td" : "th"}>${cell}`).join("")}`).join("")}</table>`;
@@ -37,6 +39,7 @@ const TASKS = {
 function schemaOf(example) {
   if (example === null) return { type: ["number", "null"] };
   if (Array.isArray(example)) return { type: "array", items: schemaOf(example[0]) };
+  if (/^\d{4}-\d\d-\d\d$/.test(example)) return { type: "string", format: "date" };
   if (typeof example !== "object") return { type: typeof example };
   const properties = Object.fromEntries(Object.entries(example).map(([name, member]) => [name, schemaOf(member)]));
   return { type: "object", properties, required: Object.keys(example) };
@@ -59,7 +62,9 @@ async function startLocalModel() {
   const address = await listen(() => {});
   await cleanUp();
   const script = new URL("../../packaging/local-model", import.meta.url).pathname;
-  const child = spawn(script, ["--model", LOCAL_MODEL, "--port", new URL(address).port], { stdio: ["ignore", "ignore", process.env.SHOW ? "inherit" : "ignore"] });
+  // Its cache then has room for the prefixes of both the steps and the final call.
+  const env = { LLAMA_ARG_N_PREDICT: LOCAL_OUTPUT_TOKENS, LLAMA_ARG_CACHE_RAM: "3000", ...process.env };
+  const child = spawn(script, ["--model", LOCAL_MODEL, "--port", new URL(address).port], { env, stdio: ["ignore", "ignore", process.env.SHOW ? "inherit" : "ignore"] });
   child.unref();
   process.on("exit", () => child.kill());
   for (let waited = 0; !(await fetch(`${address}/health`).then(({ ok }) => ok, () => false)); waited++) {
@@ -88,7 +93,7 @@ try {
     for (const name of names) {
       const [question, right, source] = TASKS[name];
       const input = typeof source === "string" ? { targetUrl: `${site}/${name}` } : { files: Object.entries(source).map(([path, text]) => ({ path, text })) };
-      const receipt = await server.create({ ...input, collect, outputSchema: schemaOf(right), limits: { maxSteps: 6, maxWaitSeconds: 0 } }, question);
+      const receipt = await server.create({ ...input, collect, outputSchema: schemaOf(right), limits: { maxSteps: 3, maxWaitSeconds: 0 } }, question);
       await server.text("GET", receipt.streamUrl);
       const { deliverable, reply } = await server.json("GET", receipt.statusUrl);
       const verdict = judge(deliverable, right);
