@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::deliverable::{Format, Goal};
@@ -92,7 +93,7 @@ impl System {
 
 /// Asks for the value, or for what is left of it.
 pub fn request_for_value(is_prompted: bool, goal: &Goal) -> String {
-    let mut request = String::from(if is_prompted { DELIVER_PROMPTED } else { DELIVER });
+    let mut request = if is_prompted { format!("{DELIVER_PROMPTED} {}", keys(goal)) } else { DELIVER.into() };
     if let Some(file) = &goal.file {
         let _ = write!(request, " Leave out what {} already holds: {}.", value_file::PATH, file.contents());
     }
@@ -102,6 +103,14 @@ pub fn request_for_value(is_prompted: bool, goal: &Goal) -> String {
             write!(request, " Do not retype what stays as it is in the last result, and it is kept whole: {names}.");
     }
     request
+}
+
+/// With no format to hold it, a small model that is asked to match a schema writes out the schema.
+pub fn keys(goal: &Goal) -> String {
+    let names: Vec<_> =
+        goal.schema.missing(goal.part()).into_iter().map(|name| Value::from(name).to_string()).collect();
+    let keys = (!names.is_empty()).then(|| format!("Its keys are {}. ", excerpt(&names.join(", "), 600)));
+    keys.unwrap_or_default() + "Give the data, not the schema."
 }
 
 pub fn correction(violations: &[String]) -> String {

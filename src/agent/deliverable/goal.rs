@@ -39,11 +39,14 @@ fn count_fields(value: &Value) -> usize {
 }
 
 impl Goal {
+    /// What the file holds, or null.
+    pub fn part(&self) -> &Value {
+        self.file.as_ref().map_or(&Value::Null, |file| &*file.part)
+    }
+
     /// The schema to ask the model for, unless that is the whole.
     pub fn rest(&self) -> Option<String> {
-        let nothing = Value::Object(Map::new());
-        let part = self.file.as_ref().map(|file| &*file.part);
-        (part.is_some() || !self.carried.is_empty()).then(|| self.schema.rest(part.unwrap_or(&nothing), &self.carried))
+        (self.file.is_some() || !self.carried.is_empty()).then(|| self.schema.rest(self.part(), &self.carried))
     }
 
     /// Takes the goal apart, since a copy of a large value would double the memory.
@@ -92,10 +95,9 @@ impl Run<'_> {
             return Ok(goal);
         }
         checking(0, move || {
-            let part = goal.file.as_ref().map_or(&Value::Null, |file| &*file.part);
-            unshown.retain(|name, _| part.get(name).is_none());
+            unshown.retain(|name, _| goal.part().get(name).is_none());
             goal.sizes = unshown.iter().map(|(name, member)| (name.clone(), count_fields(member))).collect();
-            let listed = goal.schema.missing(part);
+            let listed = goal.schema.missing(goal.part());
             unshown.retain(|name, _| listed.contains(&name.as_str()));
             goal.carried = unshown;
             goal

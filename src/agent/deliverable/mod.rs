@@ -182,7 +182,8 @@ impl Run<'_> {
         }
         let answer = match (self.journal.progress.phase.clone(), written) {
             (Phase::Correct { violations, .. }, Some(_)) => {
-                self.read_answer(&[(Role::User, &prompt::correction(&violations))]).await?
+                let correction = format!("{}\n\n{}", prompt::correction(&violations), prompt::keys(&goal));
+                self.read_answer(&[(Role::User, &correction)]).await?
             }
             (Phase::Correct { raw_text, violations }, None) => {
                 let correction = prompt::correction(&violations);

@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use axum::response::Html;
 use serde_json::json;
 
-use super::{done, plans, price_schema, serving};
+use super::{done, plans, price, price_schema, serving};
 use crate::standin::{Dialect, Gate, Kind, Reply, StandIn};
 use crate::support::{App, Site, assert_has, assert_lacks};
 
 #[tokio::test]
 async fn the_first_request_holds_the_target_and_small_files_as_data() {
     let site = plans().await;
-    let files = json!([{"path": "small.csv", "text": "id\nEXP-109"}, {"path": "large.txt", "text": "filler ".repeat(9000)}]);
+    let files =
+        json!([{"path": "small.csv", "text": "id\nEXP-109"}, {"path": "large.txt", "text": "filler ".repeat(9000)}]);
     for dialect in Dialect::ALL {
         let model = StandIn::delivering(dialect, json!({"plan": "Team", "monthlyUsd": 47})).await;
         let app = App::start(&model).await;
@@ -94,7 +95,8 @@ async fn a_replaced_view_or_picture_stops_being_sent_and_no_figure_is_lost() {
     .await;
     let fetch = |path: &str| Reply::call("fetch_url", json!({"url": format!("{}{path}", site.url)}));
     let (look, gate) = (|| Reply::call("screenshot", json!({})), Gate::new());
-    let replies = [fetch("/plans"), fetch("/plans"), fetch("/other"), look(), look(), look(), done().held(&gate), done()];
+    let replies =
+        [fetch("/plans"), fetch("/plans"), fetch("/other"), look(), look(), look(), done().held(&gate), done()];
     let (model, mut app) = serving(replies).await;
     let turn = app.create(json!({"targetUrl": format!("{}/start", site.url)})).await;
     gate.reached().await;
@@ -108,4 +110,16 @@ async fn a_replaced_view_or_picture_stops_being_sent_and_no_figure_is_lost() {
     after.results[1..3].iter().for_each(|result| assert_has(&result.text, "Clause 7 "));
     assert_eq!(after.images.len(), 1);
     assert_has(&turn.parts(&app, "tool-result").await[0], "Clause 7 ");
+}
+
+#[tokio::test]
+async fn a_prompted_value_is_asked_for_by_its_keys() {
+    let (model, app) = serving([done(), price(47), Reply::json(price_schema()), price(47)]).await;
+    for _ in ["a reply without a value", "one that ends with the schema"] {
+        app.create(json!({"outputSchema": price_schema(), "collect": "prompted"})).await.value(&app).await;
+        assert_has(
+            model.requests().pop().unwrap().last_user_text(),
+            r#"Its keys are "plan", "monthlyUsd". Give the data"#,
+        );
+    }
 }
