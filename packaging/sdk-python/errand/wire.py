@@ -664,6 +664,7 @@ WarningCode: TypeAlias = Literal[
     "target_blocked",
     "target_not_read",
     "evidence_not_found",
+    "value_shortened",
     "recipe_rejected",
     "browser_unavailable",
     "shell_unavailable",

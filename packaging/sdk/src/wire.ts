@@ -1633,11 +1633,9 @@ export interface components {
             createdAt: string;
             /** Format: date-time */
             updatedAt: string;
-            /**
-             * @description This, `warnings` and the open question are of its newest started turn.
-             *     Over all of the session's turns.
-             */
+            /** @description Over all of the session's turns. */
             usage: components["schemas"]["Usage"];
+            /** @description These and the open question are of its newest started turn. */
             warnings: components["schemas"]["Warning"][];
             pendingInput: components["schemas"]["Question"] | null;
             /** @description Whether a call of it or of a sub-agent waits for a decision. */
@@ -1953,7 +1951,7 @@ export interface components {
             message: string;
         };
         /** @enum {string} */
-        WarningCode: "target_unreachable" | "target_blocked" | "target_not_read" | "evidence_not_found" | "recipe_rejected" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "token_limit" | "cost_limit" | "repeated_call" | "summary_failed" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion" | "idempotency_mismatch";
+        WarningCode: "target_unreachable" | "target_blocked" | "target_not_read" | "evidence_not_found" | "value_shortened" | "recipe_rejected" | "browser_unavailable" | "shell_unavailable" | "mcp_skipped" | "step_limit" | "token_limit" | "cost_limit" | "repeated_call" | "summary_failed" | "reply_incomplete" | "images_withheld" | "tool_call_as_text" | "unmatched_exclusion" | "idempotency_mismatch";
         Webhook: components["schemas"]["RunStartedWebhook"] | components["schemas"]["RunCompletedWebhook"] | components["schemas"]["InputRequestedWebhook"] | components["schemas"]["ApprovalRequestedWebhook"] | components["schemas"]["ApprovalDecidedWebhook"];
         ListFilters: {
             /** @enum {string} */
