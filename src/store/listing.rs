@@ -1,5 +1,7 @@
 //! The session list: its filters, and the indexes behind them.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{ToSql, params};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -59,25 +61,29 @@ pub struct Listed {
     pub outcome: Option<Outcome>,
 }
 
-/// SQLite ignores the case of ASCII letters only, so a name with others is looked for in each usual case.
-fn spellings(name: &str) -> Vec<String> {
-    let capitalised = |word: &str| {
-        let (first, rest) = word.split_at(word.ceil_char_boundary(1));
-        first.to_uppercase() + &rest.to_lowercase()
-    };
-    match name.is_ascii() {
-        true => vec![name.into()],
-        false => vec![
-            name.into(),
-            name.to_lowercase(),
-            name.to_uppercase(),
-            capitalised(name),
-            name.split_inclusive(|c: char| !c.is_alphabetic()).map(capitalised).collect(),
-        ],
-    }
-}
-
 impl Db<'_> {
+    /// SQLite ignores the case of ASCII letters only. So a name with others is followed through the index a letter at a
+    /// time, in each case that some session has it in.
+    fn spellings(&self, name: &str) -> Result<Vec<String>> {
+        if name.is_ascii() {
+            return Ok(vec![name.into()]);
+        }
+        let is_used = "SELECT 1 FROM sessions WHERE user_id IS NOT NULL
+                       AND user_id COLLATE NOCASE >= ?1 AND user_id COLLATE NOCASE < ?1 || char(0x10ffff) LIMIT 1";
+        name.chars().try_fold(vec![String::new()], |starts, letter| {
+            let upper = letter.to_uppercase().to_string();
+            // Greek has a second small sigma, for the end of a word.
+            let cases = [letter.into(), upper.to_lowercase(), upper.replace('Σ', "ς"), upper];
+            let cases = BTreeSet::from(cases.map(|case: String| case.to_ascii_lowercase()));
+            let mut used = Vec::new();
+            for start in starts.iter().flat_map(|start| cases.iter().map(move |case| format!("{start}{case}"))) {
+                let found: Option<i64> = self.value(is_used, [&start])?;
+                used.extend(found.map(|_| start));
+            }
+            Ok(used)
+        })
+    }
+
     /// Newest first, without sub-agents. A search finds only what [`Tx::catch_up_search`] has indexed.
     pub fn list_sessions(&self, filter: &Filter, limit: u32) -> Result<Vec<Listed>> {
         // Keys rise with time, so dates become bounds on the key, which every index is ordered by.
@@ -97,7 +103,7 @@ impl Db<'_> {
                 Some(None) => return Ok(Vec::new()),
                 query => query.flatten(),
             };
-        let users = filter.user_id.as_deref().map(spellings);
+        let users = filter.user_id.as_deref().map(|name| self.spellings(name)).transpose()?;
         let (source, order, shift) = match (&query, filter.metadata.first()) {
             (Some(_), _) => {
                 (format!("search CROSS JOIN sessions ON id = search.rowid >> {TURN_BITS}"), "search.rowid", TURN_BITS)

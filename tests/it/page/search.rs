@@ -37,15 +37,21 @@ async fn the_width_composition_and_case_of_letters_make_no_difference() {
     let (_model, app) = plain_app().await;
     let (wide, decomposed) = ("ＡＣＭＥのｻｰﾊﾞｰ", "テ\u{3099}ータ \u{1100}\u{1161}\u{1100}\u{1167}\u{11a8}");
     finished(&app, json!({"messages": App::messages(wide), "userId": "Иван.Петров"})).await;
-    finished(&app, json!({"messages": App::messages(decomposed)})).await;
+    finished(&app, json!({"messages": App::messages(decomposed), "userId": "deÁvila ΟδυσσέΑς"})).await;
     for (name, value, title) in [
         ("q", "acme サーバー", wide),
         ("q", "ｻｰﾊﾞｰ", wide),
         ("q", "データ", decomposed),
         ("q", "가격", decomposed),
         ("userId", "иван.петров", wide),
+        ("userId", "иВАН.пЕТРОВ", wide),
+        ("userId", "deávila οδυσσέας", decomposed),
+        ("userId", "DEÁVILA ΟΔΥΣΣΈΑΣ", decomposed),
     ] {
         assert_eq!(titles(&app, name, value).await, [title], "{value}");
+    }
+    for other in ["иван", "иван.петрова"] {
+        assert_eq!(titles(&app, "userId", other).await, [""; 0], "{other}");
     }
 }
 
