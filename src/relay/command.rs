@@ -49,8 +49,8 @@ pub fn named_task(text: &str) -> Option<(&str, &str)> {
 /// run without it would answer another question than was asked.
 pub fn task_run(task: &str, arguments: &str) -> Result<RunTask> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
-        // Slack gives a link's label after it, in brackets.
-        Regex::new(r#"(https?://\S+)(?: \([^)]*\))?|(\w[\w.-]*)=(?:["“]([^"”]*)["”]|['‘]([^'’]*)['’]|(\S*))|\S+"#)
+        // Slack gives a link's label after it, in brackets. The comma after an address or a value is not part of it.
+        Regex::new(r#"(https?://\S*[^\s,;.])(?: \([^)]*\))?|(\w[\w.-]*)=(?:["“]([^"”]*)["”]|['‘]([^'’]*)['’]|(\S*[^\s,;]|))|\S+"#)
             .expect("it is valid")
     });
     let (mut target_url, mut values) = (None, IndexMap::new());
@@ -58,7 +58,7 @@ pub fn task_run(task: &str, arguments: &str) -> Result<RunTask> {
         let bare = word[0].trim_matches(|c: char| c.is_ascii_punctuation()).to_lowercase();
         match (word.get(1), (3..=5).find_map(|group| word.get(group))) {
             (Some(url), _) if target_url.is_none() => target_url = Some(url.as_str().to_owned()),
-            (_, Some(value)) => {
+            (_, Some(value)) if !values.contains_key(&word[2]) => {
                 values.insert(word[2].to_owned(), to_raw_value(value.as_str()).map_err(Error::internal)?);
             }
             _ if bare.is_empty() || FILLERS.contains(&&*bare) => {}
@@ -89,8 +89,15 @@ mod tests {
     }
 
     #[test]
+    fn punctuation_between_arguments_is_not_part_of_them() {
+        let named = task_run("prices", "region=EU, seats=1,000; note= on https://a.example/b.").unwrap();
+        assert_eq!(named.target_url.as_deref(), Some("https://a.example/b"));
+        assert_eq!(json!(named.values), json!({"region": "EU", "seats": "1,000", "note": ""}));
+    }
+
+    #[test]
     fn no_word_is_dropped() {
-        for arguments in ["plan=Team plus", "https://a.example https://b.example"] {
+        for arguments in ["plan=Team plus", "https://a.example https://b.example", "plan=Team plan=Pro"] {
             assert!(task_run("prices", arguments).is_err(), "{arguments}");
         }
     }

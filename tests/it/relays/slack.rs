@@ -272,3 +272,16 @@ async fn a_saved_task_is_named_and_its_schedule_posts_only_changes() {
     assert_eq!((&news["channel"], news.get("thread_ts")), (&json!("C7"), None));
     assert_eq!(slack.calls("chat.postMessage").iter().filter(|call| call["channel"] == "C7").count(), 1);
 }
+
+#[tokio::test]
+async fn a_named_task_takes_no_comma_into_a_value_and_no_value_twice() {
+    let (slack, model, app) = start(&Gate::new(), &[]).await;
+    app.call("PUT", "/api/tasks/prices", json!({"prompt": "Price of {{plan}} in {{region}}?"}).to_string())
+        .await
+        .json();
+    say(&app, "1.1", "<@UBOT> run prices plan=Team, region=EU", json!({})).await;
+    slack.posted("plans").await;
+    assert!(model.requests().pop().unwrap().mentions("Price of Team in EU?"));
+    say(&app, "2.1", "<@UBOT> run prices plan=Team region=EU plan=Pro", json!({"thread_ts": null})).await;
+    slack.posted("and not “plan=Pro”").await;
+}
