@@ -59,6 +59,7 @@ impl Dialer {
             socket,
             session,
             buffers: LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES),
+            unsent: Vec::new(),
             is_answering: false,
         })
     }
@@ -77,7 +78,23 @@ pub(super) struct HttpConnection {
     socket: Socket,
     session: Option<Box<ClientConnection>>,
     buffers: LazyBuffers,
+    /// ureq hands over a request's head and body apart, and they go out in one write.
+    unsent: Vec<u8>,
     is_answering: bool,
+}
+
+impl HttpConnection {
+    fn flush(&mut self) -> io::Result<()> {
+        let output = std::mem::take(&mut self.unsent);
+        match &mut self.session {
+            _ if output.is_empty() => Ok(()),
+            Some(session) => {
+                let mut stream = rustls::Stream::new(&mut **session, &mut self.socket);
+                stream.write_all(&output).and_then(|()| stream.flush())
+            }
+            None => self.socket.write_all(&output),
+        }
+    }
 }
 
 /// The buffers hold credentials.
@@ -93,17 +110,15 @@ impl Transport for HttpConnection {
     }
 
     fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
-        let output = &self.buffers.output()[..amount];
-        Ok(match &mut self.session {
-            Some(session) => {
-                let mut stream = rustls::Stream::new(&mut **session, &mut self.socket);
-                stream.write_all(output).and_then(|()| stream.flush())
-            }
-            None => self.socket.write_all(output),
-        }?)
+        self.unsent.extend_from_slice(&self.buffers.output()[..amount]);
+        if self.unsent.len() >= OUTPUT_BYTES {
+            self.flush()?;
+        }
+        Ok(())
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
+        self.flush()?;
         // A model may answer for minutes, and hundreds do so at once.
         if !std::mem::replace(&mut self.is_answering, true) {
             self.buffers = LazyBuffers::new(INPUT_BYTES, LATE_OUTPUT_BYTES);
