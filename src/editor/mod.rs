@@ -60,6 +60,7 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/invite/{token}", get(sign_in::invitation).post(sign_in::by_invitation))
         .route("/guest/{token}", get(sign_in::as_guest))
         .route("/edit/{id}", get(session::show))
+        .route("/edit/{id}/target", get(session::open_target))
         .route("/edit/{id}/live", get(live::follow))
         .route("/edit/{id}/messages", post(actions::send))
         .route("/edit/{id}/messages/{message}", get(downloads::message))

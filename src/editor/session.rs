@@ -2,6 +2,9 @@
 
 use askama::Template;
 use axum::extract::RawQuery;
+use axum::http::HeaderMap;
+use axum::response::Redirect;
+use url::Url;
 
 use super::form::parameter;
 use super::list::Filters;
@@ -10,8 +13,8 @@ use super::panel::{self, ToolsPanel};
 use super::regions::Regions;
 use super::reply::{PageResult, large_page};
 use super::transcript::TranscriptRange;
-use super::visit::Visit;
-use super::{assets, format};
+use super::visit::{SignedIn, Visit};
+use super::{assets, cookies, format};
 use crate::service::{DEFAULT_ALLOWANCE, Error, Result};
 use crate::session::MessageId;
 
@@ -76,4 +79,11 @@ pub async fn show(visit: Visit, RawQuery(query): RawQuery) -> PageResult {
     let before = parameter(query.as_deref(), "before").map(MessageId::try_from).transpose();
     let before = before.map_err(|why| Error::invalid("before", why))?;
     large_page(SessionPage::load(visit, Filters::parse(query.as_deref()), before).await?).await
+}
+
+/// Sends a member on to the whole address of a target, whose token no page shows.
+pub async fn open_target(_: SignedIn, visit: Visit, headers: HeaderMap) -> PageResult<Redirect> {
+    let (_, session) = visit.service.view(&cookies::credentials(&headers), visit.session.id.clone()).await?;
+    let target = session.profile.target_url.and_then(|url| Url::parse(&url).ok());
+    Ok(Redirect::to(target.ok_or(Error::NotFound("target"))?.as_str()))
 }

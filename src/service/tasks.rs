@@ -10,6 +10,7 @@ use super::listing::{MAX_PAGE, page_size};
 use super::{Caller, Error, Paged, Result, Service};
 use crate::session::{
     Assignment, BatchStatus, Limits, Pace, Profile, Recipe, Reuse, Schedule, TaskInput, Timestamp, Warning,
+    without_credentials,
 };
 use crate::store::{self, Db, SessionKey, Task};
 use crate::turn::ATTACHED;
@@ -101,11 +102,12 @@ impl TaskDetails {
     pub(super) fn load(db: &Db, task: Task) -> store::Result<Self> {
         let mut version = db.task_version(task.version_key)?;
         version.profile.hide_url_secrets();
+        let shown = |input: TaskInput| TaskInput { target_url: input.target_url.map(without_credentials), ..input };
         Ok(Self {
             assignment: version.assignment,
             profile: version.profile,
             file_paths: version.files.iter().map(|(path, _)| path.into()).collect(),
-            inputs: db.task_inputs(task.key)?,
+            inputs: db.task_inputs(task.key)?.into_iter().map(shown).collect(),
             batch_limits: task.plan.limits,
             pace: task.plan.pace,
             warnings: version.warnings,

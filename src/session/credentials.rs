@@ -1,6 +1,9 @@
 //! Where a profile's secrets are, those inside addresses included.
 
+use std::sync::LazyLock;
+
 use percent_encoding::percent_decode_str;
+use regex::{Captures, Regex};
 use secrecy::SecretString;
 use url::Url;
 
@@ -10,6 +13,14 @@ use super::{McpServer, Profile, Redactor, SiteAuth};
 /// The name under which a value is a secret wherever it stands.
 const CREDENTIAL: &str = "credential";
 const SHORTEST_PATH_TOKEN: usize = 6;
+/// A credential's name with one of these in it can mean nothing else, as `key` and `sid` can.
+const SURE_WORDS: [&str; 7] = ["api", "access", "auth", "secret", "passw", "signature", "credential"];
+/// A token with one of these in its name is a place in a list.
+const PAGING_WORDS: [&str; 5] = ["page", "paging", "pagination", "next", "continuation"];
+
+/// All before the `=`, the name, and the value.
+static QUERY_PAIR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("([?&#]([^?&#=]*))=([^?&#]*)").expect("the pattern is valid"));
 
 impl Profile {
     /// Knows every secret that a tool can be sent, and so can echo.
@@ -22,8 +33,8 @@ impl Profile {
         named.extend(self.mcp_servers.values().flat_map(McpServer::named_secrets));
         named.extend(self.secrets.values().map(|secret| (CREDENTIAL.into(), secret.value.clone())));
         let targets = self.target_url.iter().chain(&self.target_page_urls);
-        let tokens = targets.flat_map(|target| query_tokens(target));
-        named.extend(tokens.map(|token| (CREDENTIAL.into(), decode(token).into())));
+        let tokens = targets.flat_map(|target| QUERY_PAIR.captures_iter(target).filter_map(|pair| query_token(&pair)));
+        named.extend(tokens.map(|token| (CREDENTIAL.into(), token.into())));
         named
     }
 
@@ -88,25 +99,36 @@ pub fn without_credentials(mut address: String) -> String {
         remove_login(&mut url);
         address = url.into();
     }
-    let tokens: Vec<String> = query_tokens(&address).map(Into::into).collect();
-    tokens.iter().fold(address, |address, token| address.replace(token, "redacted"))
+    let hide = |pair: &Captures| match query_token(pair) {
+        Some(_) => format!("{}=redacted", &pair[1]),
+        None => pair[0].to_owned(),
+    };
+    QUERY_PAIR.replace_all(&address, hide).into()
 }
 
 fn remove_login(url: &mut Url) {
     let _ = url.set_username("").and(url.set_password(None));
 }
 
-/// The credentials in a target's query or fragment, as they are written there. Its other values say which page is meant,
-/// and so may one named `key` or `session`.
-fn query_tokens(address: &str) -> impl Iterator<Item = &str> {
-    let pairs = address.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
-    let is_token = |(name, value): &(&str, &str)| {
-        let name = name.to_ascii_lowercase();
-        let is_vague = ["key", "session"].iter().any(|word| name.ends_with(word))
-            && !["api", "access", "auth", "secret"].iter().any(|word| name.contains(word));
-        value.len() >= DISTINCTIVE_LENGTH && is_credential(&name) && (!is_vague || is_random(value))
-    };
-    pairs.filter(is_token).map(|(_, value)| value)
+/// What to keep secret of a pair in a target's query or fragment. Most pairs say which page is meant, and hold nothing.
+fn query_token(pair: &Captures) -> Option<String> {
+    let (name, value) = (pair[2].to_ascii_lowercase(), &pair[3]);
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    // Only the last word says what the value is: `token_address` and `auth_mode` are no credentials.
+    let kind = name.rsplit(['-', '_', '.']).next()?;
+    // A `key` or a `session` may be a long name.
+    let is_long = value.len() > LONGEST_WORD && !kind.ends_with("key") && kind != "session";
+    if value.len() < DISTINCTIVE_LENGTH || !is_credential(kind) || (has(&PAGING_WORDS) && !has(&SURE_WORDS)) {
+        None
+    } else if is_random(value) || (has(&SURE_WORDS) && name != "auth") {
+        Some(decode(value))
+    } else if kind.ends_with("token") || ["auth", "sig", "pass"].contains(&kind) || is_long {
+        // A word such as the `ethereum` of `token=ethereum` goes only with its name, so that the page's text stays true.
+        let is_word = value.len() <= LONGEST_WORD && value.chars().all(char::is_alphabetic);
+        Some(decode(if is_word { &pair[0][1..] } else { value }))
+    } else {
+        None
+    }
 }
 
 fn with_credentials(address: &str) -> Option<Url> {
@@ -173,5 +195,20 @@ mod tests {
         let page = "https://a.example/?id=8f3a9c21e7&sort_key=created_at&key=PROJECT-12";
         let shown = without_credentials(format!("{page}&api_key=plainword&X-Amz-Signature=0a1b2c3d#token=abcdefgh"));
         assert_eq!(shown, format!("{page}&api_key=redacted&X-Amz-Signature=redacted#token=redacted"));
+    }
+
+    #[test]
+    fn an_ordinary_query_comes_back_as_it_was() {
+        for query in [
+            "pageToken=CAoQAA7x9k2",
+            "token_address=0x6b175474e8",
+            "auth_mode=password&key_type=standard&cookie_consent=accepted",
+            "sid=12345678&pass_type=seasonal&compass=northeast",
+        ] {
+            let address = format!("https://a.example/?{query}");
+            assert_eq!(without_credentials(address.clone()), address);
+        }
+        let shown = without_credentials("https://ethereum.example/ethereum?token=ethereum&q=ethereum".into());
+        assert_eq!(shown, "https://ethereum.example/ethereum?token=redacted&q=ethereum");
     }
 }

@@ -9,7 +9,7 @@ use super::{Checker, message, non_blank, profile};
 use crate::service::request::{BatchInput, MAX_INPUTS, MAX_NAME_CHARS};
 use crate::service::{Error, Result};
 use crate::session::text::excerpt;
-use crate::session::{TaskInput, placeholders};
+use crate::session::{TaskInput, placeholders, without_credentials};
 use crate::store::{InputList, PackedFiles, TaskVersion};
 
 /// A value that a prompt repeats must not blow it up past what a request could have sent.
@@ -82,15 +82,16 @@ impl<'v> InputChecker<'v> {
     }
 }
 
-/// The same whatever order the values came in. A long one ends in a digest of the whole.
+/// The same whatever order the values came in. One that is long, or has lost a token, ends in a digest of the whole.
 fn default_key(input: &TaskInput) -> String {
     let mut values: Vec<_> = input.values.iter().collect();
     values.sort_unstable();
     let parts: Vec<_> =
         input.target_url.iter().chain(values.into_iter().map(|(_, value)| value)).map(String::as_str).collect();
-    match parts.join(" ").trim() {
-        "" => "default".into(),
-        key if key.len() <= MAX_NAME_CHARS - 16 => key.into(),
-        key => format!("{} {}", excerpt(key, 200), hex::encode(&Sha256::digest(key)[..8])),
+    let shown: Vec<_> = parts.iter().map(|&part| without_credentials(part.into())).collect();
+    match (parts.join(" ").trim(), shown.join(" ").trim()) {
+        ("", _) => "default".into(),
+        (key, shown) if key == shown && key.len() <= MAX_NAME_CHARS - 16 => key.into(),
+        (key, shown) => format!("{} {}", excerpt(shown, 200), hex::encode(&Sha256::digest(key)[..8])),
     }
 }

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::{begin, done, model};
+use crate::batches::{Batch, price_task, pricing, save};
 use crate::page::Visitor;
 use crate::standin::Reply;
 use crate::support::{App, Hit, Site, assert_has, assert_lacks};
@@ -77,8 +78,42 @@ async fn a_token_in_the_targets_query_reaches_its_site_and_no_reader() {
             seen.push(turn.get(&app, route).await.to_string());
         }
         seen.push(app.get("/api/sessions").await.to_string());
+
+        let (member, onward) = (Visitor::member(&app).await, format!("/edit/{}/target", turn.session_id));
+        let page = member.open(turn.field("shareUrl")).await;
+        assert_has(&page, &onward);
+        assert_has(member.get(&onward).await.header("location"), "/?plan=enterprise&access_token=zqxtoken");
+        seen.extend([page, format!("{:?}", guest.get(&onward).await)]);
         seen.iter().for_each(|text| assert_lacks(text, "zqx"));
     }
+}
+
+#[tokio::test]
+async fn a_targets_ordinary_query_leaves_its_page_true() {
+    const TEXT: &str = "A seasonal pass for store 12345678 is standard, and is paid in ethereum.";
+    let site = Site::start(async |_| TEXT).await;
+    let model = model(|_| done()).await;
+    let app = App::start(&model).await;
+    let plain =
+        format!("{}/ethereum?pass_type=seasonal&sid=12345678&key_type=standard&pageToken=CAoQAA7x9k2", site.url);
+    let turn = begin(&app, "Go.", json!({"targetUrl": format!("{plain}&token=ethereum")})).await;
+    turn.end(&app).await;
+    assert!(model.requests().last().unwrap().mentions(TEXT));
+    assert_eq!(turn.get(&app, "").await["targetUrl"], format!("{plain}&token=redacted"));
+}
+
+#[tokio::test]
+async fn the_token_of_an_input_is_in_no_key_title_or_task() {
+    let (_model, app, shop) = pricing().await;
+    let inputs =
+        ["zqx1a2b3c", "zqx4d5e6f"].map(|token| json!({"targetUrl": format!("{}?access_token={token}", shop.url(0))}));
+    let task = save(&app, "prices", price_task(json!({"inputs": inputs}))).await;
+    let results = Batch::run(&app, json!({"task": "prices"})).await;
+    assert_eq!(shop.site.hits().iter().filter(|hit| hit.path.ends_with("zqx4d5e6f")).count(), 1);
+    assert_has(&results[1]["key"], "access_token=redacted ");
+    // The keys differ by their digests, and not by the order of the list.
+    assert_lacks(&results[1]["key"], "(2)");
+    [&task, &results[0]["key"], &app.get("/api/sessions").await].iter().for_each(|seen| assert_lacks(seen, "zqx"));
 }
 
 #[tokio::test]
