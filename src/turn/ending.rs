@@ -110,7 +110,14 @@ impl Change<'_, '_> {
                 for child in self.child_turns(session.key, turn.number)? {
                     turn.progress.usage += child.progress.usage;
                     child.progress.target.into_iter().for_each(|load| turn.progress.note_target(load));
-                    for Warning { code, message } in child.progress.warnings {
+                    // One that was cut short has the same words as a warning already.
+                    let warnings = child.progress.warnings;
+                    let failure = child.error.filter(|error| warnings.iter().all(|own| own.message != *error));
+                    let failure = failure.map(|error| Warning {
+                        code: WarningCode::ReplyIncomplete,
+                        message: format!("The work ended in an error: {error}"),
+                    });
+                    for Warning { code, message } in warnings.into_iter().chain(failure) {
                         // One that the parent has itself, such as a missing browser, is not said twice.
                         if turn.progress.warnings.iter().all(|own| own.message != message) {
                             turn.progress.warn(Warning { code, message: format!("In a sub-agent: {message}") });

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{agreeable, answer, each, short_answer};
-use crate::standin::{Dialect, Gate, Kind, Reply, Seen, StandIn};
+use crate::standin::{Dialect, Fault, Gate, Kind, Reply, Seen, StandIn};
 use crate::support::{App, Site, Turn, assert_has, kinds};
 
 fn spawn(objectives: &[&str]) -> Reply {
@@ -244,4 +244,17 @@ async fn a_child_that_was_cut_off_has_not_succeeded_and_its_warning_reaches_the_
     );
     assert_has(&child["result"], "cut off at its output limit.\\nIts last words: Half of");
     assert_has(&end["warnings"], "In a sub-agent");
+}
+
+#[tokio::test]
+async fn a_child_that_its_provider_refuses_leaves_a_warning_on_the_parents_turn() {
+    let refusal = |_: &Seen| Reply::fault(Fault::Invalid("no such region".into()));
+    let model = family(in_order(vec![spawn(&["a", "b"]), wait()]), refusal).await;
+    let app = App::start(&model).await;
+    let end = app.create(json!({"subAgents": true})).await.end(&app).await;
+    assert_eq!(
+        (&end["outcome"], each(&end["warnings"], "code")),
+        (&json!("succeeded"), vec![json!("reply_incomplete")])
+    );
+    ["In a sub-agent", "no such region"].iter().for_each(|words| assert_has(&end["warnings"], words));
 }
