@@ -8,18 +8,31 @@ use sha2::{Digest, Sha256};
 use super::{Attachment, Db, Error, Result, Tx};
 use crate::session::TaskInput;
 
-/// Files in one column: the length and bytes of a path, then those of its contents, and so on.
+const DIGEST_BYTES: usize = 32;
+
+/// Files in one column: a digest of them all, the length and bytes of a path, then those of its contents, and so on.
+/// No files are no bytes.
 #[derive(Clone, Default, PartialEq)]
 pub struct PackedFiles(pub(super) Vec<u8>);
 
 impl PackedFiles {
     pub fn of(files: &[Attachment]) -> Self {
-        let mut packed = Vec::new();
+        if files.is_empty() {
+            return Self::default();
+        }
+        let mut packed = vec![0; DIGEST_BYTES];
         for piece in files.iter().flat_map(|file| [file.path.as_bytes(), &file.bytes]) {
             packed.extend((piece.len() as u32).to_le_bytes());
             packed.extend_from_slice(piece);
         }
+        let (digest, contents) = packed.split_at_mut(DIGEST_BYTES);
+        digest.copy_from_slice(&Sha256::digest(&*contents));
         Self(packed)
+    }
+
+    /// Made when they were packed, so that the writer need not read them for it.
+    pub fn digest(&self) -> &[u8] {
+        self.0.get(..DIGEST_BYTES).unwrap_or_default()
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -28,7 +41,7 @@ impl PackedFiles {
 
     /// Each path with its contents.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let mut rest = self.bytes();
+        let mut rest = &self.0[self.digest().len()..];
         let mut piece = move || {
             let (length, after) = rest.split_first_chunk()?;
             let piece;
@@ -59,7 +72,7 @@ impl InputList {
         let (lane, input) = (self.count(), serde_json::to_string(input).map_err(Error::failed)?);
         let lane = *self.lanes.entry(site.clone()).or_insert(lane);
         self.digest.update(&input);
-        self.digest.update(files.bytes());
+        self.digest.update(files.digest());
         self.rows.push(Row { lane, site, input, files });
         Ok(())
     }

@@ -101,7 +101,7 @@ impl Change<'_, '_> {
         let (prompt, target_url) =
             (input.fill(&prompt), input.target_url.clone().or(version.profile.target_url.clone()));
         let work = serde_json::json!([version.work, prompt, target_url, model, effort]).to_string();
-        let basis = hex::encode(&Sha256::new().chain_update(work).chain_update(files.bytes()).finalize()[..16]);
+        let basis = hex::encode(&Sha256::new().chain_update(work).chain_update(files.digest()).finalize()[..16]);
         let title = version.name.map_or_else(|| prompt.clone(), |name| format!("{name}: {}", input.key));
 
         let terms = Terms {
