@@ -32,6 +32,20 @@ struct Amounts {
     noted: u64,
 }
 
+impl Amounts {
+    /// The call in flight, if it has grown by an eighth since it was noted. So a long reply costs few writes.
+    fn unnoted_call(&self) -> Option<(String, Usage)> {
+        let (model, meter, _) = self.in_flight.as_ref()?;
+        let usage = meter();
+        (usage.tokens().saturating_sub(self.noted) > self.noted / 8).then(|| (model.clone(), usage))
+    }
+
+    /// Under one lock, so that the next call is never taken for noted.
+    fn note_call(&mut self) -> Option<(String, Usage)> {
+        self.unnoted_call().inspect(|(_, usage)| self.noted = usage.tokens())
+    }
+}
+
 /// Charges inside a transaction. They are unbilled again unless it commits.
 struct Uncommitted(Arc<Charges>, Vec<(String, Usage)>);
 
@@ -56,14 +70,6 @@ impl Charges {
         let mut amounts = self.amounts.lock();
         amounts.in_flight = Some((model.into(), Box::new(meter), reservation));
         amounts.noted = 0;
-    }
-
-    /// The call in flight, if it has grown by an eighth since it was noted. So a long reply costs few writes.
-    fn unnoted_call(&self) -> Option<(String, Usage)> {
-        let amounts = self.amounts.lock();
-        let (model, meter, _) = amounts.in_flight.as_ref()?;
-        let usage = meter();
-        (usage.tokens().saturating_sub(amounts.noted) > amounts.noted / 8).then(|| (model.clone(), usage))
     }
 
     /// Charges the call in flight, if there is one, and returns the turn's total.
@@ -105,16 +111,15 @@ impl Turns {
             }
             tokio::time::sleep(NOTE_INTERVAL).await;
             let runs = self.runs.sessions().into_iter().filter_map(|key| Some((key, self.runs.charges(key)?)));
-            let due: Vec<_> = runs.filter(|(_, charges)| charges.unnoted_call().is_some()).collect();
+            let due: Vec<_> = runs.filter(|(_, charges)| charges.amounts.lock().unnoted_call().is_some()).collect();
             if due.is_empty() {
                 continue;
             }
             let noted = self.store.write(move |tx| {
                 for (session, charges) in due {
                     // It is read again here, since a call that has ended meanwhile is billed already.
-                    let Some((model, usage)) = charges.unnoted_call() else { continue };
+                    let Some((model, usage)) = charges.amounts.lock().note_call() else { continue };
                     tx.note_open_call(session, charges.turn, &model, usage)?;
-                    charges.amounts.lock().noted = usage.tokens();
                 }
                 Ok(())
             });
