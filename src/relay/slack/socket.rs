@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
+use url::Url;
 
 use super::Slack;
+use crate::net;
 use crate::relay::Relay;
 use crate::relay::http::acknowledge;
 
@@ -46,7 +48,9 @@ impl Slack {
 
     /// Drops `replace` when another socket is needed.
     async fn listen(self: Arc<Self>, relay: Arc<Relay>, replace: oneshot::Sender<()>) -> Result<()> {
-        let connecting = timeout(SILENCE, tokio_tungstenite::connect_async(self.socket_url().await?));
+        let url = Url::parse(&self.socket_url().await?)?;
+        let stream = timeout(SILENCE, net::connect_direct(&url)).await??;
+        let connecting = timeout(SILENCE, tokio_tungstenite::client_async_tls(url.as_str(), stream));
         // The error can quote the address, which holds a ticket.
         let (mut socket, _) = connecting.await?.map_err(|_| anyhow!("it could not be opened"))?;
         let (mut replace, mut handling) = (Some(replace), FuturesUnordered::new());

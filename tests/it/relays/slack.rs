@@ -2,11 +2,13 @@ use std::sync::atomic::Ordering;
 
 use errand::session::Timestamp;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
 
 use super::slack_standin::SlackApi;
 use super::{SECRET, doctor, model, sessions, settled_deliveries, sign, slack_headers, vet};
 use crate::standin::{Gate, StandIn};
-use crate::support::{App, assert_has, assert_lacks, eventually, send};
+use crate::support::{App, Site, assert_has, assert_lacks, eventually, send, soon};
 
 async fn start(gate: &Gate, more: &[(&str, &str)]) -> (SlackApi, StandIn, App) {
     let (slack, model) = (SlackApi::start().await, model(gate).await);
@@ -284,4 +286,20 @@ async fn a_named_task_takes_no_comma_into_a_value_and_no_value_twice() {
     assert!(model.requests().pop().unwrap().mentions("Price of Team in EU?"));
     say(&app, "2.1", "<@UBOT> run prices plan=Team region=EU plan=Pro", json!({"thread_ts": null})).await;
     slack.posted("and not “plan=Pro”").await;
+}
+
+#[tokio::test]
+async fn socket_mode_goes_through_the_proxy() {
+    let api = Site::start(async |_| axum::Json(json!({"ok": true, "url": "ws://slack.test/link?ticket=1"}))).await;
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    let tokens = [("SLACK_BOT_TOKEN", "xoxb-test"), ("SLACK_APP_TOKEN", "xapp-test")];
+    let _app =
+        App::without_model(&[tokens, [("ERRAND_SLACK_URL", &api.url), ("HTTPS_PROXY", &address)]].concat()).await;
+
+    let (mut stream, mut head) = (BufReader::new(soon(proxy.accept()).await.unwrap().0), String::new());
+    while soon(stream.read_line(&mut head)).await.unwrap() > 2 {}
+    assert_has(head, "CONNECT slack.test:80 HTTP/1.1");
+    stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+    soon(tokio_tungstenite::accept_async(stream)).await.unwrap();
 }
