@@ -20,7 +20,7 @@ use super::value_file;
 use crate::metrics::METRICS;
 use crate::provider::{FailureKind, Model, is_written_call};
 use crate::schema::{Plan, Rules, Schema, Violation, closing_json};
-use crate::session::{Collect, Profile, Role, Verdict, WarningCode};
+use crate::session::{Collect, Part, Profile, Role, Verdict, WarningCode};
 use crate::store::Phase;
 
 /// A batch that ends together would otherwise start a thread for each of its values.
@@ -33,6 +33,9 @@ const NO_VALUE: &str = "no value was given that keeps to the schema. Where a req
                         the schema allows; never make it up";
 
 const WRITTEN_CALL: &str = "that is a tool call written as text, and no value. No more tools can be run";
+
+const LATE_CALL: &str =
+    "no value was given, only a tool call. No more tools can be run: answer from what was shown above";
 
 /// The text of a reply to the request for the value, or why it cannot be one.
 type Answer = Result<String, Verdict>;
@@ -240,11 +243,16 @@ impl Run<'_> {
     }
 
     async fn read_answer(&mut self, closing: &[(Role, &str)]) -> Result<Answer, Stop> {
+        let is_call = |part: &Part| matches!(part, Part::ToolCall(_));
         let (reply, error) = match self.ask(Ask::Value(closing)).await? {
             // A schema that requires nothing would take the call for a value.
             Completion::Whole(reply) if self.plan().is_none() && is_written_call(&reply.text(), &self.specs) => {
                 let error = "the model wrote a tool call in place of the value".into();
                 return Ok(Err(failed(error, reply.text(), vec![WRITTEN_CALL.into()])));
+            }
+            Completion::Whole(reply) if reply.text().is_empty() && reply.parts.iter().any(is_call) => {
+                let error = "the model called a tool in place of giving the value".into();
+                return Ok(Err(failed(error, String::new(), vec![LATE_CALL.into()])));
             }
             Completion::Whole(reply) => return Ok(Ok(reply.text())),
             Completion::CutOff(reply) => (reply, "the output was cut off at the model's token limit".into()),

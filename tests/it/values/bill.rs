@@ -123,3 +123,11 @@ async fn a_prompted_value_is_asked_for_by_its_keys() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_call_in_place_of_a_prompted_value_is_told_that_none_can_run() {
+    let (model, app) = serving([done(), Reply::call("list_files", json!({})), price(47)]).await;
+    let turn = app.create(json!({"outputSchema": price_schema(), "collect": "prompted"})).await;
+    assert_eq!(turn.value(&app).await["monthlyUsd"], 47);
+    assert_has(model.requests().pop().unwrap().last_user_text(), "No more tools can be run");
+}
