@@ -1,6 +1,7 @@
 //! The workspace.
 
 use std::fmt::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -21,6 +22,11 @@ pub struct ReadFile {
     selection: Selection,
 }
 
+/// The same for each way to spell a path.
+fn in_workspace(path: &str) -> PathBuf {
+    Path::new("/workspace").join(path.trim())
+}
+
 impl Builtin for ReadFile {
     const NAME: &'static str = "read_file";
     const DESCRIPTION: &'static str = "Reads a workspace file: text, PDF, spreadsheet, DOCX, PPTX, EPUB or email.";
@@ -28,6 +34,12 @@ impl Builtin for ReadFile {
     const TOUCHES: Touches = Touches::Session;
 
     async fn run(self, cx: Arc<Context>) -> ToolOutcome {
+        // Small models fill in every argument, and a part of the file would then take the place of all of it.
+        if self.selection.save_as.as_deref().is_some_and(|target| in_workspace(target) == in_workspace(&self.path)) {
+            return Err(
+                "saveAs would replace the file itself. Leave it out to read the file, or give another path.".into()
+            );
+        }
         let (workspace, path) = (cx.workspace(), self.path.clone());
         let bytes = cx.blocking(move || workspace.read(&path, MAX_BYTES)).await?;
         let reading = documents::read(&cx, SourceFile::named(&self.path, bytes.into()), &self.selection).await?;

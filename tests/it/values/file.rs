@@ -184,3 +184,13 @@ async fn a_lists_csv_keeps_its_text_and_has_a_column_for_each_field() {
         Visitor::member(&app).await.get(&format!("{}/messages/msg-5/csv?at=/people", turn.field("shareUrl"))).await;
     assert_eq!(csv.text(), "\u{feff}name,home.city,debt\n\"'=Zoë, \"\"Z\"\"\",,\nAl,Oslo,-5\n");
 }
+
+#[tokio::test]
+async fn reading_a_file_never_saves_over_it() {
+    let save = |path: &str| Reply::call("read_file", json!({"path": "a.csv", "count": 1, "table": 1, "saveAs": path}));
+    let (model, app) = serving([save("./a.csv"), save("/workspace/a.csv"), shell("cat a.csv"), done()]).await;
+    app.create(json!({"files": [{"path": "a.csv", "text": "id\n1\n2"}]})).await.end(&app).await;
+    let results = model.requests().pop().unwrap().results;
+    results[..2].iter().for_each(|result| assert_has(&result.text, "would replace the file itself"));
+    assert_eq!(results[2].text, "id\n1\n2");
+}
