@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use ureq::config::AutoHeaderValue;
 use ureq::{Agent, SendBody};
+use url::Url;
 
 use super::dial::Destination;
 use super::egress::bypasses;
@@ -17,7 +19,8 @@ use super::http::{self, Method, Request, Uri};
 use super::in_flight::InFlight;
 use super::response::SharedBody;
 use super::transport::{Dialer, MAX_RESPONSE_HEAD, ResolveLater};
-use super::{Error, Guard, Purpose, Response, Timeouts, threads};
+use super::upstream::Tunnel;
+use super::{EgressProxy, Error, Guard, Purpose, Response, Timeouts, threads};
 
 const MAX_IDLE_CONNECTIONS: usize = 1024;
 const MAX_RESENDS: usize = 2;
@@ -42,10 +45,7 @@ impl Client {
     /// For addresses that the operator chose. Follows `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`,
     /// and never sends loopback traffic to a proxy.
     pub fn direct() -> Self {
-        let proxied = |name| {
-            let proxy = proxy_variable(name)?.parse().map_err(|why| Error::Transport(format!("{name}: {why}")));
-            Some(proxy.map(|proxy| agent(Dialer::Through(proxy), None)))
-        };
+        let proxied = |name| Some(named_proxy(name)?.map(|proxy| agent(Dialer::Through(proxy), None)));
         Self(Arc::new(Agents::Direct {
             open: agent(Dialer::Open, None),
             http: proxied("HTTP_PROXY"),
@@ -178,6 +178,19 @@ fn agent(dialer: Dialer, purpose: Option<Purpose>) -> Agent {
         .max_idle_connections_per_host(MAX_IDLE_CONNECTIONS)
         .max_idle_age(Duration::from_secs(idle_seconds));
     Agent::with_parts(config.build(), dialer, ResolveLater)
+}
+
+/// A socket for another protocol, by the route that [`Client::direct`] takes for HTTPS.
+pub async fn connect_direct(url: &Url) -> Result<TcpStream, Error> {
+    let to = Destination::of_url(url)?;
+    match named_proxy("HTTPS_PROXY").filter(|_| !bypasses(&proxy_variable("NO_PROXY").unwrap_or_default(), &to)) {
+        Some(proxy) => Ok(Tunnel::through(&proxy?, &to).await?.stream),
+        None => to.dial(None).await,
+    }
+}
+
+fn named_proxy(name: &str) -> Option<Result<EgressProxy, Error>> {
+    Some(proxy_variable(name)?.parse().map_err(|why| Error::Transport(format!("{name}: {why}"))))
 }
 
 fn proxy_variable(name: &str) -> Option<String> {

@@ -40,6 +40,11 @@ impl Destination {
         host.zip(port).map(|(host, port)| Self { host, port }).ok_or_else(|| Error::Transport(NOT_HTTP.into()))
     }
 
+    pub fn of_url(url: &Url) -> Result<Self, Error> {
+        let (host, port) = url.host().zip(url.port_or_known_default()).ok_or(Error::Transport(NOT_HTTP.into()))?;
+        Ok(Self { host: host.to_owned(), port })
+    }
+
     async fn resolve(&self) -> Result<Vec<SocketAddr>, Error> {
         let literal = literal_addresses(&self.host, self.port);
         if !literal.is_empty() {
@@ -78,8 +83,7 @@ impl Destination {
 impl Guard {
     /// The whole check, DNS included, for a URL that something else will dial, such as a remote browser.
     pub async fn check(&self, purpose: Purpose, url: &Url) -> Result<(), Error> {
-        let (host, port) = url.host().zip(url.port_or_known_default()).ok_or(Error::Transport(NOT_HTTP.into()))?;
-        Destination { host: host.to_owned(), port }.vet(self, purpose).await
+        Destination::of_url(url)?.vet(self, purpose).await
     }
 }
 

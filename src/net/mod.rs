@@ -19,7 +19,7 @@ mod transport;
 mod upstream;
 
 pub use allowlist::{Allowlist, InvalidAllowlist};
-pub use client::{Client, Repeatable};
+pub use client::{Client, Repeatable, connect_direct};
 pub use egress::{EgressProxy, InvalidProxy};
 pub use error::Error;
 pub use guard::{Guard, Purpose, Refused};
