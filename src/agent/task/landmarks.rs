@@ -64,7 +64,9 @@ fn page_words(pages: &[SeenPage]) -> IndexSet<String> {
 pub fn note(value: &Value, pages: &[SeenPage], seen: &[(String, Place)]) -> Baseline {
     let reader = Reader::of(value);
     let label = |(pointer, place): &(String, Place)| {
-        let [before, within, after] = line_around(pages, *place).map(|text| reader.words(text));
+        // Labels are checked line by line, so a field over several lines gets none.
+        let around = Some(line_around(pages, *place)).filter(|[_, within, _]| !within.contains('\n'))?;
+        let [before, within, after] = around.map(|text| reader.words(text));
         let label =
             [&before[before.len().saturating_sub(WORDS_BEFORE)..], &within, &after[..after.len().min(WORDS_AFTER)]];
         Some((pointer.clone(), label.concat())).filter(|(_, label)| !label.is_empty())

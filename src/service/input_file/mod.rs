@@ -85,7 +85,11 @@ impl InputFile {
         let rows_above = match candidates.min_by_key(|(_, (_, cells))| std::cmp::Reverse(known(cells))) {
             _ if has_address(first) && known(first) == 0 => 0,
             Some((at, (_, cells))) if known(cells) > 0 => at + 1,
-            _ => rows.iter().take(MAX_TITLE_ROWS).position(|(_, cells)| has_address(cells)).unwrap_or(1),
+            _ => rows.iter().take(MAX_TITLE_ROWS).position(|(_, cells)| has_address(cells)).map_or(1, |at| {
+                // The first full row names the columns, and those below it are inputs even without an address.
+                let width = rows[at].1.len().max(2);
+                rows[..at].iter().position(|(_, cells)| cells.len() >= width).map_or(at, |headings| headings + 1)
+            }),
         };
         let headings = rows.drain(..rows_above).next_back().unwrap_or_default().1;
         let headed =
@@ -256,6 +260,7 @@ mod tests {
     fn what_cannot_be_read_is_named_with_its_row() {
         assert!(read("url\na.example", "{{plan}}").contains("no column is headed \"plan\""));
         assert!(read("key,url\n\n\na,\n", "").contains("row 4 has no address"));
+        assert!(read("Company,Where\nAcme,\nGlobex,globex.com", "").contains("no column is headed url"));
         assert!(read("https://a.example/,A\nhttps://b.example/,B", "").contains("add a first row"));
         assert!(read("Ours,Theirs\na.example,b.example", "").contains("\"Ours\" and \"Theirs\" both hold"));
         assert!(read("url,note\na.example,\"big\nb.example,small", "").contains("row 2 has a quote"));

@@ -14,6 +14,7 @@ use super::listing::{DEFAULT_PAGE, MAX_PAGE, numeric_cursor, page_size};
 use super::{Paged, Result, Service};
 use crate::session::{
     BatchId, InputState, Outcome, ProducedBy, SessionId, SourceSummary, Timestamp, Usage, ValueChange, Warning,
+    without_credentials,
 };
 use crate::store::{self, Batch, Db, InputFilter, InputRow, State, TaskRun};
 
@@ -107,7 +108,7 @@ impl RunResult {
             produced_by: None,
             changes: TaskRun::no_changes(),
             compared_with: None,
-            target_url,
+            target_url: target_url.map(without_credentials),
             task_version: None,
             usage: Usage::default(),
             finished_at: None,

@@ -113,7 +113,7 @@ async fn the_token_of_an_input_is_in_no_key_title_or_task() {
     assert_has(&results[1]["key"], "access_token=redacted ");
     // The keys differ by their digests, and not by the order of the list.
     assert_lacks(&results[1]["key"], "(2)");
-    [&task, &results[0]["key"], &app.get("/api/sessions").await].iter().for_each(|seen| assert_lacks(seen, "zqx"));
+    [&task, &results, &app.get("/api/sessions").await].iter().for_each(|seen| assert_lacks(seen, "zqx"));
 }
 
 #[tokio::test]
