@@ -32,6 +32,11 @@ async fn numbers_that_a_person_tells_apart_do_not_run_together() {
         ("10<span style='font-variant-position: super'>6</span>", "10^{6}"),
         ("H<span class=small style='position: relative; top: 0.5em'>2</span>O", "H_{2}O"),
         ("<span class='top small'>For teams</span><span class='top small'>Pro</span>", "For teams Pro"),
+        ("Price <span class=top style='width: 80px; font-size: 16px'>$25</span>", "Price $25"),
+        (
+            "<div style='font-size: 0'><p style='font: 14px serif'>Team</p><p style='font-size: medium'>$25</div>",
+            "Team\n$25",
+        ),
         ("<span class=cut>$80</span> <s style='text-decoration: none'>$64</s>", "~~$80~~ $64"),
         ("<div style='white-space: pre-line'>12\n24</div>", "12\n24"),
         ("<pre>Was <span style='text-decoration: line-through'>$80</span>\n$64</pre>", "Was ~~$80~~\n$64"),

@@ -141,8 +141,13 @@ impl PageBuilder<'_> {
         }
         let is_plain_box = hidden.is_none() && matches!(name, "div" | "li") && style.get("text-decoration").is_empty();
         let rows = element.attribute("role").is_none().then(|| self.visual_rows(element, style, scope, at));
+        let adds_content = || {
+            let mut added = Vec::new();
+            add_generated(element, &styles, at, &mut added);
+            !added.is_empty()
+        };
         let mut nodes = match rows.flatten() {
-            Some(rows) if is_plain_box => return grids::push_rows(rows, out),
+            Some(rows) if is_plain_box && rows.len() == 1 && !adds_content() => return grids::push_rows(rows, out),
             Some(rows) => vec![Node::Table(rows)],
             None => pictures::picture(element, &styles, at).unwrap_or_else(|| self.content(element, style, scope, at)),
         };

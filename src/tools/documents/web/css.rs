@@ -136,6 +136,7 @@ impl<'i> DeclarationParser<'i> for StyleSheet {
             "animation-name" => declare("animation", value),
             "-webkit-background-clip" => declare("background-clip", value),
             "font" if value.starts_with("0/") => declare("font-size", "0"),
+            "font" if !matches!(value, "inherit" | "unset") => declare("font-size", "initial"),
             "list-style" if value.contains("url(") => declare("list-style-image", value),
             "list-style" => declare("list-style-type", value),
             "background" | "mask" | "mask-image" | "-webkit-mask-image" if value.contains("url(") => {

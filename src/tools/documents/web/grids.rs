@@ -4,7 +4,7 @@
 use scraper::ElementRef;
 
 use super::builder::{PageBuilder, Scope};
-use super::elements::is_content;
+use super::elements::{Attributes, is_content};
 use super::lists::ListItems;
 use super::style::ComputedStyle;
 use super::surroundings::Surroundings;
@@ -49,22 +49,31 @@ impl PageBuilder<'_> {
         let width = if is_whole { tracks } else { usize::MAX };
         let (mut rows, mut used) = (vec![Row::default()], 0);
         let (at, mut items) = (Surroundings { in_cell: true, ..at }, ListItems::new(container, scope.cascade));
+        let mut children = Vec::new();
         for element in cells {
-            let (style, mut children) = (scope.cascade.styles(element).own, Vec::new());
+            let style = scope.cascade.styles(element).own;
             self.element(element, scope, at, &mut items, &mut children);
             let columns = span(style.get("grid-column"), tracks);
             // A cell that is not displayed takes no column, so it joins a neighbour.
-            if let Some(last) = rows.last_mut()?.cells.last_mut().filter(|_| style.get("display") == "none") {
-                last.children.extend(children);
+            let is_hidden = element.attribute("hidden").is_some() || element.attribute("type") == Some("hidden");
+            if is_hidden || style.get("display") == "none" {
+                if let Some(last) = rows.last_mut()?.cells.last_mut() {
+                    last.children.append(&mut children);
+                }
                 continue;
             } else if used > 0 && used + columns > width {
                 rows.push(Row::default());
                 used = 0;
             }
             used += columns;
-            rows.last_mut()?.cells.push(Cell { children, header: false, columns, rows: 1 });
+            rows.last_mut()?.cells.push(Cell {
+                children: std::mem::take(&mut children),
+                header: false,
+                columns,
+                rows: 1,
+            });
         }
-        Some(rows)
+        children.is_empty().then_some(rows)
     }
 }
 

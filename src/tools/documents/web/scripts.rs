@@ -98,7 +98,9 @@ fn is_gap(element: &ElementRef) -> bool {
         return false;
     }
     let mut texts = element.text().map(str::trim).filter(|text| !text.is_empty());
-    let shows = |inner: ElementRef| matches!(inner.value().name(), "img" | "canvas" | "video" | "iframe" | "input");
+    let shows = |inner: ElementRef| {
+        matches!(inner.value().name(), "img" | "canvas" | "video" | "iframe" | "input" | "a" | "button" | "td")
+    };
     match texts.next() {
         Some(text) => is_waiting(text) && texts.next().is_none(),
         None => !element.descendent_elements().any(shows),
@@ -113,7 +115,8 @@ fn own_text(root: ElementRef) -> String {
         let is_apology = name == "noscript"
             && ElementRef::wrap(node)
                 .is_some_and(|element| element.text().any(|text| text.to_lowercase().contains("javascript")));
-        let is_hidden = ElementRef::wrap(node).is_some_and(|element| element.attribute("hidden").is_some());
+        let is_hidden = !matches!(name, "html" | "body")
+            && ElementRef::wrap(node).is_some_and(|element| element.attribute("hidden").is_some());
         if !is_apology && !is_hidden && !matches!(name, "head" | "script" | "style" | "header" | "nav" | "footer") {
             text += node.value().as_text().map_or("", |text| text.trim());
             stack.extend(node.children().rev());

@@ -82,7 +82,9 @@ impl ComputedStyle {
     pub fn rise(&self) -> f32 {
         let shift = || self.number("top").map(|top| -top).or(self.number("bottom"));
         match self.get("vertical-align") {
-            _ if !self.has("font-size") || self.get("display").contains("cell") => 0.0,
+            _ if !self.has("font-size") || self.number("width").is_some() || self.get("display").contains("cell") => {
+                0.0
+            }
             "top" | "text-top" => f32::INFINITY,
             _ if self.get("position") == "relative" => shift().unwrap_or(0.0),
             _ => self.number("vertical-align").unwrap_or(0.0),

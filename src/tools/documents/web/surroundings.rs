@@ -54,7 +54,12 @@ impl Surroundings {
             in_margin: self.in_margin || matches!(region, Some(Region::Header | Region::Navigation | Region::Footer)),
             is_laid_out: style.get("display").ends_with("flex") || style.get("display").ends_with("grid"),
             colour,
-            has_no_font_size: style.number("font-size").map_or(self.has_no_font_size, |size| size == 0.0),
+            has_no_font_size: match style.get("font-size") {
+                // Controls do not inherit their font.
+                "" if matches!(name, "button" | "select" | "textarea") => false,
+                "" | "inherit" | "unset" => self.has_no_font_size,
+                _ => style.number("font-size") == Some(0.0),
+            },
             keeps_line_ends: match style.get("white-space") {
                 "" => self.keeps_line_ends || name == "pre",
                 white_space => white_space.starts_with("pre") || white_space == "break-spaces",
