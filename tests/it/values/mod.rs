@@ -12,7 +12,8 @@ use crate::sessions::serving;
 use crate::standin::Reply;
 use crate::support::Site;
 
-const PLANS: &str = "<title>Plans</title><p>47 reviews<h2>Basic</h2><p>$9 a month<h2>Team</h2><p>$47 a month, since March 9, 2027";
+const PLANS: &str =
+    "<title>Plans</title><p>47 reviews<h2>Basic</h2><p>$9 a month<h2>Team</h2><p>$47 a month, since March 9, 2027";
 
 async fn plans() -> Site {
     Site::start(async |_| Html(PLANS)).await
@@ -39,4 +40,3 @@ fn done() -> Reply {
 fn shell(command: &str) -> Reply {
     Reply::call("run_shell", json!({ "command": command }))
 }
-
