@@ -29,7 +29,8 @@ pub fn adapt(message: &mut Message, session_began: Timestamp) {
     {
         let note = format!(
             "Too long to show: of each property under start, only the start is here, and read_message {} has it all. \
-             Leave one out of your next result to keep it as it is. To change it, write deliverable.json with a script.",
+             Leave a required one out of your next result to keep it as it is. To change one, or keep an optional one, \
+             edit deliverable.json with a script, and keep the file's other properties.",
             message.id
         );
         let (whole, long) = split(std::mem::take(value));

@@ -44,6 +44,16 @@ impl Schema {
         Outline::root(&self.source, part).names().into_iter().filter(|name| part.get(name).is_none()).collect()
     }
 
+    /// Those of the missing properties that a value must have.
+    pub fn required(&self, part: &Value) -> Vec<&str> {
+        let outline = Outline::root(&self.source, part);
+        // Of alternatives, it is not known whose requirements hold.
+        let has_alternatives = outline.keyword("anyOf").chain(outline.keyword("oneOf")).next().is_some();
+        let lists = outline.keyword("required").take(if has_alternatives { 0 } else { usize::MAX });
+        let lists: Vec<_> = lists.chain(self.source.get("required")).filter_map(Value::as_array).collect();
+        self.missing(part).into_iter().filter(|name| lists.iter().copied().flatten().any(|it| it == *name)).collect()
+    }
+
     /// A schema of only what `part` lacks, which requires nothing that `optional` has. Rules that span properties are
     /// left to the check of the whole.
     pub fn rest(&self, part: &Value, optional: &Map<String, Value>) -> String {
@@ -53,13 +63,8 @@ impl Schema {
             let rules: Vec<_> = outline.keyword("properties").filter_map(|all| all.get(name)).collect();
             (name.to_string(), if let [only] = rules[..] { only.clone() } else { json!({ "anyOf": rules }) })
         };
-        // Of alternatives, it is not known whose requirements hold.
-        let has_alternatives = outline.keyword("anyOf").chain(outline.keyword("oneOf")).next().is_some();
-        let lists = outline.keyword("required").take(if has_alternatives { 0 } else { usize::MAX });
-        let lists: Vec<_> = lists.chain(self.source.get("required")).filter_map(Value::as_array).collect();
-        let is_required =
-            |name: &str| !optional.contains_key(name) && lists.iter().copied().flatten().any(|it| it == name);
-        let required: Vec<_> = missing.iter().filter(|name| is_required(name)).collect();
+        let mut required = self.required(part);
+        required.retain(|name| !optional.contains_key(*name));
         let properties: Map<_, _> = missing.iter().map(property).collect();
         let mut rest = json!({ "type": "object", "properties": properties, "required": required });
         if let Some(draft) = self.source.get("$schema") {

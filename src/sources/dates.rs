@@ -121,7 +121,10 @@ impl<'t> Dates<'t> {
         if let Some((seconds, end)) = self.time(at) {
             found(time_key(seconds), at..end);
             // As in "2:30 PM on March 9, 2027".
-            if let Some(reading) = (end..end + 3).find_map(|next| self.date(next)) {
+            let line = |at: usize| self.tokens.all.get(at).map(|token| token.line);
+            if let Some(reading) =
+                (end..end + 3).take_while(|next| line(*next) == line(at)).find_map(|next| self.date(next))
+            {
                 reading.dates().for_each(|date| found(date.key_at(seconds), at..reading.end));
             }
         }
@@ -191,8 +194,9 @@ impl<'t> Dates<'t> {
             return one(year, self.day(at + 2)?, day.unwrap_or(0), at + if day.is_some() { 6 } else { 4 });
         }
         // As in "2027. március 9.", unless the day has a year of its own.
-        let is_named =
-            || self.month(at + 1).is_some() && self.tokens.gap(at + 1).len <= 2 && self.year(at + 3).is_none();
+        let (before, after) = (self.tokens.gap(at + 1), self.tokens.gap(at + 2));
+        let has_point = before.first == '.' && before.len <= 2 && after.is_tight();
+        let is_named = || has_point && self.month(at + 1).is_some() && self.year(at + 3).is_none();
         match self.day(at + 2).filter(|_| self.is_triple(at) || is_named()) {
             Some(day) => one(year, self.day(at + 1).or_else(|| self.month(at + 1))?, day, at + 3),
             None => one(year, self.number(at + 1, 2..=2).filter(|_| self.tokens.gap(at + 1).is('-'))?, 0, at + 2),

@@ -24,6 +24,14 @@ fn assert_reads(cases: &[(&str, Value, Value)]) {
 }
 
 #[test]
+fn a_date_is_not_put_together_from_a_tables_cells() {
+    assert_reads(&[
+        ("2027-03-09 14:30\n2027-03-10 09:00", json!(["2027-03-09T14:30:00"]), json!(["2027-03-10T14:30:00"])),
+        ("2024 Jan 12.5", json!([2024, 12.5]), json!(["2024-01-12"])),
+    ]);
+}
+
+#[test]
 fn figures_are_read_as_people_write_them() {
     assert_reads(&[
         ("Team costs $47/month.", json!([47, 47.0, "47", "$47", "47.00"]), json!([4, 7, 470, -47, 1000, "€47"])),

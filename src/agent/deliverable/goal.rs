@@ -16,9 +16,9 @@ use crate::store::Db;
 pub struct Goal {
     pub schema: Arc<Schema>,
     pub file: Option<ValueFile>,
-    /// Properties of the last value that the model was shown only the start of. They stay unless it gives others.
+    /// Required properties of the last value that the model was shown only the start of. They stay unless it gives others.
     pub carried: Map<String, Value>,
-    /// How many fields each property had that was too long to show, whether it is carried or not.
+    /// The size of each property that was too long to show, whether it is carried or not.
     sizes: Vec<(String, usize)>,
 }
 
@@ -38,6 +38,11 @@ fn count_fields(value: &Value) -> usize {
     }
 }
 
+/// A text's characters, or else the fields.
+fn size(value: &Value) -> usize {
+    value.as_str().map_or_else(|| count_fields(value), |text| text.chars().count())
+}
+
 impl Goal {
     /// What the file holds, or null.
     pub fn part(&self) -> &Value {
@@ -53,12 +58,13 @@ impl Goal {
     pub fn complete(self, own: Value) -> Result<Reached, Vec<Violation>> {
         let Self { schema, file, carried, sizes } = self;
         let is_kept = |name: &String| carried.contains_key(name) && own.get(name).is_none();
-        let given = |name: &String| own.get(name).map_or(0, count_fields);
+        let given = |name: &String| own.get(name).map_or(0, size);
         let shortened = sizes.iter().find(|(name, had)| !is_kept(name) && given(name) < *had);
         let warning = shortened.map(|(name, had)| {
+            let unit = if own[name.as_str()].is_string() { "characters" } else { "fields" };
             let (has, name) = (given(name), excerpt(name, 60));
             let message = format!(
-                "{name} has {has} fields, and had {had} in the last value. The model was shown only the start of that, \
+                "{name} has {has} {unit}, and had {had} in the last value. The model was shown only the start of that, \
                  and wrote this one itself."
             );
             Warning { code: WarningCode::ValueShortened, message }
@@ -96,9 +102,9 @@ impl Run<'_> {
         }
         checking(0, move || {
             unshown.retain(|name, _| goal.part().get(name).is_none());
-            goal.sizes = unshown.iter().map(|(name, member)| (name.clone(), count_fields(member))).collect();
-            let listed = goal.schema.missing(goal.part());
-            unshown.retain(|name, _| listed.contains(&name.as_str()));
+            goal.sizes = unshown.iter().map(|(name, member)| (name.clone(), size(member))).collect();
+            let required = goal.schema.required(goal.part());
+            unshown.retain(|name, _| required.contains(&name.as_str()));
             goal.carried = unshown;
             goal
         })

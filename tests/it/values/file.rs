@@ -146,6 +146,20 @@ async fn a_follow_up_keeps_a_long_property_that_the_model_leaves_out() {
 }
 
 #[tokio::test]
+async fn a_follow_up_that_drops_or_shortens_a_long_property_says_so() {
+    let schema = json!({"type": "object", "properties": {"report": {"type": "string"}}});
+    for second in [json!({}), json!({"report": "All is well."})] {
+        let first = write(json!({"report": "All is well. ".repeat(2000)}));
+        let (_model, app) = serving([first, done(), done(), Reply::json(second.clone())]).await;
+        let turn = app.create(json!({ "outputSchema": schema })).await;
+        turn.value(&app).await;
+        let end = turn.send(&app, "Less, please.").await.end(&app).await;
+        assert_eq!(end["deliverable"]["value"], second);
+        assert_eq!(end["warnings"][0]["code"], "value_shortened");
+    }
+}
+
+#[tokio::test]
 async fn a_file_that_the_user_sends_is_not_the_value() {
     let (gate, total) = (Gate::new(), |total: u32| json!({ "total": total }));
     let (_model, app) = serving([done().held(&gate), done(), Reply::json(total(3))]).await;
