@@ -216,7 +216,7 @@ async fn a_stub_is_not_a_success_and_gives_its_embedded_data() {
     }
     let partial = page("<p>Pro costs <span id=price></span><script>go()</script>", "text/html").await.unwrap();
     assert_eq!(partial, "Pro costs\n{parts of this page are empty until its scripts run}");
-    assert_has(&page("<body hidden><p>$29<script>go()</script>", "text/html").await.unwrap(), "$29");
+    assert_has(page("<body hidden><p>$29<script>go()</script>", "text/html").await.unwrap(), "$29");
     assert_eq!(page("<p>$29<script>go()</script>", "text/html").await.unwrap(), "$29");
 }
 
@@ -271,5 +271,5 @@ async fn rows_of_flex_boxes_keep_their_columns_and_what_styles_add() {
     let html = format!("{css}<div><input type=hidden><p>Solo<p>$9<p>1</div><div><p>Team<p>$25<p>5<p hidden></div>");
     assert_eq!(page(html, "text/html").await.unwrap(), "| Solo | $9 | 1 |\n| Team | $25 | 5 |");
     let html = format!("{css}<div><p>Solo<p>$9<p>1</div><div class=out><p>Team<p>$25<p>5</div>");
-    assert_has(&page(html, "text/html").await.unwrap(), "sold out");
+    assert_has(page(html, "text/html").await.unwrap(), "sold out");
 }
