@@ -37,8 +37,8 @@ const CREDENTIAL_WORDS: [&str; 12] = [
     "credential",
     "credentials",
 ];
-/// Under these names, values such as `ap-southeast-2` and `acme-corporation` look like tokens, and are not.
-const PLAIN_ENDINGS: [&str; 24] = [
+/// Under these names, a value such as `ap-southeast-2` looks like a token, and is not.
+const PLAIN_ENDINGS: [&str; 17] = [
     "region",
     "zone",
     "env",
@@ -55,15 +55,10 @@ const PLAIN_ENDINGS: [&str; 24] = [
     "method",
     "scheme",
     "format",
-    "tenant",
-    "team",
-    "org",
-    "organization",
-    "project",
-    "workspace",
-    "user",
     "agent",
 ];
+/// Under these, words such as `acme-corporation` are a name that pages also say. With figures they may be an id that gives access.
+const ACCOUNT_ENDINGS: [&str; 7] = ["tenant", "team", "org", "organization", "project", "workspace", "user"];
 /// These also begin harmless names, such as `X-Signature-Version`.
 const CREDENTIAL_ENDINGS: [&str; 5] = ["session", "sid", "pin", "sig", "signature"];
 /// The client sets these itself.
@@ -96,7 +91,7 @@ impl Redactor {
                 let is_suspect = is_suspect(label, &value);
                 if is_suspect && (is_long || !is_cookie) {
                     found.extend(base64_forms(&value).into_iter().chain([value]).map(|form| (None, form)));
-                } else if is_suspect || !is_cookie || is_long {
+                } else if is_suspect || is_credential(label) || !is_cookie || is_long {
                     // Not so a preference such as `currency=USD`, which is also what the site's pages say.
                     found.push((Some(label.to_owned()), value));
                 }
@@ -202,9 +197,10 @@ fn ends_in(text: &str, name: &str) -> bool {
 /// Whether a value is a secret wherever it stands.
 fn is_suspect(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
+    let ends_in_any = |endings: &[&str]| endings.iter().any(|end| name.ends_with(end));
     if value.len() < SHORTEST_SECRET || SWITCHES.iter().any(|word| word.eq_ignore_ascii_case(value)) {
         false
-    } else if PLAIN_ENDINGS.iter().any(|end| name.ends_with(end)) {
+    } else if ends_in_any(&PLAIN_ENDINGS) || (ends_in_any(&ACCOUNT_ENDINGS) && !value.contains(char::is_numeric)) {
         // A time such as `2027-01-31T09:30:00Z` alternates three times.
         alternations(value) > 3 || (is_credential(&name) && is_token(value))
     } else {
