@@ -44,7 +44,8 @@ class Model(BaseHTTPRequestHandler):
             idea = {"title": "Annual first", "hypothesis": PROSE, "why": [PROSE[:80], str(Model.calls)]}
             delta = {"content": json.dumps({"ideas": [idea] * 10})}
         elif (len(request["messages"]) > 2 or "long" in str(request["messages"][-1])) and self.wants_a_call():
-            function = {"name": "read_file", "arguments": '{"path": "notes.md"}'}
+            # Each call differs, since the same one ten times would stop the work.
+            function = {"name": "read_file", "arguments": json.dumps({"path": "notes.md", "count": 100 + Model.calls})}
             delta["tool_calls"] = [{"index": 0, "id": f"c{Model.calls}", "type": "function", "function": function}]
         choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if "tool_calls" in delta else "stop"}
         self.send_response(200)

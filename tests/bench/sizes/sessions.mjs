@@ -82,7 +82,11 @@ const mcp = (listMs) =>
   listen(async (body, response) => {
     const { id, method } = JSON.parse(body || "{}");
     if (method === "tools/list" && listMs) await sleep(listMs);
-    const result = { protocolVersion: "2025-11-25", capabilities: { tools: {} }, tools: [{ name: "t", inputSchema: { type: "object" } }], content: [] };
+    const results = {
+      initialize: { protocolVersion: "2025-11-25", capabilities: { tools: {} } },
+      "tools/list": { tools: [{ name: "t", inputSchema: { type: "object" } }] },
+    };
+    const result = results[method] ?? { content: [] };
     response.writeHead(id === undefined ? 202 : 200, { "content-type": "application/json" }).end(JSON.stringify({ jsonrpc: "2.0", id, result }));
   });
 
@@ -90,8 +94,9 @@ const mcp = (listMs) =>
 export async function calls(scale) {
   const fields = { mcpServers: { s: { url: await mcp(0) } } };
   const figures = { "calls a session": 20 * scale };
-  for (const call of [["list_evidence", {}], ["mcp_s__t", {}], ["run_shell", { command: "true" }]]) {
-    const server = await start(await calling(range(20 * scale).map(() => call)));
+  // Each call differs, since the same one ten times would stop the work.
+  for (const call of [["mcp_s__t", (n) => ({ n })], ["run_shell", (n) => ({ command: `true ${n}` })]]) {
+    const server = await start(await calling(range(20 * scale).map((n) => [call[0], call[1](n)])));
     figures[`ms a ${call[0]}`] = round((await median(5, () => server.run(fields))) / (20 * scale));
   }
   return figures;
