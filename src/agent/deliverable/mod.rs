@@ -80,22 +80,8 @@ impl Format {
 pub async fn checking<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Stop> {
     let permits = MAX_VALIDATIONS.min(1 + (bytes / BYTES_PER_PERMIT) as u32);
     let permit = VALIDATIONS.acquire_many(permits).await.map_err(Stop::errored)?;
-    let done = tokio::task::spawn_blocking(move || {
-        let release = || (permits > 1).then(release_free_memory);
-        release();
-        (work(), release(), permit).0
-    });
-    done.await.map_err(|error| Stop::Errored(format!("the value could not be checked: {error}")))
-}
-
-/// glibc keeps what a thread has freed for that thread, so each pass over a large value would add to the peak.
-#[allow(unsafe_code, reason = "only glibc itself can do this")]
-fn release_free_memory() {
-    // SAFETY: it takes no pointer, and locks what it changes.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0);
-    }
+    let done = tokio::task::spawn_blocking(move || (work(), permit).0).await;
+    done.map_err(|error| Stop::Errored(format!("the value could not be checked: {error}")))
 }
 
 pub fn failed(error: String, text: String, violations: Vec<String>) -> Verdict {
