@@ -64,15 +64,25 @@ pub fn is_plain_lines(element: ElementRef, cascade: &Cascade) -> bool {
 
 /// The label for an element that a person would not see.
 pub fn hidden_as(element: ElementRef, style: &ComputedStyle) -> Option<&'static str> {
+    if is_undisplayed(element, style) {
+        Some("hidden")
+    } else if style.is_empty() || element.attribute("data-aos").is_some() {
+        // That library fades sections in as they are scrolled to.
+        None
+    } else if style.is_off_screen() {
+        Some("screen reader")
+    } else {
+        style.is_invisible().then_some("hidden")
+    }
+}
+
+/// Whether it takes no room at all.
+pub fn is_undisplayed(element: ElementRef, style: &ComputedStyle) -> bool {
     let is_closed = element.value().name() == "dialog" && element.attribute("open").is_none()
         || element.attribute("popover").is_some();
     match style.get("display") {
-        "none" => Some("hidden"),
-        "" if element.attribute("hidden").is_some() || is_closed => Some("hidden"),
-        // This library fades sections in as they are scrolled to.
-        _ if style.is_empty() || element.attribute("data-aos").is_some() => None,
-        _ if style.is_off_screen() => Some("screen reader"),
-        _ => style.is_invisible().then_some("hidden"),
+        "" => element.attribute("hidden").is_some() || is_closed,
+        display => display == "none",
     }
 }
 

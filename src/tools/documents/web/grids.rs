@@ -4,7 +4,7 @@
 use scraper::ElementRef;
 
 use super::builder::{PageBuilder, Scope};
-use super::elements::{Attributes, is_content};
+use super::elements::{Attributes, is_content, is_undisplayed};
 use super::lists::ListItems;
 use super::style::ComputedStyle;
 use super::surroundings::Surroundings;
@@ -55,8 +55,7 @@ impl PageBuilder<'_> {
             self.element(element, scope, at, &mut items, &mut children);
             let columns = span(style.get("grid-column"), tracks);
             // A cell that is not displayed takes no column, so it joins a neighbour.
-            let is_hidden = element.attribute("hidden").is_some() || element.attribute("type") == Some("hidden");
-            if is_hidden || style.get("display") == "none" {
+            if is_undisplayed(element, &style) || element.attribute("type") == Some("hidden") {
                 if let Some(last) = rows.last_mut()?.cells.last_mut() {
                     last.children.append(&mut children);
                 }

@@ -270,6 +270,8 @@ async fn rows_of_flex_boxes_keep_their_columns_and_what_styles_add() {
     let css = "<style>div { display: flex } .out::after { content: 'sold out' }</style>";
     let html = format!("{css}<div><input type=hidden><p>Solo<p>$9<p>1</div><div><p>Team<p>$25<p>5<p hidden></div>");
     assert_eq!(page(html, "text/html").await.unwrap(), "| Solo | $9 | 1 |\n| Team | $25 | 5 |");
+    let html = format!("{css}<div><p>Solo<p hidden style='display: block'>$9<p>1</div><div><p>Team<p>$25<p>5</div>");
+    assert_eq!(page(html, "text/html").await.unwrap(), "| Solo | $9 | 1 |\n| Team | $25 | 5 |");
     let html = format!("{css}<div><p>Solo<p>$9<p>1</div><div class=out><p>Team<p>$25<p>5</div>");
     assert_has(page(html, "text/html").await.unwrap(), "sold out");
 }
