@@ -1,6 +1,5 @@
 //! Publishing without surprises: the lasting address, withdrawing and restoring, and what deleting would end.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{BLUE, GREEN, GREEN_CSS, Studio, apply, named, write};
@@ -223,12 +222,7 @@ async fn the_command_line_says_what_a_delete_takes_offline() {
 
 #[tokio::test]
 async fn addresses_of_the_first_release_keep_working_and_gain_a_lasting_one() {
-    let mut app = App::without_model(&[]).await;
-    app.signal(Signal::KILL).await;
-    std::fs::remove_dir_all(app.data()).unwrap();
-    std::fs::create_dir(app.data()).unwrap();
-    std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v4/errand.db"), app.data().join("errand.db"))
-        .unwrap();
+    let mut app = App::stopped_on_first_release().await;
     let rows = "INSERT INTO variants (session_id, id, name, version, turn, created_at, css, js)
                 VALUES (1, 1, 'cta', 1, 1, 1, 'a {}', ''), (1, 2, 'cta', 2, 1, 1, 'b {}', '');
                 INSERT INTO publications SELECT format('%040d', id), 1,

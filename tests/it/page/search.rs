@@ -1,6 +1,5 @@
 //! Finding a session from the list.
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Tab, database, finished, plain_app};
@@ -57,12 +56,7 @@ async fn the_width_composition_and_case_of_letters_make_no_difference() {
 
 #[tokio::test]
 async fn what_the_first_release_indexed_is_found_in_the_new_way() {
-    let mut app = App::without_model(&[]).await;
-    app.signal(Signal::KILL).await;
-    std::fs::remove_dir_all(app.data()).unwrap();
-    std::fs::create_dir(app.data()).unwrap();
-    std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v4/errand.db"), app.data().join("errand.db"))
-        .unwrap();
+    let mut app = App::stopped_on_first_release().await;
     // Later turns of its first session: two in the index, and one on its way there.
     let rows = "INSERT INTO search (rowid, text) VALUES ((1 << 20) + 7, '比较东京的价格方案'), ((1 << 20) + 8, 'Café of 40 m²');
                 INSERT INTO unindexed VALUES ((1 << 20) + 9, 'サーバーの料金');";

@@ -63,6 +63,17 @@ impl App {
         app
     }
 
+    /// A server that is not running, with a database that release 0.1.0 wrote and nothing else.
+    pub async fn stopped_on_first_release() -> Self {
+        let mut app = Self::without_model(&[]).await;
+        app.signal(Signal::KILL).await;
+        std::fs::remove_dir_all(app.data()).unwrap();
+        std::fs::create_dir(app.data()).unwrap();
+        let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v4/errand.db");
+        std::fs::copy(fixture, app.data().join("errand.db")).unwrap();
+        app
+    }
+
     pub fn data(&self) -> PathBuf {
         self.home.path().join("data")
     }
