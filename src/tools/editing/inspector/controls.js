@@ -57,10 +57,14 @@ export function contain() {
   Object.defineProperty(document, "cookie", { value: cookies(), writable: true });
   for (const method of ["setItem", "removeItem", "clear"]) Object.assign(Storage.prototype, { [method]: announce });
   for (const { prototype } of [WebSocket, RTCDataChannel]) prototype.send = announce;
+  // A new window may send its first request before it can be closed, so none opens, as under a popup blocker.
+  window.open = () => {
+    announce();
+    return null;
+  };
   /** @type {[any, string][]} */
   const senders = [
     [window, "fetch"],
-    [window, "open"],
     [XMLHttpRequest.prototype, "send"],
   ];
   for (const [owner, method] of senders) {
