@@ -14,6 +14,12 @@ async fn scrape(app: &App) -> HashMap<String, f64> {
     samples.map(|(name, value)| (name.replace('"', ""), value.parse().unwrap())).collect()
 }
 
+/// A scrape begun after `sample` reached `count`. A counter moves just after the commit that a client may already see.
+async fn scrape_at(app: &App, sample: &str, count: f64) -> HashMap<String, f64> {
+    eventually(async || (scrape(app).await[sample] >= count).then_some(())).await;
+    scrape(app).await
+}
+
 #[tokio::test]
 async fn the_numbers_are_those_of_what_happened() {
     let gate = Gate::new();
@@ -35,7 +41,7 @@ async fn the_numbers_are_those_of_what_happened() {
     let usage = turn.end(&app).await["usage"].take();
 
     let name = Dialect::Anthropic.model();
-    let now = scrape(&app).await;
+    let now = scrape_at(&app, "errand_deliverables_total{status=ready}", 1.0).await;
     for (sample, expected) in [
         ("errand_runs_total{outcome=succeeded}".into(), json!(1)),
         ("errand_deliverables_total{status=ready}".into(), json!(1)),
@@ -56,10 +62,7 @@ async fn the_numbers_are_those_of_what_happened() {
     turn.send(&app, "More.").await;
     turn.send(&app, "And more.").await;
     gate.reached().await;
-    let now = eventually(async || {
-        Some(scrape(&app).await).filter(|now| now["errand_webhook_attempts_total{result=retrying}"] > 0.0)
-    })
-    .await;
+    let now = scrape_at(&app, "errand_webhook_attempts_total{result=retrying}", 1.0).await;
     assert_eq!([now["errand_queue_depth{state=running}"], now["errand_queue_depth{state=queued}"]], [1.0, 1.0]);
     assert!(now["errand_outbox_age_seconds"] > 0.0);
     turn.cancel(&app).await;
