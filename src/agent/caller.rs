@@ -64,12 +64,12 @@ impl ModelCaller<'_> {
         let (sender, mut texts) = mpsc::unbounded_channel();
         let sender = streams_as.map(|_| sender);
         let on_text = move |text: &str| sender.iter().for_each(|sender| drop(sender.send(text.to_owned())));
-        let reply = async {
+        let reply = std::pin::pin!(async {
             match request {
                 Request::Probe(plan) => self.model.probe(permit, plan, &meter).await,
                 Request::Reply { call, .. } => self.model.complete(permit, call, &meter, on_text).await,
             }
-        };
+        });
         let (mut clock, never_waiting) = (self.allowance.clock(&journal.progress), watch::Sender::new(0));
         let relay = async {
             // Text must not overtake the events before it.

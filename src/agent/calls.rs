@@ -142,7 +142,7 @@ impl Run<'_> {
                     }
                 }
             };
-            let finished = waiting::counted(queued.clone(), clock.limit(&queued, next)).await;
+            let finished = waiting::counted(queued.clone(), clock.limit(&queued, std::pin::pin!(next))).await;
             self.journal.progress.worked_ms += clock.worked.as_millis() as u64;
             self.tools.report(&mut self.journal.progress);
             if let Some((call, outcome)) = finished? {

@@ -21,8 +21,12 @@ impl Clock {
     }
 
     /// The clock stands still while `waiting` is above zero.
-    pub async fn limit<T>(&mut self, waiting: &watch::Sender<u32>, work: impl Future<Output = T>) -> Result<T, Stop> {
-        let (mut work, mut waiting) = (std::pin::pin!(work), waiting.subscribe());
+    pub async fn limit<T>(
+        &mut self,
+        waiting: &watch::Sender<u32>,
+        mut work: impl Future<Output = T> + Unpin,
+    ) -> Result<T, Stop> {
+        let mut waiting = waiting.subscribe();
         loop {
             let (is_working, began) = (*waiting.borrow_and_update() == 0, Instant::now());
             let ended = tokio::select! {

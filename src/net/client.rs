@@ -86,7 +86,7 @@ impl Client {
             let repeatable = self.0.repeats(&request);
             let (done, result) = oneshot::channel();
             let (agents, current) = (self.0.clone(), exchange.clone());
-            threads::spawn(move || match current.enter(|| agents.call(request, &current)) {
+            let _job = threads::spawn(move || match current.enter(|| agents.call(request, &current)) {
                 Ok(response) => {
                     let (response, body) = Response::new(response);
                     if done.send(Ok(read(response))).is_ok() {
@@ -146,7 +146,8 @@ impl Agents {
             Self::Guarded { agent, guard, purpose } => {
                 // One connection to a proxy serves many hosts, so here the check is per request.
                 if guard.egress().is_some() {
-                    exchange.connecting(Destination::of(uri)?.vet(guard, *purpose))?;
+                    let (to, guard, purpose) = (Destination::of(uri)?, guard.clone(), *purpose);
+                    exchange.connecting(Box::pin(async move { to.vet(&guard, purpose).await }))?;
                 }
                 Ok(agent)
             }

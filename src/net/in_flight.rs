@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 
 use super::Error;
 use super::dial::CONNECT_TIMEOUT;
@@ -38,7 +38,6 @@ pub(super) struct SendState {
 #[derive(Debug)]
 pub(super) struct InFlight {
     state: Mutex<InFlightState>,
-    cancelled: Notify,
     runtime: Handle,
 }
 
@@ -47,6 +46,7 @@ struct InFlightState {
     deadline: Option<Instant>,
     idle: Duration,
     cancelled: bool,
+    connecting: Option<AbortHandle>,
     socket: Option<Arc<TcpStream>>,
     send_state: SendState,
 }
@@ -58,7 +58,7 @@ thread_local! {
 
 impl InFlight {
     pub fn new(timeouts: Timeouts) -> Arc<Self> {
-        let exchange = Self { state: Mutex::default(), cancelled: Notify::new(), runtime: Handle::current() };
+        let exchange = Self { state: Mutex::default(), runtime: Handle::current() };
         exchange.limit(timeouts);
         Arc::new(exchange)
     }
@@ -92,15 +92,18 @@ impl InFlight {
     }
 
     /// Blocks on a step of connecting. Those run on tokio, where a look-up or dial can be abandoned.
-    pub fn connecting<T>(&self, step: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub fn connecting<T: Send + 'static>(
+        &self,
+        step: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
         let limit = self.next_timeout()?.min(CONNECT_TIMEOUT);
-        self.runtime.block_on(async {
-            tokio::select! {
-                biased;
-                () = self.cancelled.notified() => Err(cancelled()),
-                result = tokio::time::timeout(limit, step) => result.unwrap_or(Err(Error::Timeout)),
-            }
-        })
+        let task = self.runtime.spawn(async move { tokio::time::timeout(limit, step).await });
+        self.state.lock().connecting = Some(task.abort_handle());
+        // A cancel may have come before there was anything to abort.
+        self.next_timeout().inspect_err(|_| task.abort())?;
+        let ended = self.runtime.block_on(task);
+        self.state.lock().connecting = None;
+        ended.map_err(|_| cancelled())?.unwrap_or(Err(Error::Timeout))
     }
 
     pub fn attach(&self, socket: Arc<TcpStream>, reused: bool) {
@@ -126,7 +129,9 @@ impl InFlight {
         if let Some(socket) = state.socket.take() {
             let _ = socket.shutdown(Shutdown::Both);
         }
-        self.cancelled.notify_one();
+        if let Some(task) = state.connecting.take() {
+            task.abort();
+        }
     }
 }
 

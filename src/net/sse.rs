@@ -113,7 +113,7 @@ impl Parser {
         &self.stray
     }
 
-    /// The value for `Last-ServerEvent-ID`.
+    /// The value for `Last-Event-ID`.
     pub fn last_id(&self) -> Option<&str> {
         Some(self.last_id.as_str()).filter(|id| !id.is_empty())
     }

@@ -1,6 +1,7 @@
 //! The connections under ureq. Unlike its own, they are guarded, can be cancelled, and cost no DNS look-up when reused.
 
 use std::io::{self, Read, Write};
+use std::net::TcpStream;
 use std::sync::Arc;
 
 use rustls::ClientConnection;
@@ -15,7 +16,9 @@ use super::upstream::Tunnel;
 use super::{EgressProxy, Error, Guard, Purpose, tls};
 
 pub(super) const MAX_RESPONSE_HEAD: usize = 256 * 1024;
-const INPUT_BYTES: usize = 8 * 1024;
+/// The input buffer starts at the first size, which suits a stream of tokens, and grows to the second while reads fill it.
+const INPUT_BYTES: usize = 2 * 1024;
+const BULK_INPUT_BYTES: usize = 32 * 1024;
 /// Also the longest request line or header that can be sent.
 const OUTPUT_BYTES: usize = 16 * 1024;
 /// Once a response is awaited, only a body that follows `100 Continue` is still to be sent.
@@ -32,7 +35,7 @@ impl Resolver for ResolveLater {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Dialer {
     Open,
     Guarded(Arc<Guard>, Purpose),
@@ -40,19 +43,19 @@ pub(super) enum Dialer {
 }
 
 impl Dialer {
+    async fn dial(self, to: Destination, secure: bool) -> Result<TcpStream, Error> {
+        let stream = match &self {
+            Self::Open => to.dial(None).await,
+            Self::Guarded(guard, purpose) => to.dial(Some((guard, *purpose))).await,
+            Self::Through(proxy) if secure => Box::pin(Tunnel::through(proxy, &to)).await.map(|tunnel| tunnel.stream),
+            Self::Through(proxy) => proxy.address.dial(None).await,
+        };
+        Ok(stream?.into_std()?)
+    }
+
     fn open(&self, to: &Destination, secure: bool) -> Result<HttpConnection, Error> {
         let exchange = InFlight::current()?;
-        let stream = exchange.connecting(async {
-            let stream = match self {
-                Self::Open => to.dial(None).await,
-                Self::Guarded(guard, purpose) => to.dial(Some((guard, *purpose))).await,
-                Self::Through(proxy) if secure => {
-                    Box::pin(Tunnel::through(proxy, to)).await.map(|tunnel| tunnel.stream)
-                }
-                Self::Through(proxy) => proxy.address.dial(None).await,
-            };
-            Ok(stream?.into_std()?)
-        })?;
+        let stream = exchange.connecting(Box::pin(self.clone().dial(to.clone(), secure)))?;
         let mut socket = Socket::new(stream, exchange)?;
         let session = secure.then(|| tls::handshake(&to.host, &mut socket)).transpose()?;
         Ok(HttpConnection {
@@ -60,7 +63,8 @@ impl Dialer {
             session,
             buffers: LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES),
             unsent: Vec::new(),
-            is_answering: false,
+            input_bytes: None,
+            was_filled: false,
         })
     }
 }
@@ -80,10 +84,28 @@ pub(super) struct HttpConnection {
     buffers: LazyBuffers,
     /// ureq hands over a request's head and body apart, and they go out in one write.
     unsent: Vec<u8>,
-    is_answering: bool,
+    /// The size of the input buffer, once the response is awaited.
+    input_bytes: Option<usize>,
+    /// Whether the last read took all the room that there was.
+    was_filled: bool,
 }
 
 impl HttpConnection {
+    /// A model may answer for minutes, and hundreds do so at once, so each has only the room that it uses.
+    fn fit_input_buffer(&mut self) {
+        let size = match self.input_bytes {
+            None => INPUT_BYTES,
+            // A response's head must fit whole.
+            Some(size) if self.buffers.input_append_buf().is_empty() => (size * 4).min(2 * MAX_RESPONSE_HEAD),
+            Some(size) if self.was_filled && size < BULK_INPUT_BYTES => size * 4,
+            Some(_) => return,
+        };
+        let (unread, mut fitted) = (self.buffers.input(), LazyBuffers::new(size, LATE_OUTPUT_BYTES));
+        fitted.input_append_buf()[..unread.len()].copy_from_slice(unread);
+        fitted.input_appended(unread.len());
+        (self.buffers, self.input_bytes) = (fitted, Some(size));
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         let output = std::mem::take(&mut self.unsent);
         match &mut self.session {
@@ -119,22 +141,13 @@ impl Transport for HttpConnection {
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
         self.flush()?;
-        // A model may answer for minutes, and hundreds do so at once.
-        if !std::mem::replace(&mut self.is_answering, true) {
-            self.buffers = LazyBuffers::new(INPUT_BYTES, LATE_OUTPUT_BYTES);
-        }
-        // A response's head must fit whole, and few are long enough to give every connection that room.
-        if self.buffers.input_append_buf().is_empty() {
-            let (head, mut larger) = (self.buffers.input(), LazyBuffers::new(2 * MAX_RESPONSE_HEAD, LATE_OUTPUT_BYTES));
-            larger.input_append_buf()[..head.len()].copy_from_slice(head);
-            larger.input_appended(head.len());
-            self.buffers = larger;
-        }
+        self.fit_input_buffer();
         let space = self.buffers.input_append_buf();
         let amount = match &mut self.session {
             Some(session) => rustls::Stream::new(&mut **session, &mut self.socket).read(space)?,
             None => self.socket.read(space)?,
         };
+        self.was_filled = amount == space.len();
         self.buffers.input_appended(amount);
         self.socket.exchange()?.send_state(|state| state.answered |= amount > 0);
         Ok(amount > 0)
@@ -143,7 +156,7 @@ impl Transport for HttpConnection {
     /// ureq asks when it returns a connection to its pool, which is the moment to detach it from its request.
     fn is_open(&mut self) -> bool {
         // These take no memory until the next request.
-        (self.buffers, self.is_answering) = (LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES), false);
+        (self.buffers, self.input_bytes) = (LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES), None);
         self.socket.release().unwrap_or_else(|| self.socket.is_quiet())
     }
 

@@ -93,7 +93,8 @@ impl Context {
             return Some(plain);
         }
         let document: ReadFile = serde_json::from_value(json!({ "path": attached.path })).ok()?;
-        match document.run(self.clone()).await.ok()? {
+        // Boxed, or every run would carry room for this large and rare future.
+        match Box::pin(document.run(self.clone())).await.ok()? {
             Output::Content { text, .. } => Some(self.session.profile.redactor().text(provenance::without_notes(text))),
             Output::Command(_) => None,
         }
