@@ -15,7 +15,7 @@ use super::instance::Instance;
 use super::intercept::Interceptor;
 use super::references::References;
 use super::secrets::Vault;
-use super::{BrowserTimeouts, Error, Page, Viewport};
+use super::{BrowserTimeouts, Error, Page, Viewport, popups};
 
 /// Popups count.
 const MAX_PAGES: usize = 8;
@@ -171,22 +171,19 @@ impl ContextState {
 
     pub fn adopt(&self, session: CdpSession, target: &Value) {
         let (id, opener) = (target.text("targetId"), self.page(target.text("openerId")));
-        if self.pages().len() >= MAX_PAGES || opener.as_ref().is_some_and(|opener| opener.state.lock().blocks_requests)
-        {
+        if opener.as_ref().is_some_and(|opener| opener.state.lock().blocks_requests) {
+            return popups::refuse(session, id.into(), opener);
+        }
+        if self.pages().len() >= MAX_PAGES {
             if let Some(opener) = opener {
                 opener.notify(format!("A popup was closed at once: {MAX_PAGES} pages are open, which is the limit."));
             }
-            // A paused popup also pauses its opener, so it is resumed before it is closed.
-            self.interceptor.block(&session);
-            return self.root.send("Target.closeTarget", json!({"targetId": id}));
+            return popups::refuse(session, id.into(), None);
         }
         let page = Page::attach(session, id, self);
         self.pages.lock().push(page.clone());
         if let Some(opener) = opener {
-            tokio::spawn(async move {
-                page.first_document().await;
-                opener.emit("popup", || json!({"id": page.id()}));
-            });
+            tokio::spawn(popups::announce(page, opener));
         }
     }
 }

@@ -31,7 +31,7 @@ pub struct Download {
 #[derive(Default)]
 pub(super) struct Downloads {
     by_id: IndexMap<String, Transfer>,
-    /// A click is about to start one. Chromium says nothing of it until the response arrives.
+    /// A click or a navigation is about to start one. Chromium says so only some time after the response has arrived.
     expected: bool,
 }
 
@@ -44,6 +44,10 @@ struct Transfer {
 }
 
 impl Downloads {
+    pub fn expect(&mut self) {
+        self.expected = true;
+    }
+
     fn unsaved(&self) -> impl Iterator<Item = (&String, &Transfer)> {
         self.by_id.iter().filter(|(_, transfer)| !transfer.is_saved)
     }
@@ -97,7 +101,7 @@ impl ContextState {
     }
 
     pub fn expect_download(&self) {
-        self.downloads.send_modify(|downloads| downloads.expected = true);
+        self.downloads.send_modify(Downloads::expect);
     }
 }
 

@@ -18,6 +18,7 @@ mod observe;
 mod page;
 mod piece;
 mod pool;
+mod popups;
 mod references;
 pub mod script;
 mod secrets;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::cdp::{CdpSession, ENDED, JsonFields};
 use super::frames::{ExecutionContext, Frame};
 use super::intercept::PAUSED;
+use super::popups::abort_request;
 use super::{LoadState, Page};
 use crate::session::text::excerpt;
 
@@ -74,10 +75,7 @@ impl Page {
                 state.sessions.retain(|other| other.id != session.id);
                 state.frames.remove_session(session);
             }
-            PAUSED if self.state.lock().blocks_requests => {
-                // An aborted navigation, unlike a failed one, leaves the document in place.
-                session.send("Fetch.failRequest", json!({"requestId": params["requestId"], "errorReason": "Aborted"}));
-            }
+            PAUSED if self.state.lock().blocks_requests => abort_request(session, params),
             PAUSED => self.interceptor.on_paused(session, params),
             "Target.attachedToTarget" => self.adopt(session, params),
             "Runtime.consoleAPICalled" => self.log(ConsoleLine::logged(params)),

@@ -9,11 +9,12 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{Notify, broadcast, watch};
 
 use super::cdp::{CdpSession, JsonFields};
 use super::context::ContextState;
 use super::dialog::Dialogs;
+use super::downloads::Downloads;
 use super::frames::Frames;
 use super::instance::attach_to_new_targets;
 use super::intercept::Interceptor;
@@ -71,6 +72,7 @@ pub struct Page {
     pub(super) interceptor: Arc<Interceptor>,
     /// Shared by the context's pages.
     pub(super) references: Arc<Mutex<References>>,
+    pub(super) downloads: watch::Sender<Downloads>,
     pub(super) state: Mutex<PageState>,
     pub(super) changed: Notify,
     /// Taking a screenshot beyond the viewport resizes the page for a moment.
@@ -120,6 +122,7 @@ impl Page {
             session,
             interceptor: context.interceptor.clone(),
             references: context.references.clone(),
+            downloads: context.downloads.clone(),
             state,
             changed,
             capturing,

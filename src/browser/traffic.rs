@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::cdp::JsonFields;
+use super::downloads::Downloads;
 use super::evaluate::World;
+use super::frames::Frame;
 use super::page::PageState;
 use super::{Error, Page};
 use crate::session::text::{decode, excerpt};
@@ -47,6 +49,8 @@ pub(super) struct Traffic {
     open: HashMap<String, PageRequest>,
     /// How many requests have finished that can change how the page renders.
     answered: u64,
+    /// A script has been given data since the page last settled, and may not have acted on it yet.
+    has_fresh_data: bool,
     /// The id and last address of the latest request for a document that failed.
     pub failed_document: Option<(String, String)>,
 }
@@ -62,6 +66,12 @@ impl PageRequest {
     fn feeds_document(&self) -> bool {
         ["script", "stylesheet", "fetch", "xhr", "image", "font"].contains(&self.resource_type.as_str())
     }
+}
+
+/// Whether an aborted request was a navigation of `frame` whose response had content, and yet became no document.
+fn is_file_for(frame: &Frame, request: &str) -> bool {
+    let has_content = |answer: &PageResponse| answer.id == request && !matches!(answer.status, 204 | 205);
+    frame.loader != request && frame.answer.as_ref().is_some_and(has_content)
 }
 
 impl PageState {
@@ -81,9 +91,13 @@ impl Page {
             "Network.requestWillBeSent" if !params.text("loaderId").is_empty() => self.request_started(id, params),
             "Network.responseReceived" => self.response_arrived(id, params),
             "Network.loadingFinished" | "Network.loadingFailed" => {
-                let traffic = &mut self.state.lock().traffic;
+                let PageState { traffic, frames, .. } = &mut *self.state.lock();
                 let Some(mut request) = traffic.open.remove(id) else { return };
                 traffic.answered += u64::from(request.feeds_document());
+                traffic.has_fresh_data |= ["fetch", "xhr"].contains(&request.resource_type.as_str());
+                if params["canceled"] == true && frames.get(self.id()).is_some_and(|main| is_file_for(main, id)) {
+                    self.downloads.send_modify(Downloads::expect);
+                }
                 request.failure = params["errorText"].as_str().map(Into::into);
                 self.emit(if request.failure.is_some() { "requestfailed" } else { "requestfinished" }, || {
                     json!(request)
@@ -160,8 +174,11 @@ impl Page {
                 }
             }
         };
-        if self.state.lock().is_busy(timeout) {
+        // Between one response and the request that it leads to, nothing is open.
+        let is_quiet = |state: &PageState| !state.is_busy(timeout) && !state.traffic.has_fresh_data;
+        if !is_quiet(&self.state.lock()) {
             let _ = tokio::time::timeout(timeout, quiet).await;
+            self.state.lock().traffic.has_fresh_data = false;
         }
         self.watch_frames_draw();
     }

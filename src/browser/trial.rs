@@ -17,10 +17,12 @@ impl Page {
         self.call_everywhere("Emulation.setScriptExecutionDisabled", json!({"value": true})).await
     }
 
-    /// From now on each request of the page fails before it is sent, and its popups close before they load.
+    /// From now on each request of the page fails before it is sent, and its popups stay blank.
     pub async fn block_requests(&self) -> Result<(), Error> {
         self.state.lock().blocks_requests = true;
         self.call_everywhere("Network.setBypassServiceWorker", json!({"bypass": true})).await?;
+        // This refuses a beacon as it is made. One that is merely held would be sent if the page closed first.
+        self.call_everywhere("Network.setBlockedURLs", json!({"urls": ["http://*", "https://*"]})).await?;
         self.call_everywhere("Fetch.enable", json!({})).await
     }
 

@@ -34,6 +34,7 @@ async fn popups_are_reported_and_capped_and_downloads_kept() {
     let download = tab.context.read_download(&tab.context.unsaved_downloads().await[0]).await.unwrap();
     assert_eq!((download.name.as_str(), &download.bytes[..]), ("report.csv", &b"a,b\n1,2\n"[..]));
     tab.fails("page.goto('/report.csv')", &["a file, not a page"]).await;
+    assert_eq!(tab.context.unsaved_downloads().await.len(), 1, "it is waited for, though it begins after the call");
 
     tab.value("await page.click('#popup')").await;
     assert!(tab.notices().contains("/controls in a popup"));
@@ -48,6 +49,17 @@ async fn popups_are_reported_and_capped_and_downloads_kept() {
         "8"
     );
     assert!(tab.notices().contains("8 pages are open"));
+}
+
+#[tokio::test]
+async fn a_popup_that_was_read_while_blank_is_read_again_once_it_has_loaded() {
+    let fixture = Fixture::new().await;
+    let tab = fixture.open("/dialogs").await;
+    let code = "const [popup] = await Promise.all([page.waitForEvent('popup'), page.evaluate(() => void (window.side = open()))]);
+         const before = await popup.locator('h1').count();
+         await page.evaluate(() => void (side.location = '/controls'));
+         return [before, await popup.innerText('h1')]";
+    assert_eq!(tab.value(code).await, r#"[0,"Your order"]"#);
 }
 
 #[tokio::test]

@@ -14,6 +14,12 @@ impl Studio {
         checked.text();
         self.versions(&turn).await[0]["check"].clone()
     }
+
+    #[track_caller]
+    fn assert_nothing_was_sent(&self) {
+        let sent: Vec<_> = self.site.visits().into_iter().filter(|visit| visit.path.starts_with("/sent")).collect();
+        assert!(sent.is_empty(), "{sent:?}");
+    }
 }
 
 async fn studio_with(body: &str) -> Studio {
@@ -138,8 +144,29 @@ async fn changed_controls_are_used_and_nothing_leaves_the_page() {
 
     let problems = studio.check(css, "document.querySelector('#price').remove()").await["problems"].to_string();
     assert_has(&problems, r#"using button#buy \"Buy\" throws TypeError: Cannot read properties of null"#);
-    let sent: Vec<_> = studio.site.visits().into_iter().filter(|visit| visit.path.starts_with("/sent")).collect();
-    assert!(sent.is_empty(), "{sent:?}");
+    studio.assert_nothing_was_sent();
+}
+
+#[tokio::test]
+async fn no_window_that_a_control_opens_reaches_the_site() {
+    let studio = studio_with(
+        "<base target=_blank><a href=/sent/base>Base</a> <a href=/sent/opener rel=opener>Opener</a>
+         <a href=/sent/named target=side>Named</a> <a href=/sent/named-again target=side>Again</a>
+         <form id=order method=post action=/sent/form target=_self><button formtarget=_blank>Send</button></form>
+         <button onclick='order.target = `receipt`; order.submit()'>Submit</button>
+         <button onclick='Object.assign(document.createElement(`a`), { href: `/sent/made`, target: `_blank` }).click()'>Made</button>
+         <button onclick='frames[0].open(`/sent/framed`)'>Framed</button><iframe></iframe>",
+    )
+    .await;
+    let calls = [
+        apply("green", "button, a { color: green }", ""),
+        named("check_variant", "green"),
+        execute("return context.pages().length"),
+    ];
+    let (_, [_, checked, pages]) = studio.edit(calls).await;
+    checked.says("passed the check");
+    assert_eq!(pages.value(), 1);
+    studio.assert_nothing_was_sent();
 }
 
 #[tokio::test]
