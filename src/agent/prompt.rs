@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use super::deliverable::{Format, Goal};
 use super::value_file;
 use crate::session::text::excerpt;
+use crate::session::{has_hidden_token, without_credentials};
 use crate::tools::Context;
 
 const DELIVER: &str = include_str!("prompts/deliver.md").trim_ascii_end();
@@ -69,11 +70,16 @@ impl System {
         let cache_key = hex::encode(&Sha256::digest(&text)[..16]);
 
         let _ = writeln!(text, "\n## This session\nIt began on {} (UTC).", session.created_at.date());
-        if let Some(url) = &profile.target_url {
+        let target = profile.target_url.clone().map(without_credentials);
+        let further: Vec<_> = profile.target_page_urls.iter().cloned().map(without_credentials).collect();
+        if let Some(url) = &target {
             let _ = writeln!(text, "The target page, which \"this page\" refers to: {url}");
         }
-        if !profile.target_page_urls.is_empty() {
-            let _ = writeln!(text, "Further target pages: {}", profile.target_page_urls.join(" "));
+        if !further.is_empty() {
+            let _ = writeln!(text, "Further target pages: {}", further.join(" "));
+        }
+        if target.iter().chain(&further).any(|url| has_hidden_token(url)) {
+            text.push_str("Leave `redacted` in that site's addresses. The browser and fetch_url put the token back, but the shell does not.\n");
         }
         for site in &profile.site_auth {
             let _ = writeln!(

@@ -1,7 +1,7 @@
 //! Intercepts a page's requests to add a site's credentials, to serve hosted URLs and, for a remote
 //! browser, which does not use our proxy, to apply the address guard.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,7 +15,7 @@ use url::Url;
 use super::cdp::{CdpSession, JsonFields};
 use super::instance::attach_to_new_targets;
 use crate::net::{self, Guard, Purpose};
-use crate::session::SiteAuth;
+use crate::session::{SiteAuth, TargetTokens};
 
 pub(super) const PAUSED: &str = "Fetch.requestPaused";
 /// A busy frame or worker is not waited for.
@@ -40,6 +40,7 @@ pub(super) struct Interceptor {
     hosted: Option<Arc<Hosted>>,
     guard: Arc<Guard>,
     pub site_auth: Vec<SiteAuth>,
+    pub target_tokens: OnceLock<TargetTokens>,
     checks_addresses: bool,
     /// Interception slows every request, so it stays off for these sessions until a hosted URL needs it.
     /// `None` once it is on for all.
@@ -54,7 +55,7 @@ impl Interceptor {
         hosted: Option<Arc<Hosted>>,
     ) -> Self {
         let deferred = Mutex::new((!checks_addresses && site_auth.is_empty()).then(Vec::new));
-        Self { hosted, guard, site_auth, checks_addresses, deferred }
+        Self { hosted, guard, site_auth, target_tokens: OnceLock::new(), checks_addresses, deferred }
     }
 
     /// Turns interception on for the session, if it is needed. Its listener calls `on_paused`.
@@ -112,12 +113,6 @@ impl Interceptor {
             session.send("Runtime.evaluate", json!({"expression": expression}));
             session.send("Target.setAutoAttach", attach_to_new_targets());
         }
-        session.send("Runtime.runIfWaitingForDebugger", json!({}));
-    }
-
-    /// Resumes a target that is about to be closed, with all its requests blocked.
-    pub fn block(&self, session: &CdpSession) {
-        session.send("Fetch.enable", json!({}));
         session.send("Runtime.runIfWaitingForDebugger", json!({}));
     }
 

@@ -16,7 +16,6 @@ use crate::session::text::excerpt;
 /// How long a page whose markup has arrived may hold up its caller for pictures and advertisements.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUESTS_TIMEOUT: Duration = Duration::from_secs(3);
-const POPUP_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl Page {
     /// Loads `url` and waits until it is fit to look at, even if parts of it never arrive.
@@ -100,7 +99,8 @@ impl Page {
         };
         match url {
             Ok(url) if is_web(&url) => {
-                self.interceptor.check(&url).map(|()| url).map_err(|refused| refused.to_string())
+                self.interceptor.check(&url).map_err(|refused| refused.to_string())?;
+                Ok(self.interceptor.target_tokens.get().into_iter().fold(url, |url, tokens| tokens.restore(url)))
             }
             Ok(url) if url.scheme() == "data" || url.as_str() == "about:blank" => Ok(url),
             _ => Err("the browser opens only complete http and https addresses".into()),
@@ -174,14 +174,6 @@ impl Page {
         let stayed = |state: &PageState| (!state.frames.any_leaving()).then_some(());
         if self.until("the navigation", self.session.timeout(), stayed).await.is_err() {
             self.session.send("Page.stopLoading", json!({}));
-        }
-    }
-
-    /// A popup starts blank. Waits until it shows what it was opened for, if anything.
-    pub(super) async fn first_document(&self) {
-        let shown = |state: &PageState| state.frames.get(self.id())?.navigated;
-        if self.until("the popup", POPUP_TIMEOUT, shown).await.is_err() {
-            self.settle(LOAD_TIMEOUT).await;
         }
     }
 }

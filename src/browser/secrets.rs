@@ -11,7 +11,7 @@ use super::bundle::bundle;
 use super::context::ContextState;
 use super::evaluate::result_of;
 use super::{BrowserContext, Error, Page};
-use crate::session::{FormSecret, Redactor, SiteAuth};
+use crate::session::{FormSecret, Redactor, SiteAuth, TargetTokens};
 
 static TYPE_SECRET: LazyLock<String> =
     LazyLock::new(|| format!("function (value) {{ return {}(value) }}", bundle(&[include_str!("type_secret.js")])));
@@ -60,6 +60,11 @@ impl BrowserContext {
         let mut vault = self.shared.vault.lock();
         secrets.values().for_each(|secret| vault.hide(&secret.value));
         vault.by_name = secrets.clone();
+    }
+
+    /// Lets its pages be sent to the targets' addresses as the model knows them.
+    pub fn set_target_tokens(&self, tokens: TargetTokens) {
+        self.shared.interceptor.target_tokens.get_or_init(|| tokens);
     }
 
     /// Removes the session's credentials and secrets from text that a site may have echoed them into.

@@ -65,6 +65,8 @@ pub struct TaskDetails {
     #[serde(flatten)]
     pub pace: Pace,
     pub warnings: Vec<Warning>,
+    /// The secrets and files that it has and this leaves out. A PUT that still lists any is refused, since it would lose them.
+    pub withheld: Vec<String>,
 }
 
 /// What a task takes and gives.
@@ -101,6 +103,9 @@ impl TaskStanding {
 impl TaskDetails {
     pub(super) fn load(db: &Db, task: Task) -> store::Result<Self> {
         let mut version = db.task_version(task.version_key)?;
+        let mut withheld = version.profile.withheld();
+        withheld.extend(version.files.iter().next().map(|_| "files".into()));
+        withheld.extend(db.has_input_files(task.key)?.then(|| "inputs[].files".into()));
         version.profile.hide_url_secrets();
         let shown = |input: TaskInput| TaskInput { target_url: input.target_url.map(without_credentials), ..input };
         Ok(Self {
@@ -111,6 +116,7 @@ impl TaskDetails {
             batch_limits: task.plan.limits,
             pace: task.plan.pace,
             warnings: version.warnings,
+            withheld,
             standing: TaskStanding::load(db, task, version.number)?,
         })
     }

@@ -12,6 +12,8 @@ use super::{McpServer, Profile, Redactor, SiteAuth};
 
 /// The name under which a value is a secret wherever it stands.
 const CREDENTIAL: &str = "credential";
+/// Stands for a token wherever an address is shown.
+const HIDDEN: &str = "redacted";
 const SHORTEST_PATH_TOKEN: usize = 6;
 /// A credential's name with one of these in it can mean nothing else, as `key` and `sid` can.
 const SURE_WORDS: [&str; 7] = ["api", "access", "auth", "secret", "passw", "signature", "credential"];
@@ -63,6 +65,26 @@ impl Profile {
         }
     }
 
+    pub fn target_tokens(&self) -> TargetTokens {
+        let base = self.target_url.as_deref().and_then(|url| Url::parse(url).ok());
+        let targets = self.target_url.iter().chain(&self.target_page_urls);
+        let with_token = targets.filter(|url| QUERY_PAIR.captures_iter(url).any(|pair| query_token(&pair).is_some()));
+        TargetTokens(with_token.filter_map(|url| Url::options().base_url(base.as_ref()).parse(url).ok()).collect())
+    }
+
+    /// The fields with a secret that leaves no trace when the profile is shown. Of a locked one, all that may have any.
+    pub fn withheld(&self) -> Vec<String> {
+        let callback = self.callback.as_ref();
+        let mut fields = Vec::new();
+        fields.extend(callback.filter(|it| has_login(&it.url)).map(|_| "callback.url".into()));
+        fields.extend(callback.filter(|it| self.is_locked || it.secret.is_some()).map(|_| "callback.secret".into()));
+        let servers = self.mcp_servers.iter().filter(|(_, server)| self.is_locked || !server.headers.is_empty());
+        fields.extend(servers.map(|(id, _)| format!("mcpServers.{id}.headers")));
+        fields.extend(self.site_auth.first().map(|_| "siteAuth".into()));
+        fields.extend(self.secrets.first().map(|_| "secrets".into()));
+        fields
+    }
+
     /// Readies a profile for showing: any of its addresses may carry a password or token.
     pub fn hide_url_secrets(&mut self) {
         let servers = self.mcp_servers.values_mut().map(|server| &mut server.url);
@@ -70,6 +92,28 @@ impl Profile {
         for target in self.target_url.iter_mut().chain(&mut self.target_page_urls) {
             *target = without_credentials(std::mem::take(target));
         }
+    }
+}
+
+/// The targets whose addresses have tokens, which the model is not shown.
+pub struct TargetTokens(Vec<Url>);
+
+impl TargetTokens {
+    /// Puts them back into an address that the model gives, if it is on their own site.
+    pub fn restore(&self, url: Url) -> Url {
+        let of_site = self.0.iter().filter(|target| target.origin() == url.origin());
+        let likeness = |target: &&Url| {
+            let others = target.query_pairs().filter(|pair| url.query_pairs().any(|own| own == *pair));
+            (target.path() == url.path(), others.count())
+        };
+        let Some(target) = of_site.max_by_key(likeness) else { return url };
+        let restore = |pair: &Captures| {
+            // A tool's result has the word in brackets.
+            let is_hidden = decode(&pair[3]).trim_matches(['[', ']']) == HIDDEN;
+            let own = QUERY_PAIR.captures_iter(target.as_str()).find(|own| is_hidden && own[2] == pair[2]);
+            own.map_or_else(|| pair[0].to_owned(), |own| format!("{}={}", &pair[1], &own[3]))
+        };
+        Url::parse(&QUERY_PAIR.replace_all(url.as_str(), restore)).unwrap_or_else(|_| url.clone())
     }
 }
 
@@ -86,21 +130,32 @@ impl McpServer {
 /// Leaves of an address only what says where it leads.
 pub fn hide_secrets(url: &mut Url) {
     remove_login(url);
-    let is_hidden = |part: &str| is_secret_part(part) || may_be_secret_part(part);
-    let path: Vec<_> = url.path().split('/').map(|part| if is_hidden(part) { "redacted" } else { part }).collect();
+    let is_secret = |part: &str| is_secret_part(part) || may_be_secret_part(part);
+    let path: Vec<_> = url.path().split('/').map(|part| if is_secret(part) { HIDDEN } else { part }).collect();
     url.set_path(&path.join("/"));
-    url.set_query(url.query().map(|_| "redacted"));
+    url.set_query(url.query().map(|_| HIDDEN));
     url.set_fragment(None);
 }
 
-/// A target's address as readers see it.
+/// Whether [`hide_secrets`] has taken something from it.
+pub fn is_hidden(url: &Url) -> bool {
+    url.query() == Some(HIDDEN) || url.path().split('/').any(|part| part == HIDDEN)
+}
+
+/// Whether [`without_credentials`] has taken a token from it.
+pub fn has_hidden_token(address: &str) -> bool {
+    address.contains(HIDDEN)
+        && QUERY_PAIR.captures_iter(address).any(|pair| &pair[3] == HIDDEN && is_credential(&pair[2]))
+}
+
+/// A target's address as readers and the model see it.
 pub fn without_credentials(mut address: String) -> String {
     if let Some(mut url) = with_credentials(&address) {
         remove_login(&mut url);
         address = url.into();
     }
     let hide = |pair: &Captures| match query_token(pair) {
-        Some(_) => format!("{}=redacted", &pair[1]),
+        Some(_) => format!("{}={HIDDEN}", &pair[1]),
         None => pair[0].to_owned(),
     };
     QUERY_PAIR.replace_all(&address, hide).into()
@@ -133,7 +188,11 @@ fn query_token(pair: &Captures) -> Option<String> {
 
 fn with_credentials(address: &str) -> Option<Url> {
     let url = address.contains('@').then(|| Url::parse(address).ok())??;
-    (!url.username().is_empty() || url.password().is_some()).then_some(url)
+    has_login(&url).then_some(url)
+}
+
+fn has_login(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
 }
 
 fn is_secret_part(part: &str) -> bool {
@@ -195,6 +254,21 @@ mod tests {
         let page = "https://a.example/?id=8f3a9c21e7&sort_key=created_at&key=PROJECT-12";
         let shown = without_credentials(format!("{page}&api_key=plainword&X-Amz-Signature=0a1b2c3d#token=abcdefgh"));
         assert_eq!(shown, format!("{page}&api_key=redacted&X-Amz-Signature=redacted#token=redacted"));
+    }
+
+    #[test]
+    fn a_token_goes_back_only_into_an_address_on_its_own_site() {
+        let pages = vec!["/b?sig=0a1b2c3d4e".into(), "/c?sig=5f6a7b8c9d".into()];
+        let target_url = Some("https://a.example/?sig=9z8y7x6w5v".into());
+        let tokens = Profile { target_url, target_page_urls: pages, ..Profile::default() }.target_tokens();
+        let restored = |address| String::from(tokens.restore(Url::parse(address).unwrap()));
+        assert_eq!(restored("https://a.example/b?p=2&sig=[redacted]"), "https://a.example/b?p=2&sig=0a1b2c3d4e");
+        assert_eq!(restored("https://a.example/?sig=redacted"), "https://a.example/?sig=9z8y7x6w5v");
+        for other in
+            ["https://b.example/?sig=redacted", "http://a.example/?sig=redacted", "https://a.example/?q=redacted"]
+        {
+            assert_eq!(restored(other), other);
+        }
     }
 
     #[test]

@@ -31,7 +31,7 @@ pub use batch::{
     Ledger, Pace, Share,
 };
 pub use changes::ValueChange;
-pub use credentials::{hide_secrets, without_credentials};
+pub use credentials::{TargetTokens, has_hidden_token, hide_secrets, is_hidden, without_credentials};
 pub use event::{Ending, Envelope, Event, EventKind, Hook, Lifecycle, StoredEvent};
 pub use form_secret::{FormSecret, totp_key};
 pub use ids::{ApprovalId, BatchId, DeliveryId, InputId, MessageId, RequestId, RunId, SessionId, random_token};

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Effort, Limits, Source};
+use super::{Effort, Limits, Source, without_credentials};
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{\s*(\w(?:[\w .-]*\w)?)\s*\}\}").expect("the pattern is valid"));
@@ -71,7 +71,11 @@ impl TaskInput {
 
     /// In one pass, so that braces inside a value stay as they are.
     pub fn fill(&self, prompt: &str) -> String {
-        PLACEHOLDER.replace_all(prompt, |found: &Captures| self.value(&found[1]).unwrap_or(&found[0]).to_owned()).into()
+        let fill = |found: &Captures| match self.value(&found[1]) {
+            Some(address) if Some(address) == self.target_url.as_deref() => without_credentials(address.into()),
+            value => value.unwrap_or(&found[0]).to_owned(),
+        };
+        PLACEHOLDER.replace_all(prompt, fill).into()
     }
 
     /// The host and port that running it will mostly ask: its target's, or else that of an address among its values.

@@ -1,5 +1,6 @@
 //! The index of what users asked.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -8,6 +9,7 @@ use rusqlite::params;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Db, Result, Session, SessionKey, Tx};
+use crate::session::without_credentials;
 
 /// A search row's id is its session's key in the high bits and its turn in these.
 pub(super) const TURN_BITS: u32 = 20;
@@ -28,6 +30,15 @@ static UNSPACED: LazyLock<Regex> = LazyLock::new(|| {
 });
 static SESSION_ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"session-([0-9a-f]{4,12})\b|^([0-9a-f]{8,12})$").expect("a valid pattern"));
+
+/// The text less the passwords and tokens of its addresses, so that no search can tell of one.
+fn without_tokens(text: &str) -> Cow<'_, str> {
+    if !text.contains("://") {
+        return text.into();
+    }
+    let word = |word: &str| if word.contains("://") { without_credentials(word.into()) } else { word.into() };
+    text.split_whitespace().map(word).collect::<Vec<_>>().join(" ").into()
+}
 
 /// Writes each unspaced run as the overlapping pairs of its letters, so that any part of it can be found as words.
 /// The index also needs the last letter alone, for a search by that letter. Half-width, full-width and decomposed
@@ -55,7 +66,7 @@ impl Db<'_> {
 
     /// Matches text in which each word of `text` begins a word. All is quoted, so nothing typed is read as syntax.
     pub(super) fn search_query(&self, text: &str) -> Result<Option<String>> {
-        let text = paired(text, false).replace(|c| ACCENTS.contains(&c), "");
+        let text = paired(&without_tokens(text), false).replace(|c| ACCENTS.contains(&c), "");
         let words = WORD.find_iter(&text).map(|word| word.as_str()).take(MAX_WORDS);
         let clause = |word| {
             // SQLite gathers every match of a prefix before it gives the first, but reads whole words as it goes.
@@ -102,7 +113,10 @@ impl Tx<'_> {
                 return Ok(());
             }
             for (id, text) in batch {
-                self.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", params![id, paired(&text, true)])?;
+                self.execute(
+                    "INSERT INTO search (rowid, text) VALUES (?, ?)",
+                    params![id, paired(&without_tokens(&text), true)],
+                )?;
             }
         }
     }

@@ -91,6 +91,11 @@ impl Db<'_> {
         let sql = "SELECT input FROM task_inputs WHERE task_id = ? ORDER BY position";
         self.all(sql, [task], |row| super::columns::json(row, 0))
     }
+
+    pub fn has_input_files(&self, task: i64) -> Result<bool> {
+        let sql = "SELECT 1 FROM task_inputs WHERE task_id = ? AND length(files) > 0 LIMIT 1";
+        Ok(self.value::<u32>(sql, [task])?.is_some())
+    }
 }
 
 impl Tx<'_> {

@@ -3,6 +3,7 @@
 use url::Url;
 
 use super::Context;
+use crate::session::TargetTokens;
 use crate::store::TargetLoad;
 
 /// More text than this is a real page, even if it has a sign-in form somewhere.
@@ -56,7 +57,8 @@ impl PageLoad<'_> {
 
 impl Context {
     pub(super) fn is_target(&self, url: &str) -> bool {
-        self.session.profile.target_url.as_deref().is_some_and(|target| is_same_page(target, url))
+        let profile = &self.session.profile;
+        profile.target_url.as_deref().is_some_and(|target| is_same_page(target, url, &profile.target_tokens()))
     }
 
     /// Records how loading `requested` went, and returns what the model must be told if that was not the page.
@@ -79,9 +81,9 @@ impl Context {
     }
 }
 
-fn is_same_page(a: &str, b: &str) -> bool {
+fn is_same_page(a: &str, b: &str, tokens: &TargetTokens) -> bool {
     let page = |url| {
-        let url = Url::parse(url).ok()?;
+        let url = tokens.restore(Url::parse(url).ok()?);
         Some((url.origin(), url.path().trim_end_matches('/').to_owned(), url.query().map(str::to_owned)))
     };
     page(a) == page(b)

@@ -1658,6 +1658,7 @@ class TaskReply(TypedDict):
     concurrency: int
     concurrencyPerSite: int
     warnings: list[Warning]
+    withheld: list[str]
 
 
 class VariantsReply(TypedDict):

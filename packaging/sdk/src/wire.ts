@@ -1741,6 +1741,8 @@ export interface components {
             concurrency: number;
             concurrencyPerSite: number;
             warnings: components["schemas"]["Warning"][];
+            /** @description The secrets and files that it has and this leaves out. A PUT that still lists any is refused, since it would lose them. */
+            withheld: string[];
         };
         TaskStandingReply: {
             /** @constant */

@@ -13,6 +13,7 @@ use crate::schema::Schema;
 use crate::session::text::{decode, excerpt};
 use crate::session::{
     KeptRecipe, ProducedBy, Recipe, Reuse, Timestamp, ToolCall, ToolResult, Verdict, Warning, WarningCode,
+    without_credentials,
 };
 use crate::store::{TaskRun, Terms};
 use crate::tools::{Context, RecipeRun, ToolError};
@@ -57,7 +58,8 @@ impl Run<'_> {
         };
         let (code, schema) = (code.to_owned(), schema.clone());
         let request = self.transcript.messages().first().map(|message| message.text()).unwrap_or_default();
-        let request = format!("{request}\n{}", self.session.profile.target_url.as_deref().unwrap_or_default());
+        let target = self.session.profile.target_url.clone().map(without_credentials);
+        let request = format!("{request}\n{}", target.unwrap_or_default());
         checking(run.returned.len(), move || {
             let checked = check(Audit::of(&run, &code, &request, &schema)?)?;
             Ok((checked, run))

@@ -50,6 +50,12 @@ impl Checker {
         self.ok(path, url.ok_or("must be a full http or https URL"))
     }
 
+    /// For an address that was copied from one of Errand's own answers.
+    pub fn require_whole(&mut self, is_whole: bool, path: &str) {
+        let why = "has \"redacted\" where its token was, as Errand shows an address; send the address with its token";
+        self.require(is_whole, path, why);
+    }
+
     pub fn is_clean(&self) -> bool {
         self.0.is_empty()
     }

@@ -10,7 +10,7 @@ use crate::service::request::{
     MAX_TOOL_NAMES, MAX_URL_CHARS, ToolsInput,
 };
 use crate::service::{Caller, Error, Result, Service};
-use crate::session::{Capabilities, Caps, Collect, Delegation, Profile, Source, ToolPolicy};
+use crate::session::{Capabilities, Caps, Collect, Delegation, Profile, Source, ToolPolicy, has_hidden_token};
 
 /// Every lifecycle event and webhook repeats it.
 const MAX_METADATA_BYTES: usize = 32 * 1024;
@@ -65,6 +65,7 @@ pub fn metadata(check: &mut Checker, given: Option<&RawValue>) -> Result<Box<Raw
 /// Kept as the caller spelt it, less any white space that a URL parser would skip.
 pub fn target(check: &mut Checker, path: &str, given: String) -> Option<String> {
     let (url, given) = (check.web_url(path, &given)?, given.trim());
+    check.require_whole(!has_hidden_token(given), path);
     Some(if given.contains(|c: char| c.is_whitespace() || c.is_control()) { url.into() } else { given.into() })
 }
 
@@ -73,6 +74,7 @@ fn page(check: &mut Checker, path: &str, given: String) -> Option<String> {
         return target(check, path, given);
     }
     check.length(path, &given, MAX_URL_CHARS);
+    check.require_whole(!has_hidden_token(&given), path);
     Some(given)
 }
 

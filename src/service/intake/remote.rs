@@ -14,7 +14,7 @@ use crate::service::request::{
     McpServerInput, SecretInput, SecretMap, SiteAuthInput,
 };
 use crate::session::text::excerpt;
-use crate::session::{Callback, FormSecret, Hook, JARVIS, McpServer, McpTransport, SiteAuth, totp_key};
+use crate::session::{Callback, FormSecret, Hook, JARVIS, McpServer, McpTransport, SiteAuth, is_hidden, totp_key};
 
 const MAX_MCP_SERVERS: usize = 10;
 
@@ -32,6 +32,7 @@ pub fn callback(check: &mut Checker, given: CallbackInput, settings: &Settings) 
             url
         }
     };
+    check.require_whole(!is_hidden(&url), "callback.url");
     if let Some(secret) = given.secret.as_ref().map(ExposeSecret::expose_secret) {
         check.length("callback.secret", secret, MAX_SECRET_CHARS);
         check.require(!secret.is_empty(), "callback.secret", "must not be empty; leave it out for unsigned deliveries");
@@ -65,6 +66,7 @@ fn mcp_server(check: &mut Checker, id: &str, given: McpServerInput, settings: &S
         check.require(transport != McpTransport::Sse, &type_path, r#"jarvis cannot be "sse""#);
     }
     let url = check.web_url(&url_path, &given.url)?;
+    check.require_whole(!is_hidden(&url), &url_path);
     let has_credentials = !url.username().is_empty() || url.password().is_some();
     check.require(!has_credentials, &url_path, "must not hold credentials; put them in headers");
     let is_secure = url.scheme() == "https" || settings.guard.allows_host(Purpose::Mcp, &url);

@@ -28,9 +28,18 @@ pub struct AcceptedBatch {
 impl Service {
     pub async fn save_task(self: &Arc<Self>, sender: Sender, name: String, request: SaveTask) -> Result<TaskDetails> {
         check_name(&name)?;
-        let (service, key_id) = (self.clone(), sender.caller.key_id);
-        let new = blocking(move || service.check_task(&sender, request)).await?;
-        let task = self.turns.write(move |change| change.put_task(&name, key_id, new)).await?;
+        let (service, key_id, is_read_back) = (self.clone(), sender.caller.key_id, request.is_read_back);
+        let mut new = blocking(move || service.check_task(&sender, request)).await?;
+        let put = self.turns.write(move |change| {
+            // A read lists the callback's default events, and sending them back is no request to have them for each input.
+            if let Some(task) = change.find_task(&name)?.filter(|_| is_read_back) {
+                let old = change.task_version(task.version_key)?;
+                let events = |version: &TaskVersion| version.profile.callback.as_ref().map(|it| it.events.clone());
+                new.version.announces_inputs &= old.announces_inputs || events(&old) != events(&new.version);
+            }
+            change.put_task(&name, key_id, new)
+        });
+        let task = put.await?;
         self.read(move |db| TaskDetails::load(db, db.task(&task.name)?)).await
     }
 

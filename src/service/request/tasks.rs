@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use super::{CallbackInput, CreateSession, FileInput, LimitsInput, MAX_NAME_CHARS, MAX_URL_CHARS, from_json};
 use crate::schema::punctuation;
 use crate::service::{Error, Result};
+use crate::session::text::excerpt;
 use crate::session::{Effort, Reuse, Source};
 
 pub const MAX_INPUTS: usize = 100_000;
@@ -41,6 +42,9 @@ pub struct SaveTask {
     pub concurrency_per_site: Option<i64>,
     #[serde(skip)]
     pub session: CreateSession,
+    /// Whether it began as the answer to a read.
+    #[serde(skip)]
+    pub is_read_back: bool,
 }
 
 fn add_session_fields(task: &mut schemars::Schema) {
@@ -253,10 +257,19 @@ impl Bulk for SaveTask {
         if fields.0.contains_key("messages") {
             return Err(Error::invalid("messages", "a task has a prompt in their place"));
         }
+        let withheld = fields.0.get("withheld").and_then(|list| serde_json::from_str::<Vec<String>>(list.get()).ok());
+        if let Some(lost) = withheld.filter(|list| !list.is_empty()) {
+            let lost = excerpt(&lost.join(", "), 600);
+            let why = format!(
+                "a read of a task leaves out its secrets and files, so saving this would lose {lost}; put them back and remove withheld"
+            );
+            return Err(Error::invalid("withheld", why));
+        }
+        let is_read_back = fields.0.contains_key("version");
         let (inputs, task) = (fields.take_inputs()?, fields.read::<Self>()?);
         fields.0.shift_remove("callback");
         fields.0.insert("messages".into(), serde_json::from_str("[]").map_err(Error::internal)?);
-        Ok(Self { inputs, session: fields.read()?, ..task })
+        Ok(Self { inputs, session: fields.read()?, is_read_back, ..task })
     }
 }
 

@@ -21,5 +21,7 @@ DROP INDEX sessions_by_user;
 CREATE INDEX sessions_by_user ON sessions (user_id COLLATE NOCASE) WHERE user_id IS NOT NULL;
 
 -- Text beyond ASCII is indexed again: in one normal form, and by pairs of letters where a script has no spaces.
-INSERT INTO unindexed (id, text) SELECT rowid, text FROM search WHERE length(text) < length(CAST(text AS BLOB));
+-- So is text with an address, without its password and tokens.
+INSERT INTO unindexed (id, text) SELECT rowid, text FROM search
+WHERE length(text) < length(CAST(text AS BLOB)) OR text GLOB '*://*[=@]*';
 DELETE FROM search WHERE rowid IN (SELECT id FROM unindexed);

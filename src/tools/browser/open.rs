@@ -105,6 +105,7 @@ impl Context {
             None => {
                 let browser = self.toolbox.browsers.open(&self.session.profile.site_auth).await?;
                 browser.set_secrets(&self.session.profile.secrets);
+                browser.set_target_tokens(self.session.profile.target_tokens());
                 held.insert(Arc::new(browser)).clone()
             }
         };

@@ -34,7 +34,8 @@ pub async fn download(
     credentials: Credentials<'_>,
     limit: usize,
 ) -> Result<(u16, SourceFile), ToolError> {
-    let mut url = Url::parse(address.trim()).map_err(|why| format!("that is not a full web address ({why})"))?;
+    let asked = Url::parse(address.trim()).map_err(|why| format!("that is not a full web address ({why})"))?;
+    let mut url = cx.session.profile.target_tokens().restore(asked);
     let mut cookies = CookieStore::default();
     for _ in 0..=MAX_REDIRECTS {
         if !matches!(url.scheme(), "http" | "https") {
