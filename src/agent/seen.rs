@@ -1,9 +1,9 @@
-//! All that a session and its sub-agents have seen, as texts to check a value against.
+//! What a session and its sub-agents have seen, as texts to check a value against.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::session::{Message, MessageId, Part, Role, ToolCall, ToolResult};
+use crate::session::{Message, MessageId, Part, Role, ToolCall, ToolResult, without_credentials};
 use crate::sources::{Origin, Source};
 use crate::store::{Db, Result, Session, SessionKey};
 use crate::tools::provenance::{self, Medium};
@@ -21,6 +21,8 @@ pub struct Seen {
     /// Which of those the root session may have left in its workspace.
     in_workspace: Vec<usize>,
     pub bytes: usize,
+    /// Whether the session's first turns are left out.
+    pub is_partial: bool,
 }
 
 struct SeenText {
@@ -38,15 +40,33 @@ struct Trail {
 }
 
 impl Seen {
-    pub fn load(db: &Db, session: &Session) -> Result<Self> {
-        let (mut seen, profile) = (Self::default(), &session.profile);
-        seen.in_workspace = seen.add_transcript(db, session.key, true)?;
-        if profile.sub_agents {
+    /// What came after the last ready value before turn `from`, and so all for turn 1. `has_product` says that one will be added.
+    pub fn load(db: &Db, session: &Session, from: u32, has_product: bool) -> Result<Self> {
+        let after = if from > 1 { db.last_ready(session.key, from)? } else { None };
+        let (mut seen, profile) = (Self { is_partial: after.is_some(), ..Self::default() }, &session.profile);
+        let (messages, mut trail) = (db.inputs_and_calls(session.key, after.unwrap_or_default())?, Trail::default());
+        let tools = || messages.iter().flat_map(Message::calls).map(|call| call.name.as_str());
+        // What the model typed in an earlier turn may be read back in this one.
+        let reads_back =
+            || has_product || tools().any(|tool| matches!(Medium::of(tool), Medium::Workspace | Medium::Page));
+        if let Some(after) = after.filter(|_| reads_back()) {
+            db.calls_before(session.key, after.message)?
+                .iter()
+                .for_each(|message| seen.note_calls(message, &mut trail));
+        }
+        // No sub-agent outlives a value.
+        let has_children = profile.sub_agents
+            && (after.is_none() || tools().any(|tool| matches!(tool, "spawn_agents" | "message_agent")));
+        seen.add_transcript(db, session.key, messages, true, &mut trail)?;
+        seen.in_workspace = trail.in_workspace;
+        if has_children {
             for child in db.descendants(session.key)? {
-                seen.add_transcript(db, child.key, false)?;
+                let messages = db.inputs_and_calls(child.key, Default::default())?;
+                seen.add_transcript(db, child.key, messages, false, &mut Trail::default())?;
             }
         }
-        let targets: Vec<_> = profile.target_url.iter().chain(&profile.target_page_urls).map(String::as_str).collect();
+        let targets: Vec<_> =
+            profile.target_url.iter().chain(&profile.target_page_urls).cloned().map(without_credentials).collect();
         // A guest may read excerpts, and may not read these.
         for (from, text) in
             [("targetUrl", targets.join("\n")), ("systemPrompt", profile.system_prompt.clone().unwrap_or_default())]
@@ -88,17 +108,23 @@ impl Seen {
         self.origins.push(origin);
     }
 
-    /// Returns what that agent may have left in its workspace. A sub-agent's messages are its parent's words.
-    fn add_transcript(&mut self, db: &Db, session: SessionKey, is_root: bool) -> Result<Vec<usize>> {
-        let mut trail = Trail::default();
-        for message in db.messages_without_values(session)? {
+    /// A sub-agent's messages are its parent's words.
+    fn add_transcript(
+        &mut self,
+        db: &Db,
+        session: SessionKey,
+        messages: Vec<Message>,
+        is_root: bool,
+        trail: &mut Trail,
+    ) -> Result<()> {
+        for message in messages {
             match message.result() {
-                Some(result) => self.add_result(db, session, message.id, result, &mut trail)?,
+                Some(result) => self.add_result(db, session, message.id, result, trail)?,
                 None if message.role == Role::User && is_root => self.add_words(&message),
-                None => self.note_calls(&message, &mut trail),
+                None => self.note_calls(&message, trail),
             }
         }
-        Ok(trail.in_workspace)
+        Ok(())
     }
 
     fn add_words(&mut self, message: &Message) {

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeSeed, IgnoredAny};
 use serde_json::Value;
 
 use super::check::{MAX_VIOLATIONS, Violation};
 use super::text::{Pointer, clip, punctuation};
+use super::tight::Tight;
 
 /// Inside any reply of ours, a value this deep stays within the 128 levels that strict parsers take.
 const MAX_VALUE_DEPTH: usize = 120;
@@ -31,7 +31,7 @@ pub fn parse(text: &str) -> Result<Value, Violation> {
     }
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.disable_recursion_limit();
-    let parsed = Value::deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
+    let parsed = Tight(&mut Vec::new()).deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
     parsed.map_err(|error| Violation::new("", "json", &format!("the answer is not valid JSON: {error}")))
 }
 

@@ -17,6 +17,7 @@ mod plan;
 mod rules;
 mod shape;
 mod text;
+mod tight;
 
 use std::sync::{Arc, LazyLock};
 

@@ -49,7 +49,7 @@ pub struct Envelope {
     pub run_id: RunId,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Lifecycle {
     pub source: Source,
@@ -68,7 +68,7 @@ fn buffered_json<'de, D: Deserializer<'de>>(field: D) -> Result<Box<RawValue>, D
     serde_json::value::to_raw_value(&Value::deserialize(field)?).map_err(serde::de::Error::custom)
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Ending {
     pub outcome: Outcome,
     pub error: Option<String>,
@@ -160,11 +160,25 @@ impl Event {
         }
     }
 
-    /// Whether it repeats the deliverable that its turn's last message holds.
-    pub fn has_deliverable(&self) -> bool {
+    /// If it repeats the deliverable that its turn's last message holds, a copy with null for the value, which may be very large.
+    pub fn without_value(&self) -> Option<Self> {
+        let emptied = |deliverable: &Deliverable| {
+            let mut deliverable = deliverable.clone();
+            if let Verdict::Ready { value, .. } = &mut deliverable.verdict {
+                *value = Value::Null.into();
+            }
+            deliverable
+        };
         match self {
-            Self::RunCompleted { ending, .. } => ending.deliverable.is_some(),
-            other => matches!(other, Self::DeliverableReady { .. } | Self::DeliverableFailed { .. }),
+            Self::DeliverableReady { message_id, deliverable }
+            | Self::DeliverableFailed { message_id, deliverable } => {
+                Some(Self::delivered(*message_id, emptied(deliverable)))
+            }
+            Self::RunCompleted { lifecycle, ending } => Some(Self::RunCompleted {
+                ending: Ending { deliverable: Some(emptied(ending.deliverable.as_ref()?)), ..ending.clone() },
+                lifecycle: lifecycle.clone(),
+            }),
+            _ => None,
         }
     }
 
@@ -180,11 +194,14 @@ impl Event {
         if whole.len() <= MAX_HOOK_BYTES {
             return (DeliveryId::mint(), whole);
         }
-        let mut data = serde_json::json!(data);
+        let reply = if let Self::RunCompleted { ending, .. } = self { ending.reply.as_deref() } else { None };
+        let may_keep_value = whole.len() - json(&reply).len() <= MAX_HOOK_BYTES;
+        let emptied = self.without_value().filter(|_| !may_keep_value);
+        let mut data = serde_json::json!(Stamped { event: emptied.as_ref().unwrap_or(self), ..data });
         data["truncated"] = true.into();
         let body = |data: &Value| json(&HookBody { event: self.kind(), envelope, timestamp, data, truncated: true });
         let reply = data.get_mut("reply").map(Value::take).unwrap_or_default();
-        let is_enough = whole.len() - json(&reply).len() <= MAX_HOOK_BYTES && body(&data).len() <= MAX_HOOK_BYTES;
+        let is_enough = may_keep_value && body(&data).len() <= MAX_HOOK_BYTES;
         if let Some(deliverable) = data.get_mut("deliverable").and_then(Value::as_object_mut).filter(|_| !is_enough) {
             deliverable.retain(|key, _| key != "value" && key != "rawText");
             deliverable.insert("truncated".into(), true.into());

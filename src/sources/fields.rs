@@ -12,11 +12,14 @@ use crate::schema::{Outline, Provenance, pointer_segment};
 const MAX_WORDS: usize = 12;
 const MAX_BYTES: usize = 120;
 const MIN_HEADLINE_WORDS: usize = 4;
-/// Each takes some hundreds of bytes while it is sought.
+/// Each takes over a hundred bytes while it is sought.
 const MAX_FIELDS: usize = 2_000_000;
+/// A long name is repeated in the pointer of every field below it.
+const MAX_POINTER_BYTES: usize = 256 << 20;
 
 pub struct Field {
-    pub pointer: Box<str>,
+    /// Where its pointer ends, in the text that has them all one after another.
+    pub pointer_end: usize,
     pub wants: Wants,
     /// One that is not, such as an enum, still helps to place its neighbours.
     pub is_checked: bool,
@@ -40,15 +43,17 @@ struct Scope {
 struct Walk<'i> {
     index: &'i mut Index,
     fields: Vec<Field>,
+    pointers: String,
     pointer: String,
     records: u32,
 }
 
-pub fn collect(value: &Value, schema: &Value, index: &mut Index) -> Vec<Field> {
+/// The fields, and the text of their pointers.
+pub fn collect(value: &Value, schema: &Value, index: &mut Index) -> (Vec<Field>, String) {
     index.reserve(string_bytes(value));
-    let mut walk = Walk { index, fields: Vec::new(), pointer: String::new(), records: 0 };
+    let mut walk = Walk { index, fields: Vec::new(), pointers: String::new(), pointer: String::new(), records: 0 };
     walk.visit(value, &Outline::root(schema, value), Scope { provenance: None, record: 0, column: None });
-    walk.fields
+    (walk.fields, walk.pointers)
 }
 
 fn string_bytes(value: &Value) -> usize {
@@ -81,7 +86,7 @@ impl Walk<'_> {
     }
 
     fn visit(&mut self, value: &Value, outline: &Outline, mut scope: Scope) {
-        if self.fields.len() == MAX_FIELDS {
+        if self.fields.len() == MAX_FIELDS || self.pointers.len() > MAX_POINTER_BYTES {
             return;
         }
         let (own, parent) = (outline.provenance(), self.pointer.len());
@@ -120,10 +125,20 @@ impl Walk<'_> {
         };
         if !wants.is_empty() {
             let Scope { provenance, record, column } = scope;
-            let (pointer, is_checked, is_quoted) =
-                (self.pointer.as_str().into(), !outline.is_fixed(value), provenance.is_some());
+            self.pointers.push_str(&self.pointer);
+            let (pointer_end, is_checked, is_quoted) =
+                (self.pointers.len(), !outline.is_fixed(value), provenance.is_some());
             let is_headline = !is_quoted && column.is_some() && value.as_str().is_some_and(is_headline);
-            self.fields.push(Field { pointer, wants, is_checked, is_quoted, is_quantity, is_headline, record, column });
+            self.fields.push(Field {
+                pointer_end,
+                wants,
+                is_checked,
+                is_quoted,
+                is_quantity,
+                is_headline,
+                record,
+                column,
+            });
         }
     }
 }

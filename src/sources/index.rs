@@ -26,13 +26,6 @@ pub struct Hit {
     pub line: u32,
 }
 
-#[derive(Default)]
-pub struct Hits {
-    pub seen: SmallVec<[Hit; 1]>,
-    /// In a source that may only be repeating the model.
-    pub echoed: Vec<Hit>,
-}
-
 /// Which readers some field has a use for.
 #[derive(Default)]
 struct Needs {
@@ -48,7 +41,9 @@ pub struct Index {
     sieve: Sieve,
     stems: Sieve,
     needs: Needs,
-    hits: Vec<Hits>,
+    seen: Vec<SmallVec<[Hit; 1]>>,
+    /// In a source that may only be repeating the model.
+    echoed: HashMap<u32, Vec<Hit>>,
     field: Tokens,
 }
 
@@ -58,8 +53,12 @@ impl Index {
         self.stems = Sieve::with_capacity(bytes);
     }
 
-    pub fn hits(&self, want: u32) -> &Hits {
-        &self.hits[want as usize]
+    pub fn seen(&self, want: u32) -> &[Hit] {
+        &self.seen[want as usize]
+    }
+
+    pub fn echoed(&self, want: u32) -> &[Hit] {
+        self.echoed.get(&want).map_or(&[], Vec::as_slice)
     }
 
     fn want(&mut self, keys: impl IntoIterator<Item = Key>) -> Wants {
@@ -101,10 +100,12 @@ impl Index {
         (self.want(keys), is_quantity)
     }
 
+    /// Nothing more can be wanted after this.
     pub fn read(&mut self, sources: &[Source]) {
         self.sieve = Sieve::with_capacity(self.places.len());
         self.places.keys().for_each(|key| self.sieve.insert(*key));
-        let mut hits: Vec<_> = std::iter::repeat_with(Hits::default).take(self.places.len()).collect();
+        let (mut seen, mut echoed) =
+            (vec![SmallVec::<[Hit; 1]>::new(); self.places.len()], HashMap::<_, Vec<_>>::new());
         let mut tokens = Tokens::default();
         // Many sources may share one echo, which is read once. For each key, these are the echoes that have it.
         let (mut echo_ids, mut echoes_of) = (HashMap::new(), HashMap::<u32, SmallVec<[usize; 2]>>::new());
@@ -123,11 +124,11 @@ impl Index {
             self.scan(source, &mut tokens, false, |want, hit| {
                 let is_echo = !own_echoes.is_empty()
                     && echoes_of.get(&want).is_some_and(|echoes| echoes.iter().any(|id| own_echoes.contains(id)));
-                let (hits, hit) = (&mut hits[want as usize], Hit { source: number, ..hit });
-                if is_echo { hits.echoed.push(hit) } else { hits.seen.push(hit) }
+                let hit = Hit { source: number, ..hit };
+                if is_echo { echoed.entry(want).or_default().push(hit) } else { seen[want as usize].push(hit) }
             });
         }
-        self.hits = hits;
+        *self = Self { seen, echoed, ..Self::default() };
     }
 
     /// Gives each key's hits in the order of the text.

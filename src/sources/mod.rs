@@ -22,7 +22,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-pub use self::report::{Origin, describe, summary};
+pub use self::report::{Origin, count, describe};
 
 /// A text that a value may have come from.
 #[derive(Clone, Debug, Default)]
@@ -53,30 +53,53 @@ pub struct Finding {
     pub pointer: String,
     /// Whether the schema makes it a rule that this field was seen.
     pub is_quoted: bool,
+    /// The titles of a list's records are prose, and so are not checked, unless some of them were copied.
+    pub is_prose: bool,
     pub place: Option<Place>,
 }
 
-/// One finding for each checked field of `value`, in the value's order. Earlier sources win a tie.
-pub fn check(value: &Value, schema: &Value, sources: &[Source]) -> Vec<Finding> {
-    let mut index = index::Index::default();
-    let fields = fields::collect(value, schema, &mut index);
-    if !fields.is_empty() {
-        index.read(sources);
+/// Where a value's fields are. It may have millions, so each finding is made only when it is asked for.
+pub struct Search {
+    fields: Vec<fields::Field>,
+    pointers: String,
+    hits: Vec<Option<index::Hit>>,
+    /// The columns in which a text was found.
+    copied: HashSet<Option<key::Key>>,
+}
+
+impl Search {
+    /// Earlier sources win a tie.
+    pub fn new(value: &Value, schema: &Value, sources: &[Source]) -> Self {
+        let mut index = index::Index::default();
+        let (fields, pointers) = fields::collect(value, schema, &mut index);
+        if !fields.is_empty() {
+            index.read(sources);
+        }
+        let hits = records::choose(&fields, &index);
+        let copied = fields.iter().zip(&hits).filter(|(field, hit)| !field.is_quantity && hit.is_some());
+        let has_headlines = fields.iter().any(|field| field.is_headline);
+        let copied = copied.take_while(|_| has_headlines).map(|(field, _)| field.column).collect();
+        Self { fields, pointers, hits, copied }
     }
-    let hits = records::choose(&fields, &index);
-    drop(index);
-    let place =
-        |hit: index::Hit| Place { source: hit.source as usize, start: hit.start as usize, end: hit.end as usize };
-    // The titles of a list's records are prose, unless some of them were copied.
-    let copied = fields.iter().zip(&hits).filter(|(field, hit)| !field.is_quantity && hit.is_some());
-    let has_headlines = fields.iter().any(|field| field.is_headline);
-    let copied: HashSet<_> = copied.take_while(|_| has_headlines).map(|(field, _)| field.column).collect();
-    let is_prose = |field: &fields::Field| field.is_headline && !copied.contains(&field.column);
-    let checked = fields.into_iter().zip(hits).filter(|(field, _)| field.is_checked && !is_prose(field));
-    let finding = |(field, hit): (fields::Field, Option<_>)| Finding {
-        pointer: field.pointer.into(),
-        is_quoted: field.is_quoted,
-        place: hit.map(place),
-    };
-    checked.map(finding).collect()
+
+    /// In the value's order.
+    pub fn findings(&self) -> impl Iterator<Item = Finding> {
+        let place =
+            |hit: index::Hit| Place { source: hit.source as usize, start: hit.start as usize, end: hit.end as usize };
+        let mut end = 0;
+        self.fields.iter().zip(&self.hits).filter_map(move |(field, hit)| {
+            let start = std::mem::replace(&mut end, field.pointer_end);
+            field.is_checked.then(|| Finding {
+                pointer: self.pointers[start..end].into(),
+                is_quoted: field.is_quoted,
+                is_prose: field.is_headline && !self.copied.contains(&field.column),
+                place: hit.map(place),
+            })
+        })
+    }
+}
+
+/// One finding for each checked field of `value`, in the value's order.
+pub fn check(value: &Value, schema: &Value, sources: &[Source]) -> Vec<Finding> {
+    Search::new(value, schema, sources).findings().filter(|finding| !finding.is_prose).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 
 use super::fields::Field;
-use super::index::{Hit, Hits, Index};
+use super::index::{Hit, Index};
 use super::key::Key;
 
 /// A record is tried at this many matches of this many of its rarest fields.
@@ -29,17 +29,13 @@ fn shares_line(a: Hit, b: Hit) -> bool {
     (a.source, a.line) == (b.source, b.line)
 }
 
-fn nearest(field: &Field, index: &Index, anchor: Hit, among: fn(&Hits) -> &[Hit]) -> Option<Hit> {
+fn nearest(field: &Field, index: &Index, anchor: Hit, among: fn(&Index, u32) -> &[Hit]) -> Option<Hit> {
     let around = |want: &u32| {
-        let hits = among(index.hits(*want));
+        let hits = among(index, *want);
         let after = hits.partition_point(|hit| (hit.source, hit.start) < (anchor.source, anchor.start));
         hits[after.saturating_sub(1)..].iter().take(2).chain(hits.first()).copied()
     };
     field.wants.iter().flat_map(around).min_by_key(|hit| distance(anchor, *hit))
-}
-
-fn seen(hits: &Hits) -> &[Hit] {
-    &hits.seen
 }
 
 /// Where a record is.
@@ -54,7 +50,7 @@ struct Anchor {
 
 /// The match that the most of a record's other fields are closest to.
 fn anchor(record: &[usize], fields: &[Field], index: &Index, previous: Hit) -> Option<Anchor> {
-    let count = |at: usize| fields[at].wants.iter().map(|want| index.hits(*want).seen.len()).sum::<usize>();
+    let count = |at: usize| fields[at].wants.iter().map(|want| index.seen(*want).len()).sum::<usize>();
     let mut found: SmallVec<[usize; 8]> = record.iter().copied().filter(|at| count(*at) > 0).collect();
     // A wrong figure may well be rare, so a name says more about where the record is.
     found.sort_by_key(|at| (fields[*at].is_quantity, count(*at)));
@@ -62,14 +58,14 @@ fn anchor(record: &[usize], fields: &[Field], index: &Index, previous: Hit) -> O
     let (mut best, mut is_sure) = (None::<((usize, u64), Hit, usize)>, false);
     for &owner in first.iter().chain(rest.iter().min_by_key(|at| count(**at))) {
         let mut has_more = false;
-        for hits in fields[owner].wants.iter().map(|want| seen(index.hits(*want))) {
+        for hits in fields[owner].wants.iter().map(|want| index.seen(*want)) {
             // Records mostly come in the order of the text.
             let (earlier, later) = hits.split_at(hits.partition_point(|hit| *hit <= previous));
             has_more |= earlier.len().max(later.len()) > TRIED_HITS;
             for &hit in later.iter().take(TRIED_HITS).chain(earlier.iter().take(TRIED_HITS)) {
                 let (mut apart, mut lines) = (0, 0);
                 for &other in found.iter().filter(|other| **other != owner) {
-                    let near = nearest(&fields[other], index, hit, seen);
+                    let near = nearest(&fields[other], index, hit, Index::seen);
                     let (is_elsewhere, off, _) = near.map_or(NOWHERE, |near| distance(hit, near));
                     apart += usize::from(is_elsewhere || off > 0);
                     lines += u64::from(if is_elsewhere { u32::MAX } else { off });
@@ -99,7 +95,7 @@ pub fn choose(fields: &[Field], index: &Index) -> Vec<Option<Hit>> {
         let Some(anchor) = anchor(record, fields, index, previous) else { continue };
         previous = anchor.hit;
         for &at in record {
-            let hit = nearest(&fields[at], index, anchor.hit, seen);
+            let hit = nearest(&fields[at], index, anchor.hit, Index::seen);
             places[at] = hit;
             if let Some(column) = fields[at].column.filter(|_| at != anchor.owner) {
                 let is_in_row = hit.is_some_and(|hit| shares_line(hit, anchor.hit));
@@ -115,7 +111,7 @@ pub fn choose(fields: &[Field], index: &Index) -> Vec<Option<Hit>> {
         let field = &fields[at];
         if field.column.is_some_and(|column| columns.contains_key(&column)) {
             // A script's own `2` does not make an echo of the 2 in one row of the table that it printed.
-            let echoed = nearest(field, index, anchor.hit, |hits| &hits.echoed);
+            let echoed = nearest(field, index, anchor.hit, Index::echoed);
             // And a figure that the table has only in other rows is not this row's.
             let is_others = |it: &Hit| anchor.is_sure && field.is_quantity && it.source == anchor.hit.source;
             let own = echoed.filter(|hit| shares_line(*hit, anchor.hit));

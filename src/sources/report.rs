@@ -19,14 +19,16 @@ pub struct Origin {
     pub has_excerpt: bool,
 }
 
-pub fn summary(findings: &[Finding]) -> SourceSummary {
-    let unseen = findings.iter().filter(|finding| finding.place.is_none());
-    let mut room = MAX_LISTED_BYTES;
-    let listed = unseen.clone().take(MAX_LISTED).map_while(|finding| {
-        room = room.checked_sub(finding.pointer.len())?;
-        Some(finding.pointer.clone())
-    });
-    SourceSummary { checked: findings.len(), seen: findings.len() - unseen.count(), unseen: listed.collect() }
+/// Adds the value's next field to its summary.
+pub fn count(summary: &mut SourceSummary, field: &FieldSource) {
+    let SourceSummary { checked, seen, unseen } = summary;
+    let is_open = unseen.len() < MAX_LISTED && *seen + unseen.len() == *checked;
+    if field.from.is_some() {
+        *seen += 1;
+    } else if is_open && unseen.iter().chain([&field.pointer]).map(String::len).sum::<usize>() <= MAX_LISTED_BYTES {
+        unseen.push(field.pointer.clone());
+    }
+    *checked += 1;
 }
 
 /// `origins` has one for each of `sources`.

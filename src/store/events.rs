@@ -62,10 +62,9 @@ impl Tx<'_> {
         let (kind, data) = (event.kind(), event.to_json(envelope, self.now));
         let sql = "INSERT INTO events (session_id, turn, seq, kind, data)
                    VALUES (?1, ?2, ?3, ?4, iif(?6, json_replace(?5, '$.deliverable', json('true')), ?5))";
-        self.execute(
-            sql,
-            params![session, turn, seq, kind, data, event.has_deliverable() && data.len() > MAX_REPEATED_BYTES],
-        )?;
+        let emptied = if data.len() > MAX_REPEATED_BYTES { event.without_value() } else { None };
+        let short = emptied.map(|event| event.to_json(envelope, self.now));
+        self.execute(sql, params![session, turn, seq, kind, short.as_ref().unwrap_or(&data), short.is_some()])?;
         self.effects.push(Effect::Publish(session, Frame { place: Place::Stored(seq), turn, kind, data }));
         Ok(())
     }

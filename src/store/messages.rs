@@ -4,6 +4,7 @@ use rusqlite::{Row, params};
 use serde_json::value::RawValue;
 
 use super::columns::{Json, json, optional_json};
+use super::overview::Delivered;
 use super::{Db, Result, SessionKey, Turn, Tx};
 use crate::session::{Message, MessageId, Role};
 
@@ -34,12 +35,24 @@ impl Db<'_> {
         self.all(select_messages!("seq > ?2 ORDER BY seq LIMIT ?3"), params![session, after, limit], message)
     }
 
-    /// All but those that hold a turn's deliverable, which may be very large.
-    pub fn messages_without_values(&self, session: SessionKey) -> Result<Vec<Message>> {
+    /// What users said, and the calls with their results, after that deliverable. A deliverable may be very large, so none is read.
+    pub fn inputs_and_calls(&self, session: SessionKey, after: Delivered) -> Result<Vec<Message>> {
         let sql = select_messages!(
-            "seq NOT IN (SELECT deliverable_at FROM turns WHERE session_id = ?1 AND deliverable_at NOT NULL) ORDER BY seq"
+            "seq > ?2 AND (role <> 'assistant' OR seq NOT IN (
+                 SELECT deliverable_at FROM turns WHERE session_id = ?1 AND turn > ?3 AND deliverable_at NOT NULL
+             ) AND instr(parts, 'tool-call')) ORDER BY seq"
         );
-        self.all(sql, [session], message)
+        self.all(sql, params![session, after.message, after.turn], message)
+    }
+
+    /// The messages with calls, before that one.
+    pub fn calls_before(&self, session: SessionKey, before: MessageId) -> Result<Vec<Message>> {
+        let sql = select_messages!(
+            "seq < ?2 AND role = 'assistant'
+             AND seq NOT IN (SELECT deliverable_at FROM turns WHERE session_id = ?1 AND deliverable_at NOT NULL)
+             AND instr(parts, 'tool-call') ORDER BY seq"
+        );
+        self.all(sql, params![session, before], message)
     }
 
     /// The last `limit` messages before `before`, or before the end; oldest first.

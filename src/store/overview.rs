@@ -6,6 +6,13 @@ use super::columns::json;
 use super::{Db, Result, SessionKey};
 use crate::session::{MessageId, Usage};
 
+/// A turn, and the message that holds its deliverable.
+#[derive(Clone, Copy, Default)]
+pub struct Delivered {
+    pub turn: u32,
+    pub message: MessageId,
+}
+
 impl Db<'_> {
     /// Over all of a session's turns.
     pub fn total_usage(&self, session: SessionKey) -> Result<Usage> {
@@ -15,12 +22,13 @@ impl Db<'_> {
         Ok(total)
     }
 
-    /// The message that holds the newest ready deliverable from before `turn`.
-    pub fn ready_before(&self, session: SessionKey, turn: u32) -> Result<Option<MessageId>> {
-        self.value(
-            "SELECT deliverable_at FROM turns WHERE session_id = ? AND turn < ? AND result = 'ready'
+    /// The newest ready deliverable from before `turn`.
+    pub fn last_ready(&self, session: SessionKey, turn: u32) -> Result<Option<Delivered>> {
+        self.one(
+            "SELECT turn, deliverable_at FROM turns WHERE session_id = ? AND turn < ? AND result = 'ready'
              ORDER BY turn DESC LIMIT 1",
             params![session, turn],
+            |row| Ok(Delivered { turn: row.get(0)?, message: row.get(1)? }),
         )
     }
 }

@@ -93,7 +93,7 @@ impl Run<'_> {
             return Ok(goal);
         }
         let read = move |db: &Db| {
-            let last = db.ready_before(session, turn)?.map_or(Ok(None), |id| db.message(session, id))?;
+            let last = db.last_ready(session, turn)?.map_or(Ok(None), |last| db.message(session, last.message))?;
             Ok(last.map(later_turns::unshown).unwrap_or_default())
         };
         let mut unshown = self.journal.lease.store().read(read).await?;

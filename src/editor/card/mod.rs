@@ -111,7 +111,7 @@ fn pretty(value: &Value) -> Option<String> {
 
 /// The newest earlier value, and its turn.
 fn previous(db: &Db, turn: &Turn) -> Result<Option<(u32, Arc<Value>)>> {
-    db.ready_before(turn.session, turn.number)?.map_or(Ok(None), |id| value_in(db, turn.session, id))
+    db.last_ready(turn.session, turn.number)?.map_or(Ok(None), |last| value_in(db, turn.session, last.message))
 }
 
 /// The value that a message holds, and its turn.

@@ -8,6 +8,7 @@ mod python;
 mod sdk;
 mod shapes;
 mod traces;
+mod unseen;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -58,7 +58,8 @@ async fn a_file_is_the_value_with_no_final_call_and_is_stored_once() {
     assert_has(visitor.open(turn.field("shareUrl")).await, "msg-5/list?at=%2Frows&#38;start=200");
     let page = visitor.open(&format!("{message}/list?at=/rows&start=4900")).await;
     assert_has(text_of(&page), "4,901 to 5,000 of 5,000");
-    assert_eq!((page.matches("R04").count(), page.matches(r#"aria-label="Seen""#).count()), (100, 200));
+    let codes = regex::Regex::new(r"R04\d{3}").unwrap().find_iter(&page).count();
+    assert_eq!((codes, page.matches(r#"aria-label="Seen""#).count()), (100, 200));
     let csv = visitor.get(&format!("{message}/csv?at=/rows")).await.text();
     assert!(csv.starts_with("code,size\nR00000,0\n") && csv.ends_with("R04999,34993\n") && csv.lines().count() == 5001);
     assert_eq!(visitor.get(&format!("{message}/csv?at=/other")).await.status, 404);

@@ -3,7 +3,9 @@
 mod bill;
 mod evaluation;
 mod file;
+mod follow_ups;
 mod sources;
+mod tokens;
 
 use axum::response::Html;
 use serde_json::{Value, json};

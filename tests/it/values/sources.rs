@@ -119,12 +119,13 @@ async fn of_a_failed_call_only_what_was_printed_or_answered_counts() {
 async fn a_guess_in_an_address_is_an_echo_and_a_scripts_syntax_is_none() {
     let site = Site::start(async |_| Html("<p>You asked for price 1000. It is 47.")).await;
     let url = format!("{}/?q=price%201000", site.url);
+    let sizes = "expr ${#a[@]} 2>/dev/null; expr ${#a[0]}";
     let count = Reply::call(
         "run_shell",
-        json!({"command": "a=(x y); expr ${#a[@]} 2>/dev/null; expr ${#a[0]}", "timeout_seconds": 1}),
+        json!({"command": format!("a=({} y); {sizes}", "x".repeat(60)), "timeout_seconds": 60}),
     );
     let work = vec![Reply::call("fetch_url", json!({ "url": url })), count];
-    assert_eq!(unseen_after(work, json!({}), json!([1000, 47, 2, 1])).await, json!([1000]));
+    assert_eq!(unseen_after(work, json!({}), json!([1000, 47, 2, 60])).await, json!([1000]));
 
     let go = Reply::call("browser_execute", json!({"code": format!("await page.goto('{url}')")}));
     assert_eq!(
