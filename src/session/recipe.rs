@@ -35,6 +35,9 @@ pub struct Baseline {
     pub labels: BTreeMap<String, Vec<String>>,
     /// The page's first words, if it showed no field to know it by.
     pub page_words: Vec<String>,
+    /// At how many addresses it read a page.
+    #[serde(default)]
+    pub addresses: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

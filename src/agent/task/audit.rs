@@ -1,5 +1,7 @@
 //! Whether what a recipe returned can be trusted as a model's value would be.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::fields::{shape, tally};
@@ -60,6 +62,10 @@ impl<'r> Audit<'r> {
         tally(self.seen.iter().filter(|(_, at)| landmarks::is_struck_out(self.pages, *at)).map(|(pointer, _)| pointer))
     }
 
+    fn addresses(&self) -> usize {
+        self.pages.iter().map(|page| &page.url).collect::<HashSet<_>>().len()
+    }
+
     /// What later runs must keep to, if this one gave the model's value. `excused` are the fields that the model did not see either.
     pub fn baseline(self, delivered: &Value, excused: &[String]) -> Result<Baseline, String> {
         if let Some(difference) = changes::differences(delivered, &self.value, 0).first() {
@@ -67,7 +73,7 @@ impl<'r> Audit<'r> {
             return Err(format!("For {} it gave {given}.", changes::pointer(&difference.path)));
         }
         if let Some(pointer) = self.unfounded.iter().find(|pointer| !excused.contains(pointer)) {
-            return Err(format!("{pointer} is not on the page that it starts or ends on, so it could not be checked."));
+            return Err(format!("{pointer} is on no page that it showed, so it could not be checked."));
         }
         let (filled, empty) = shape(&self.value);
         let is_list = |field: &&String| self.value.pointer(field).is_some_and(Value::is_array);
@@ -79,6 +85,7 @@ impl<'r> Audit<'r> {
             empty,
             unseen: tally(&self.unseen),
             struck_out: self.struck_out(),
+            addresses: self.addresses(),
             ..landmarks::note(&self.value, self.pages, &self.seen)
         })
     }
@@ -92,6 +99,10 @@ impl<'r> Audit<'r> {
             baseline.filled.iter().chain(&last.map(shape).unwrap_or_default().0).find(has_shrunk)
         {
             return Err(format!("It found {} of {field}, where there were {before}.", count(&filled, field)));
+        }
+        // A link to the next page that it no longer finds looks like the end of the list.
+        if self.addresses() < baseline.addresses {
+            return Err(format!("It read {} pages, where there were {}.", self.addresses(), baseline.addresses));
         }
         for (now, before, problem) in [
             (empty, &baseline.empty, "came out empty"),
@@ -170,6 +181,13 @@ mod tests {
             ("return {'open': true, n}", json!({"open": true})),
             ("return {mood: `calm`}", json!({"mood": "calm"})),
             ("return {discount: null}", json!({"discount": null})),
+            ("return {all: [{on: true}, {on: false}]}", json!({"all": [{"on": true}, {"on": false}]})),
+            ("return {a: {off: null}, b: {off: +text}}", json!({"a": {"off": null}, "b": {"off": 5}})),
+            ("let off = null; // off: none today\nlog('off = ?'); return {off: off}", json!({"off": null})),
+            (
+                "const o = {open: true}; if (o.open == x) return {open: o.open}; return {open: true}",
+                json!({"open": true}),
+            ),
             (
                 r"const a = 'It\'s a fair price for what a small team gets out of it'; return {view: a}",
                 json!({"view": "It's a fair price for what a small team gets out of it"}),
@@ -188,6 +206,19 @@ mod tests {
     }
 
     #[test]
+    fn a_field_may_start_as_a_default_that_the_page_can_change() {
+        for (code, value) in [
+            ("const o = {off: null}; if (el) o.off = +el.innerText; return o", json!({"off": null})),
+            ("const o = {'off': null}; if (el) o['off'] = await read(); return o", json!({"off": null})),
+            ("if (!el) return {off: null}; return {off: +text}", json!({"off": null})),
+            ("let open = false; if (el) open = true; return {open}", json!({"open": false})),
+            ("let sold = 0; for (const row of rows) if (row.sold) sold++; return {sold}", json!({"sold": 0})),
+        ] {
+            assert_eq!(audit(code, "Team", &value).err(), None, "{code}");
+        }
+    }
+
+    #[test]
     fn a_later_value_may_differ_but_not_be_unseen_emptier_or_much_shorter() {
         let first = json!({"prices": [11, 12, 13, 14], "sum": 50});
         let baseline = audit("", "11; 12; 13; 14", &first).unwrap().baseline(&first, &["/sum".into()]).unwrap();
@@ -199,7 +230,11 @@ mod tests {
         assert_eq!(later(json!([11, 12, 13, null])).unwrap_err(), "What it gave for /prices/* came out empty.");
         assert_eq!(later(json!([11, 12])).unwrap_err(), "It found 2 of /prices/*, where there were 4.");
         assert!(
-            audit("", "11; 12; 13; 14", &first).unwrap().baseline(&first, &[]).unwrap_err().starts_with("/sum is not")
+            audit("", "11; 12; 13; 14", &first)
+                .unwrap()
+                .baseline(&first, &[])
+                .unwrap_err()
+                .starts_with("/sum is on no page")
         );
     }
 }

@@ -1,23 +1,30 @@
 //! Everything that a script can have the browser do. Each call names a page of its own context.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::TryFutureExt;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Hooks, Workspace};
+use super::{Hooks, Witness, Workspace};
 use crate::browser::evaluate::World;
 use crate::browser::{Area, BrowserContext, Capture, Error, LoadState, Page, Rect, TileFormat, Viewport};
 
 const MAX_PICTURES: usize = 10;
 const MAX_UPLOAD_BYTES: u64 = 32 << 20;
+
+/// The choice of an option, and what code inside a page moves on with.
+static MOVES_ON: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#""select"|\.(click|submit|requestSubmit|dispatchEvent|scroll\w*)\(|\blocation\b"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 #[derive(Deserialize)]
 struct BrowserCall {
@@ -63,6 +70,15 @@ enum Action {
 impl Action {
     fn types(&self) -> bool {
         matches!(self, Self::Key { .. } | Self::InsertText { .. } | Self::TypeSecret { .. })
+    }
+
+    /// Whether what the page shows may be gone afterwards.
+    fn may_leave(&self) -> bool {
+        match self {
+            Self::Ask { request, .. } => MOVES_ON.is_match(request),
+            Self::Mouse { event } => event["type"] == "mousePressed" || event["type"] == "mouseWheel",
+            other => matches!(other, Self::Goto { .. } | Self::Traverse { .. } | Self::Key { .. } | Self::Close),
+        }
     }
 
     fn acts(&self) -> bool {
@@ -126,6 +142,9 @@ impl Media {
 pub(super) struct Calls<'a, 'v> {
     pub context: &'a BrowserContext,
     pub hooks: Hooks<'v>,
+    pub witness: Option<Witness<'v>>,
+    /// Since the witness last looked. It is held while it looks, so that a button's release cannot overtake its press.
+    pub has_read: tokio::sync::Mutex<bool>,
     pub acted: AtomicBool,
     pub typed: AtomicBool,
     pub captures: Mutex<Vec<Capture>>,
@@ -152,6 +171,13 @@ impl Calls<'_, '_> {
         let limit = |millis: f64| Duration::from_millis(millis as u64).min(self.context.timeouts.script);
         self.acted.fetch_or(action.acts(), Ordering::Relaxed);
         self.typed.fetch_or(action.types(), Ordering::Relaxed);
+        if let Some((witness, page)) = self.witness.zip(found.as_ref()) {
+            let mut has_read = self.has_read.lock().await;
+            *has_read |= matches!(action, Action::Ask { .. } | Action::Tables);
+            if action.may_leave() && std::mem::take(&mut *has_read) {
+                witness(page.clone()).await;
+            }
+        }
         Ok(match action {
             Action::Ask { world, request } => page()?.run_injected(&frame, world, &request).await?.into(),
             Action::ContentFrame { world, request } => page()?.content_frame(&frame, world, &request).await?.into(),

@@ -20,6 +20,9 @@ use super::{BrowserContext, Capture, Download, Page};
 /// Answers `page.applyVariant(...)`, given its arguments.
 pub type VariantHook<'a> = &'a (dyn Fn(Vec<Value>) -> BoxFuture<'a, Result<Value, String>> + Sync);
 
+/// Is shown a page that the script has read, before a call that may take it away.
+pub type Witness<'a> = &'a (dyn Fn(Arc<Page>) -> BoxFuture<'a, ()> + Sync);
+
 /// The session's files, for uploads and downloads.
 pub trait Workspace: Sync {
     fn read(&self, path: String, max_bytes: u64) -> BoxFuture<'_, Result<Vec<u8>, String>>;
@@ -48,7 +51,19 @@ pub struct ScriptOutcome {
 
 /// Runs `code`, the body of an async function. Dropping the future stops the script.
 pub async fn run(context: &BrowserContext, page: &Page, code: &str, hooks: Hooks<'_>) -> ScriptOutcome {
-    let calls = Calls { context, hooks, captures: Mutex::default(), acted: false.into(), typed: false.into() };
+    run_witnessed(context, page, code, hooks, None).await
+}
+
+/// As [`run`], and `witness` is shown each page that the script reads and then leaves.
+pub async fn run_witnessed<'a>(
+    context: &BrowserContext,
+    page: &Page,
+    code: &str,
+    hooks: Hooks<'a>,
+    witness: Option<Witness<'a>>,
+) -> ScriptOutcome {
+    let (acted, typed, has_read) = Default::default();
+    let calls = Calls { context, hooks, witness, captures: Mutex::default(), acted, typed, has_read };
     let printed = Arc::new(Mutex::new(String::new()));
     let limit = context.timeouts.script;
     let result = match tokio::time::timeout(limit, drive(&calls, page, code, printed.clone())).await {

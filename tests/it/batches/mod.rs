@@ -1,12 +1,15 @@
 //! Saved tasks, batches and schedules, through the real binary.
 
 mod exports;
+mod paging;
 mod people;
+mod read_back;
 mod recipes;
 mod reuse;
 mod running;
 mod schedules;
 mod secrets;
+mod sheets;
 mod tasks;
 
 use std::collections::HashMap;

@@ -152,7 +152,7 @@ async fn kills_lose_no_input_and_start_none_twice() {
     let batch = Batch::start(&app, request).await;
     for done in [0, 8, 20] {
         eventually(async || (model.requests_of(Kind::Structured).len() >= done).then_some(())).await;
-        app.crash_and_restart().await;
+        app.kill_and_restart().await;
     }
     assert_eq!(batch.end(&app).await["counts"], counts(40, 0, 0));
     assert_eq!(
