@@ -19,9 +19,11 @@ export function watchErrors(current, onFault, signal) {
   const usual = new Set();
   /** @type {Event | undefined} */
   let use;
+  let usedAt = 0;
   /** @param {Run} run */
   const followsUse = ({ journal }) => {
-    if (!use || performance.now() - use.timeStamp > REACTION_MS) return false;
+    // However slow the device, what is thrown while the event is still being handled is its result.
+    if (!use || (use.eventPhase === Event.NONE && performance.now() - usedAt > REACTION_MS)) return false;
     const used = /** @type {Node} */ (use.target);
     const control = used instanceof Element ? (used.closest("a, button, label, form, [role]") ?? used) : used;
     return journal.targets.some((node) => node.contains(used) || ancestry(node).includes(control));
@@ -38,8 +40,10 @@ export function watchErrors(current, onFault, signal) {
       onFault(message);
     }
   };
+  /** @param {Event} event */
+  const noteUse = (event) => void ([use, usedAt] = [event, performance.now()]);
   for (const type of ["click", "input", "change", "submit", "keydown"]) {
-    addEventListener(type, (event) => (use = event), { capture: true, passive: true, signal });
+    addEventListener(type, noteUse, { capture: true, passive: true, signal });
   }
   addEventListener("error", ({ error, message }) => judge(error, String(error ?? message)), { signal });
   addEventListener("unhandledrejection", ({ reason }) => judge(reason, String(reason)), { signal });

@@ -192,6 +192,8 @@ for (const [name, recipe] of Object.entries(SHOPS)) {
       await visit("proxy");
       await page.click("#bar");
       await until("look().split('|')[1]", "In cart: 1");
+      // A run that a click has made stale is replaced, with its button, in the next frame.
+      await page.evaluate("new Promise(requestAnimationFrame)");
       await page.click("#bar");
       await until("look().split('|')[1]", "In cart: 2");
       await isUnharmed("proxy", 2);
@@ -325,6 +327,16 @@ describe("any page", () => {
     await page.click("button");
     await shows("Coffee|Buy now");
     assert.deepEqual([await colour(), await page.evaluate("reports")], [BLACK, ["applied", "failed"]]);
+  });
+
+  it("takes itself back when a changed control throws only after a long time at work", async () => {
+    const script = `document.querySelector('button').onclick = () => {
+      for (const end = performance.now() + 600; performance.now() < end; );
+      JSON.parse("");
+    }`;
+    await open("label", plain(script));
+    await page.click("button");
+    await until("[look(), reports]", ["Coffee|Buy now", ["applied", "failed"]]);
   });
 
   it("leaves nothing of code that throws half way", async () => {
