@@ -203,7 +203,7 @@ impl Folder {
         let mut used = used.lock();
         *used = None;
         // A shell that was just cancelled may change the folder for a moment longer.
-        let mut pauses = (0..8).map(|doubling| Duration::from_millis(5 << doubling));
+        let mut pauses = (0..10).map(|doubling| Duration::from_millis(5 << doubling));
         while self.host_path().is_symlink() || self.host_path().try_exists()? {
             match (tree::remove(&open_dir(&self.shared.root)?, self.name.as_ref()), pauses.next()) {
                 (Ok(()), _) => return self.sync_root(),

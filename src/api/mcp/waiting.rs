@@ -126,12 +126,14 @@ impl TurnReport {
 impl Invocation<'_> {
     /// Returns when the turn ends or needs someone, the wait is over, or the client leaves. None of those stops the turn.
     pub async fn wait(&self, session: SessionId, request: RequestId, wait: WaitSeconds) -> Result<TurnReport> {
-        let deadline = Instant::now() + Duration::from_secs(wait.0.min(MAX_WAIT_SECONDS).into());
+        // A turn that needs someone already is not waited for, but what it has done is still reported.
+        let seconds = if self.needs_someone(&session).await? { 0 } else { wait.0.min(MAX_WAIT_SECONDS) };
+        let deadline = Instant::now() + Duration::from_secs(seconds.into());
         let url = format!("{}/edit/{session}", self.service.settings.origin);
         let mut feed = self.service.follow_request(session.clone(), request.clone(), 0).await?;
         let (mut steps, mut doing) = (0, format!("Working in {session}: {url}"));
         self.report_progress(steps, &doing).await;
-        let mut is_held = feed.is_some() && self.needs_someone(&session).await?;
+        let mut is_held = false;
         while let Some(feed) = feed.as_mut().filter(|_| !is_held) {
             let frames = tokio::select! {
                 biased;

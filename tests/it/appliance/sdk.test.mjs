@@ -118,7 +118,10 @@ test("a stream that breaks or stalls inside each event gives each once", async (
 
 test("a refusal is not retried, and retries end", async (t) => {
   let calls = 0;
-  const counted = await behind(t, (request, bytes, response) => response.end(bytes, () => calls++));
+  const counted = await behind(t, (request, bytes, response) => {
+    calls++;
+    response.end(bytes);
+  });
   await assert.rejects(counted.create("Go.", { source: "fax" }), { status: 400, code: "invalid_request", message: /^source:/ });
   await assert.rejects(all(counted.session("none").turn("none").events()), { code: "not_found" });
   assert.equal(calls, 2);

@@ -60,20 +60,20 @@ fn exported(collector: &Site) -> String {
 #[tokio::test]
 async fn a_callers_trace_goes_on_through_a_sub_agent_and_a_restart_without_content() {
     let model = StandIn::scripted(Dialect::Anthropic, |seen| match seen.results.len() {
-        _ if seen.offers("submit_result") => Reply::call("submit_result", json!({"result": "zqx found"})),
-        0 => Reply::call("spawn_agents", json!({"agents": [{"objective": "zqx child"}]})).using(100, 40, 7),
+        _ if seen.offers("submit_result") => Reply::call("submit_result", json!({"result": "zqxjv found"})),
+        0 => Reply::call("spawn_agents", json!({"agents": [{"objective": "zqxjv child"}]})).using(100, 40, 7),
         1 => Reply::call("wait_for_agents", json!({})),
-        2 => Reply::call("elicit_user_input", json!({"question": "zqx which?"})),
-        _ => Reply::text("zqx done"),
+        2 => Reply::call("elicit_user_input", json!({"question": "zqxjv which?"})),
+        _ => Reply::text("zqxjv done"),
     })
     .await;
     let collector = Site::receiver().await;
     let more = [("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b"), ("OTEL_RESOURCE_ATTRIBUTES", "region=north")];
     let mut app = traced(&model, &collector, &more).await;
-    let turn = create_under(&app, "01", json!({"messages": App::messages("zqx prompt"), "subAgents": true})).await;
+    let turn = create_under(&app, "01", json!({"messages": App::messages("zqxjv prompt"), "subAgents": true})).await;
     turn.stream(&app).await.until("input.requested").await;
     app.restart().await;
-    let end = turn.send(&app, "zqx answer").await.end(&app).await;
+    let end = turn.send(&app, "zqxjv answer").await.end(&app).await;
 
     let spans = spans(&collector).await;
     assert!(spans.iter().all(|span| hex::encode(&span.trace_id) == TRACE));
@@ -104,7 +104,7 @@ async fn a_callers_trace_goes_on_through_a_sub_agent_and_a_restart_without_conte
         ["/v1/traces", "application/x-protobuf", "a b"]
     );
     assert_has(exported(&collector), "north");
-    assert_lacks(exported(&collector), "zqx");
+    assert_lacks(exported(&collector), "zqxjv");
 }
 
 #[tokio::test]
@@ -141,13 +141,13 @@ async fn failed_and_cancelled_calls_are_marked() {
     let model =
         StandIn::replying(Dialect::Chat, [Reply::fault(Fault::RateLimited(Some(0))), Reply::text("No.").held(&gate)])
             .await;
-    let mut app = traced(&model, &collector, &[]).await;
+    let app = traced(&model, &collector, &[]).await;
     let turn = app.create(json!({})).await;
     gate.reached().await;
     turn.cancel(&app).await;
     gate.abandoned().await;
-    app.restart().await;
-    let spans = spans(&collector).await;
+    // The call's span ends as the run is dropped, which may be after the turn's.
+    let spans = eventually(async || Some(spans(&collector).await).filter(|all| named(all, "chat ").len() >= 2)).await;
     let errors = |start| named(&spans, start).iter().map(|span| attribute(span, "error.type")).collect::<Vec<_>>();
     assert_eq!(errors("chat "), ["RateLimited", "cancelled"]);
     assert_eq!(errors("invoke_agent"), ["cancelled"]);

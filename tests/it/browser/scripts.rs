@@ -92,6 +92,7 @@ async fn a_mistake_is_answered_with_what_to_do() {
     let home = fixture.open("/").await;
     home.fails("page.click('#hero-cta', { timeout: 50 })", &["<dialog id=\"consent\">", "intercepts pointer events"])
         .await;
+    home.value("page.frameLocator('iframe').locator('button').waitFor()").await;
     home.fails(
         "page.frameLocator('iframe').locator('button').click({ timeout: 1500 })",
         &["intercepts pointer events"],
@@ -168,13 +169,21 @@ async fn a_playwright_test_file_runs_as_it_is_written() {
 }
 
 #[tokio::test]
-async fn a_script_is_held_to_its_time_and_memory() {
+async fn a_script_is_held_to_its_time() {
     let timeouts = BrowserTimeouts { script: Duration::from_secs(3), ..BrowserTimeouts::default() };
     let fixture = Fixture::with(Site::start().await, Settings { timeouts, ..Settings::default() });
     let tab = fixture.open("/controls").await;
     let stopped = tab.run("console.log('began'); for (;;) try { for (;;); } catch {}").await;
     assert!(stopped.result.unwrap_err().contains("stopped after 3 s"));
     assert_eq!(stopped.printed, "began\n");
+    tab.fails("page.evaluate(() => { for (;;); })", &["stopped after 3 s"]).await;
+    assert_eq!(tab.value("page.title()").await, "Order");
+}
+
+#[tokio::test]
+async fn a_script_is_held_to_its_memory_and_cannot_wait_for_nothing() {
+    let fixture = Fixture::new().await;
+    let tab = fixture.open("/controls").await;
     tab.fails(
         "const kept = []; for (;;) kept.push('x'.repeat(1e6) + kept.length, new Uint8Array(1e6))",
         &["out of memory"],
@@ -182,7 +191,6 @@ async fn a_script_is_held_to_its_time_and_memory() {
     .await;
     tab.fails("const dive = () => dive() + 1; return dive()", &["stack"]).await;
     tab.fails("await new Promise(() => {})", &["nothing will settle"]).await;
-    tab.fails("page.evaluate(() => { for (;;); })", &["stopped after 3 s"]).await;
     assert_eq!(tab.value("page.title()").await, "Order");
 }
 

@@ -122,7 +122,10 @@ async fn the_browser_and_its_profile_go_with_a_killed_server() {
     let turn = app.create(json!({"targetUrl": site.url("/controls")})).await;
     until(|| site.visits().iter().any(|visit| visit.path == "/never")).await;
     let processes = processes_of(&app);
-    let browser = processes.iter().rfind(|process| process.arguments.contains("--user-data-dir=/tmp/profile")).unwrap();
+    // The browser's helpers have the same flag, and come and go.
+    let is_browser =
+        |arguments: &str| arguments.contains("--user-data-dir=/tmp/profile") && !arguments.contains("--type=");
+    let browser = processes.iter().rfind(|process| is_browser(&process.arguments)).unwrap();
     // The profile is in the jail's own memory, so no cleaning up can be missed.
     let mounts = std::fs::read_to_string(format!("/proc/{}/mounts", browser.id)).unwrap_or_default();
     assert!(processes.iter().any(|process| process.arguments.contains("--type=renderer")));

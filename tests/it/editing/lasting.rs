@@ -163,7 +163,7 @@ async fn a_landing_pages_link_opens_the_real_site_with_its_cookies_and_storage()
     let code = format!(
         "await page.goto('{}');
          const [shop] = await Promise.all([page.waitForEvent('popup'), page.click('a')]);
-         await shop.waitForLoadState();
+         await shop.waitForURL(/^http/);
          return [await page.evaluate('origin'), await shop.evaluate('[document.cookie, localStorage.b]')]",
         deployed.url()
     );

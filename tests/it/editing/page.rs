@@ -25,12 +25,12 @@ async fn a_person_compares_publishes_embeds_and_withdraws() {
     let seen = tab
         .run(
             "await see('Tests failed');
-             await page.click('a.variant');
+             await page.click('a.variant'); await see('Only on these paths');
              await page.locator('[name=paths]').first().fill('/, /blog/*');
-             await page.getByRole('button', {name: 'Publish'}).first().click();
+             await page.getByRole('button', {name: 'Publish'}).first().click(); await see('Copy snippet');
              await page.getByRole('button', {name: 'Copy snippet'}).click();
              const [before, after] = await page.locator('.sides img').evaluateAll((all) =>
-                 Promise.all(all.map((img) => img.decode().then(() => img.getBoundingClientRect().toJSON()))));
+                 Promise.all(all.map((img) => Object.assign(img, {loading: 'eager'}).decode().then(() => img.getBoundingClientRect().toJSON()))));
              return [before.top === after.top && before.right < after.left, await page.textContent('.snippet')]",
         )
         .await;

@@ -3,13 +3,14 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use errand::session::McpTransport::{Http, Sse};
+use futures_util::FutureExt;
 use serde_json::json;
 
 use super::scripted::{Scripted, endless, events};
 use super::{TOKEN, call, config, connect, try_connect};
 use crate::net::wire::Listener;
 use crate::standin::{Dialect, Reply, StandIn};
-use crate::support::{App, assert_has, assert_lacks};
+use crate::support::{App, assert_lacks};
 
 #[tokio::test]
 async fn a_session_is_opened_used_and_closed() {
@@ -84,10 +85,14 @@ async fn a_call_whose_answer_is_lost_is_not_made_again() {
 async fn a_call_past_its_time_is_cancelled() {
     let server = Scripted::on("tools/call", |_| endless(String::new())).await;
     let tool = connect(&server.url, Http).await.tools.remove(0);
-    let output = tokio::spawn(async move { tool.call(json!({}), Duration::from_millis(500)).await }).await.unwrap();
+    let mut calling = Box::pin(async move { tool.call(json!({}), Duration::from_millis(500)).await });
+    // The call notices that its time is up only when it is polled again, by which time the server has it.
+    assert!((&mut calling).now_or_never().is_none());
+    let request = server.wait_for("tools/call", 1).await.remove(0);
+    let output = tokio::spawn(calling).await.unwrap();
     assert!(output.is_error && output.text.contains("within 500ms"), "{output:?}");
     let cancel = &server.wait_for("notifications/cancelled", 1).await[0];
-    assert_eq!(cancel.body["params"]["requestId"], server.wait_for("tools/call", 1).await[0].body["id"]);
+    assert_eq!(cancel.body["params"]["requestId"], request.body["id"]);
 }
 
 #[tokio::test]
@@ -103,7 +108,8 @@ async fn the_servers_own_requests_get_replies() {
         events(messages.map(|message| format!("data: {message}\n\n")).concat())
     })
     .await;
-    assert_eq!(call(&connect(&server.url, Http).await, "t", json!({})).await.text, "done");
+    let toolbox = connect(&server.url, Http).await;
+    assert_eq!(call(&toolbox, "t", json!({})).await.text, "done");
     let replies = server.wait_for("POST", 2).await;
     assert!(replies.iter().any(|reply| reply.body["id"].is_u64() && reply.body["result"] == json!({})));
     assert!(replies.iter().any(|reply| reply.body["id"] == "q" && reply.body["error"]["code"] == -32601));
@@ -155,6 +161,6 @@ async fn the_log_names_a_rejected_tool_and_never_a_secret() {
     let app = App::with(&model, &[("ERRAND_LOG", "debug")]).await;
     let servers = json!({"a": {"url": marked.url}, "b": {"url": denied.url, "headers": {"X-Key": "zqxsecret1"}}});
     app.create(json!({"messages": App::messages("Go."), "mcpServers": servers})).await.end(&app).await;
-    assert_has(app.log(), r#"x-mcp-header marks are invalid server="a" tool="odd""#);
+    app.logged(r#"x-mcp-header marks are invalid server="a" tool="odd""#).await;
     assert_lacks(app.log(), "zqxsecret1");
 }

@@ -134,18 +134,22 @@ async fn a_trickle_runs_into_the_total_timeout() {
     let server = Listener::new().await;
     let timeouts = Timeouts { total: Some(Duration::from_millis(500)), ..PATIENT };
     let call = start_within(&Client::direct(), get(&server.url()), timeouts);
-    let mut wire = server.accept().await;
-    wire.send(CHUNKED).await;
-    while wire.0.write_all(b"1\r\n.\r\n").await.is_ok() {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-    assert!(matches!(call.await.unwrap(), Err(Error::Timeout)));
+    // The time may be up before it has even connected.
+    tokio::spawn(async move {
+        let mut wire = server.accept().await;
+        wire.send(CHUNKED).await;
+        while wire.0.write_all(b"1\r\n.\r\n").await.is_ok() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    });
+    assert!(matches!(soon(call).await.unwrap(), Err(Error::Timeout)));
 }
 
 #[tokio::test]
 async fn a_connection_closed_while_idle_is_replaced() {
     let (server, client) = (Listener::new().await, mcp_client());
-    drop(pooled(&client, &server).await);
+    // Dropping alone closes nothing while a program that another test is starting holds a copy of the socket.
+    pooled(&client, &server).await.0.shutdown().await.unwrap();
     let call = start(&client, post(&server.url(), "once"));
     assert_eq!(server.accept().await.answer("ok").await.1, "once");
     assert_eq!(call.await.unwrap().unwrap().1, "ok");

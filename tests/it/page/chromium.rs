@@ -31,10 +31,8 @@ async fn a_turn_streams_in_and_ends_in_a_card() {
         tab.run("return page.locator('.records > li > h3').allInnerTexts()").await,
         json!(["Lead with the annual discount", "Give the Team plan the only filled button"])
     );
-    let copied = "await allowClipboard();
-                  await page.getByRole('button', {name: 'Copy'}).click(); await see('Copied');
-                  return JSON.parse(await page.evaluate(() => navigator.clipboard.readText()))";
-    assert_eq!(tab.run(copied).await, ideas::value());
+    let copied = "const [label, text] = await copy(); return [label, JSON.parse(text)]";
+    assert_eq!(tab.run(copied).await, json!(["Copied", ideas::value()]));
     let live = tab.run(BLOCKS).await;
     assert_eq!(tab.run(&format!("await page.reload(); {BLOCKS}")).await, live);
 }
@@ -115,7 +113,7 @@ async fn the_new_session_form_keeps_its_file_through_an_error_and_stop_works() {
     let (model, app) = app_replying([Reply::text("Slow").held(&gate)]).await;
     let mut tab = Tab::open(&app).await;
     tab.run(&format!(
-        "await page.goto('{}'); await page.getByRole('button', {{name: 'Sign in'}}).click();
+        "await page.goto('{}'); await page.getByRole('button', {{name: 'Sign in'}}).click(); await see('No sessions yet');
          await page.getByLabel('Prompt', {{exact: true}}).fill('Sum it');
          await page.setInputFiles('input[type=file]', {{name: 'a.csv', mimeType: 'text/csv', buffer: Buffer.from('1,2')}});
          await page.getByText('Output schema').click(); await page.fill('[name=outputSchema]', '{{');

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Tab, Visitor, app_replying, database, finished, ok_schema, plain_app, settled};
 use crate::standin::{Fault, Gate, Reply};
-use crate::support::{App, Site, assert_has, assert_lacks};
+use crate::support::{App, Site, assert_has, assert_lacks, eventually};
 
 #[tokio::test]
 async fn a_member_decides_under_the_exact_arguments_and_a_guest_cannot() {
@@ -155,15 +155,14 @@ async fn a_large_value_is_copied_and_a_download_leads_to_signing_in() {
         app_replying([Reply::text("Done."), Reply::json(json!({"text": "word ".repeat(30_000)}))]).await;
     let turn = finished(&app, json!({"outputSchema": schema})).await;
     let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
-    let code = "await allowClipboard(); await page.getByRole('button', {name: 'Copy'}).click(); await see('Copied');
-         const copied = JSON.parse(await page.evaluate(() => navigator.clipboard.readText())).text.length;
+    let code = "const [label, copied] = await copy();
          const [saved] = await Promise.all([page.waitForEvent('download'), page.getByText('Download', {exact: true}).click()]);
          await page.goto('/?deliverable=ready'); await page.context().clearCookies();
          await page.evaluate(() => document.querySelector('[href^=\"/deliverables\"]').click());
-         await see('Sign in to Errand'); return [copied, saved.suggestedFilename(), await page.inputValue('[name=next]')]";
+         await see('Sign in to Errand'); return [label, JSON.parse(copied).text.length, saved.suggestedFilename(), await page.inputValue('[name=next]')]";
     assert_eq!(
         tab.run(code).await,
-        json!([150_000, format!("{}-turn-1.json", turn.session_id), "/?deliverable=ready"])
+        json!(["Copied", 150_000, format!("{}-turn-1.json", turn.session_id), "/?deliverable=ready"])
     );
 }
 
@@ -172,6 +171,9 @@ async fn on_a_phone_a_refusal_in_the_panel_is_shown_there() {
     let (receiver, (_model, app)) = (Site::receiver().await, plain_app().await);
     let turn = finished(&app, json!({"callback": {"url": receiver.url}, "messages": App::messages("Go")})).await;
     app.post(&format!("{}/links", turn.path), json!({"role": "join"})).await.expect(201);
+    // A delivery that ended later would move the panel's controls under the pointer.
+    let (member, page) = (Visitor::member(&app).await, turn.field("shareUrl"));
+    eventually(async || (!member.open(page).await.contains("Not tried yet")).then_some(())).await;
     let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
     let code = "await page.setViewportSize({width: 390, height: 844}); await page.getByRole('button', {name: 'Details'}).click();
          await see('Turn 1 ·', '#deliveries'); await page.getByText('Share with a guest').click();

@@ -170,11 +170,12 @@ async fn a_link_made_on_the_page_marks_its_guest_and_gives_files_only_when_ticke
          for (const withFiles of [false, true]) {
            await page.getByText('Share with a guest').press('Enter'); await page.fill('[name=name]', 'operator');
            await page.selectOption('[name=role]', 'join'); if (withFiles) await page.press('[name=files][type=checkbox]', 'Space');
-           await page.getByText('Make a link').press('Enter'); links.push(await page.innerText('#address'));
-           await page.getByText('Back to the session').press('Enter');
+           await page.getByText('Make a link').press('Enter'); await see('Your guest link'); links.push(await page.innerText('#address'));
+           await page.getByText('Back to the session').press('Enter'); await see('Turn 1 finished');
          }
          await page.fill('#text', 'From the team'); await page.press('#text', 'Enter'); await see('Turn 2 finished');
-         await page.context().clearCookies();
+         // An open page that found its sign-in gone would leave for the sign-in form, in place of the link.
+         await page.goto('about:blank'); await page.context().clearCookies();
          const files = [];
          for (const link of links.reverse()) {
            await page.goto(link); await see('Turn 2 finished'); files.push(await page.locator('#work a.name').count());

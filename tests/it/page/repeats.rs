@@ -24,7 +24,8 @@ async fn signing_in_starting_and_sharing_each_happen_once() {
     tab.run("await see('No sessions yet'); await page.fill('[name=text]', 'Once')").await;
     click_twice(&mut tab, &app, "Start session").await;
     let share = "await see('Turn 1 finished'); await page.getByText('Share with a guest').click();
-         await page.getByText('Make a link').click(); const links = new Set([await page.innerText('#address')]);
+         await page.getByText('Make a link').click(); await see('Your guest link');
+         const links = new Set([await page.innerText('#address')]);
          for (const _ of [1, 2]) { await page.reload(); links.add(await page.innerText('#address')); }
          await page.getByText('Back to the session').click(); await see('Turn 1 finished');
          return [links.size, await page.locator('#links li').count()]";
@@ -39,7 +40,8 @@ async fn a_draft_whose_answer_was_lost_is_sent_once_and_a_new_one_again() {
     let mut tab = Tab::signed_in(&app, turn.field("shareUrl")).await;
     tab.run(
         "await page.evaluate(() => { const real = fetch; window.fetch = (...given) => real(...given).then(() => new Promise(() => {})); });
-         await page.fill('#text', 'Go on'); await page.press('#text', 'Enter'); await see('Turn 2 finished'); await page.reload();
+         await page.fill('#text', 'Go on'); await page.press('#text', 'Enter');
+         await page.getByText('Turn 2 finished').waitFor(); await page.reload();
          const send = async () => { await page.press('#text', 'Enter'); await page.waitForFunction(() => !text.value); };
          await send(); await page.fill('#text', 'Go on'); await send();",
     )

@@ -12,7 +12,7 @@ async fn a_page_without_live_updates_closes_too() {
     for path in [finished_batch(&app).await, format!("{}/variants", turn.field("shareUrl"))] {
         let invitation = app.cli(&["invite", "Ana"]).await;
         tab.run(&format!(
-            "await page.goto('{invitation}'); await page.getByRole('button').press('Enter'); await page.waitForSelector('.bar');
+            "await page.goto('{invitation}'); await page.getByRole('button').press('Enter'); await see('Sessions', '.bar');
              await page.goto('{path}');"
         ))
         .await;

@@ -58,7 +58,7 @@ impl Tab {
     }
 
     /// Runs the body of an async function that has Playwright's `page`, and the driver's `see`, `audit`, `picture` and
-    /// `allowClipboard`.
+    /// `copy`. After a click that loads a page or posts a form, `see` something before going on.
     pub async fn run(&mut self, code: &str) -> Value {
         self.driver.stdin.as_mut().unwrap().write_all(format!("{}\n", json!(code)).as_bytes()).await.unwrap();
         let line = self.answers.next_line().await.unwrap().expect("the driver has ended");

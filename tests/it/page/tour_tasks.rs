@@ -40,7 +40,13 @@ async fn every_page_of_tasks_fits_the_screen_and_names_its_controls() {
 
     look(&mut tab, "tasks", "/tasks", "prices").await;
     look(&mut tab, "task", "/tasks/prices", "Start a batch").await;
-    look_after(&mut tab, "task-refused", "/tasks/prices", "await page.getByRole('button', {name: 'Start a batch'}).click(); await page.waitForSelector('.problem:not(:empty)')").await;
+    look_after(
+        &mut tab,
+        "task-refused",
+        "/tasks/prices",
+        "await page.getByRole('button', {name: 'Start a batch'}).click(); await see(/./, '.problem')",
+    )
+    .await;
     look(&mut tab, "batch", &pages[1], "failed again").await;
     look(&mut tab, "batch-running", &pages[2], "Cancel").await;
     look(&mut tab, "history", "/tasks/prices/history?key=Contoso", "Team").await;

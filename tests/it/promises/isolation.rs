@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::{ask, begin, database, done, model};
 use crate::standin::{Gate, Reply};
-use crate::support::{App, KEY, Site, assert_has, send, soon};
+use crate::support::{App, KEY, Site, assert_has, soon};
 
 pub async fn connect(url: &str, first_words: &str) -> TcpStream {
     let mut socket = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
@@ -88,13 +88,17 @@ async fn idle_and_stalled_connections_are_closed_to_make_room() {
     let endless = async move || Body::from_stream(futures_util::stream::repeat_with(chunk));
     let router = Router::new().route("/", get(async || "served")).route("/endless", get(endless));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
+    let address = listener.local_addr().unwrap();
     let limits = ConnectionLimits { connections: 1, timeout: Duration::from_millis(300) };
     tokio::spawn(connections::serve(listener, router, limits, std::future::pending()));
 
     for words in ["", "GET / HTTP/1.1\r\nhost", "GET / HTTP/1.1\r\n\r\n", "GET /endless HTTP/1.1\r\n\r\n"] {
-        let mut holder = connect(&url, words).await;
-        assert_has(send("GET", &url, &[("connection", "close")], "").await.text(), "served");
+        let mut holder = connect(&address.to_string(), words).await;
+        // The server runs on this thread, so this request is whole before its time starts.
+        let mut next = std::net::TcpStream::connect(address).unwrap();
+        std::io::Write::write_all(&mut next, b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n").unwrap();
+        let reply = tokio::task::spawn_blocking(|| std::io::read_to_string(next));
+        assert_has(soon(reply).await.unwrap().unwrap(), "served");
         // It had the only place, so it must be closed by now, by an end or a reset.
         let _ = soon(tokio::io::copy(&mut holder, &mut tokio::io::sink())).await;
     }

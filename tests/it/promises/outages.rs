@@ -17,11 +17,17 @@ const WAITS: (&str, &str) = ("ERRAND_MODEL_RETRY_FOR", "");
 
 /// A model that fails every call while the flag is up.
 async fn flaky(failure: Reply) -> (StandIn, Arc<AtomicBool>) {
+    flaky_with(failure, Reply::probe()).await
+}
+
+/// The same, with this reply to each probe but the first.
+async fn flaky_with(failure: Reply, later_probes: Reply) -> (StandIn, Arc<AtomicBool>) {
     let is_down = Arc::new(AtomicBool::new(false));
     let flag = is_down.clone();
     let model = StandIn::start(Dialect::Anthropic, move |seen| match seen.kind {
         _ if flag.load(SeqCst) => failure.clone(),
-        Kind::Probe => Reply::probe(),
+        Kind::Probe if seen.number == 0 => Reply::probe(),
+        Kind::Probe => later_probes.clone(),
         Kind::Step => done(),
         Kind::Structured => Reply::json(json!({"answer": "yes"})),
     });
@@ -44,8 +50,9 @@ async fn turns_wait_out_an_outage_and_a_restart_with_one_call_at_a_time() {
         until_held(&app, 38).await;
         app.restart().await;
         until_held(&app, 38).await;
-        let reason = eventually(async || turns[39].status(&app).await["waitingFor"].as_str().map(String::from)).await;
-        assert_has(reason, "the provider to answer again: anthropic/");
+        // In passing, it may wait for a slot.
+        let reason = async || turns[39].status(&app).await["waitingFor"].to_string();
+        eventually(async || reason().await.contains("the provider to answer again: anthropic/").then_some(())).await;
 
         // Only the trial is out: were the others trying too, they would not all be held at one moment.
         model.wait_for_requests(model.requests().len() + 2).await;
@@ -79,7 +86,8 @@ async fn the_wait_ends_at_its_limit_and_the_command_line_says_what_it_is_for() {
 
 #[tokio::test]
 async fn after_an_outage_keys_take_turns_and_an_old_wait_does_not_count() {
-    let (model, is_down) = flaky(Reply::fault(Fault::Overloaded)).await;
+    let recovery = Gate::new();
+    let (model, is_down) = flaky_with(Reply::fault(Fault::Overloaded), Reply::probe().held(&recovery)).await;
     let mut app = App::with(&model, &[WAITS, ("ERRAND_MAX_RUNS", "1"), ("ERRAND_MODEL_RETRY_BASE", "50ms")]).await;
     begin(&app, "Go.", json!({})).await.value(&app).await;
     is_down.store(true, SeqCst);
@@ -97,6 +105,11 @@ async fn after_an_outage_keys_take_turns_and_an_old_wait_does_not_count() {
     app.launch().await;
     until_held(&app, 30).await;
     is_down.store(false, SeqCst);
+    // A turn that is still backing off from a failed trial would miss its place.
+    recovery.reached().await;
+    let backing_off = "SELECT count(*) FROM turns WHERE state = 'parked' AND NOT resume";
+    eventually(async || (query::<i64>(&app, backing_off) == 0).then_some(())).await;
+    recovery.open();
     join_all(turns.iter().map(|turn| turn.value(&app))).await;
     let place = model.requests_of(Kind::Step).iter().position(|seen| seen.last_user_text() == "other").unwrap();
     assert!(place < 8, "{place}");

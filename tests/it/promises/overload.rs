@@ -62,8 +62,8 @@ async fn waiting_turns_are_rows_and_not_memory() {
 #[tokio::test]
 async fn a_rate_limit_slows_two_hundred_sessions_and_fails_none() {
     // Eight calls in each tenth of a second, and no hint of how long to wait.
-    let (window, refused) = (Mutex::new((Instant::now(), 0)), Gate::new());
-    let all_are_in = refused.clone();
+    let (window, start) = (Mutex::new((Instant::now(), 0)), Gate::new());
+    let all_are_in = start.clone();
     let model = StandIn::start(Dialect::Chat, move |seen| {
         let mut window = window.lock();
         *window = if window.0.elapsed() > Duration::from_millis(100) {
@@ -72,8 +72,11 @@ async fn a_rate_limit_slows_two_hundred_sessions_and_fails_none() {
             (window.0, window.1 + 1)
         };
         match seen.kind {
-            _ if window.1 > 8 => Reply::fault(Fault::RateLimited(None)),
-            Kind::Probe => Reply::probe().held(&all_are_in),
+            // Nobody is served while these are held, and a refusal would then count as an outage.
+            Kind::Probe if seen.number < 200 => Reply::probe().held(&all_are_in),
+            // The burst that follows meets the limit on a machine of any speed.
+            _ if window.1 > 8 || seen.number < 216 => Reply::fault(Fault::RateLimited(None)),
+            Kind::Probe => Reply::probe(),
             Kind::Step => done(),
             Kind::Structured => Reply::json(json!({"answer": "yes"})),
         }
@@ -83,7 +86,7 @@ async fn a_rate_limit_slows_two_hundred_sessions_and_fails_none() {
     futures_util::stream::iter(0..200)
         .for_each_concurrent(20, async |_| drop(begin(&app, "Go.", json!({})).await))
         .await;
-    refused.open();
+    start.open();
     let turns = |condition: &str| query::<i64>(&app, &format!("SELECT count(*) FROM turns WHERE {condition}"));
     eventually(async || (turns("state = 'done'") == 200).then_some(())).await;
     assert_eq!(turns("result = 'ready'"), 200);

@@ -30,15 +30,15 @@ async fn no_spelling_of_a_secret_and_no_token_in_an_address_comes_back() {
     let fields = json!({
         "capabilities": {"browser": false},
         "files": [{"path": "own.txt", "text": own}],
-        "targetUrl": site.url.replace("://", "://ann:zqxpassword@"),
-        "siteAuth": [{"origin": site.url, "headers": {"X-Api-Key": "sk_live_zqx42", "X-Env": "production"}}],
-        "mcpServers": {"lost": {"url": format!("{}/mcp/zqx9path9token?api_key=zqxquery", lost.url)}},
-        "callback": {"url": format!("{}/hooks/zqx7hook7token", receiver.url), "events": ["run.completed"]},
+        "targetUrl": site.url.replace("://", "://ann:zqxjvsecret@"),
+        "siteAuth": [{"origin": site.url, "headers": {"X-Api-Key": "sk_zqxjv_4242", "X-Env": "production"}}],
+        "mcpServers": {"lost": {"url": format!("{}/mcp/zqxjv9path9tok?api_key=zqxjvqry", lost.url)}},
+        "callback": {"url": format!("{}/hooks/zqxjv7hook7tok", receiver.url), "events": ["run.completed"]},
     });
     let turn = begin(&app, "Go.", fields).await;
     let events = turn.events(&app).await;
     assert_has(&events.last().unwrap().data["warnings"], "nothing at /mcp/[redacted]?api_key=[redacted]");
-    assert_eq!(site.hits()[0].header("authorization"), format!("Basic {}", BASE64_STANDARD.encode("ann:zqxpassword")));
+    assert_eq!(site.hits()[0].header("authorization"), format!("Basic {}", BASE64_STANDARD.encode("ann:zqxjvsecret")));
     assert_eq!(turn.parts(&app, "tool-result").await.iter().filter(|result| result["output"] == own).count(), 1);
 
     let mut seen =
@@ -49,7 +49,7 @@ async fn no_spelling_of_a_secret_and_no_token_in_an_address_comes_back() {
     for route in ["", "/agent/status", "/messages", "/deliveries"] {
         seen.push(turn.get(&app, route).await.to_string());
     }
-    for secret in ["zqx", &BASE64_STANDARD.encode("sk_live_zqx4"), &BASE64_STANDARD.encode("ann:zqxpassw")] {
+    for secret in ["zqxjv", &BASE64_STANDARD.encode("sk_zqxjv_424"), &BASE64_STANDARD.encode("ann:zqxjvsec")] {
         assert_lacks(seen.concat(), secret);
     }
 }
@@ -65,10 +65,10 @@ async fn a_token_in_the_targets_query_reaches_its_site_and_no_reader() {
         let model = model(|_| done()).await;
         let app = App::start(&model).await;
         let turn =
-            begin(&app, "Go.", json!({"targetUrl": format!("{}/?plan=enterprise&access_token=zqxtoken", site.url)}))
+            begin(&app, "Go.", json!({"targetUrl": format!("{}/?plan=enterprise&access_token=zqxjvtok", site.url)}))
                 .await;
         let mut seen: Vec<_> = turn.events(&app).await.iter().map(|event| event.data.to_string()).collect();
-        assert_eq!(site.hits()[0].path, "/?plan=enterprise&access_token=zqxtoken");
+        assert_eq!(site.hits()[0].path, "/?plan=enterprise&access_token=zqxjvtok");
         assert_has(&turn.get(&app, "").await["targetUrl"], "/?plan=enterprise&access_token=redacted");
         let (link, guest) =
             (app.post(&format!("{}/links", turn.path), json!({})).await.expect(201), Visitor::stranger(&app));
@@ -82,9 +82,9 @@ async fn a_token_in_the_targets_query_reaches_its_site_and_no_reader() {
         let (member, onward) = (Visitor::member(&app).await, format!("/edit/{}/target", turn.session_id));
         let page = member.open(turn.field("shareUrl")).await;
         assert_has(&page, &onward);
-        assert_has(member.get(&onward).await.header("location"), "/?plan=enterprise&access_token=zqxtoken");
+        assert_has(member.get(&onward).await.header("location"), "/?plan=enterprise&access_token=zqxjvtok");
         seen.extend([page, format!("{:?}", guest.get(&onward).await)]);
-        seen.iter().for_each(|text| assert_lacks(text, "zqx"));
+        seen.iter().for_each(|text| assert_lacks(text, "zqxjv"));
     }
 }
 
@@ -106,14 +106,14 @@ async fn a_targets_ordinary_query_leaves_its_page_true() {
 async fn the_token_of_an_input_is_in_no_key_title_or_task() {
     let (_model, app, shop) = pricing().await;
     let inputs =
-        ["zqx1a2b3c", "zqx4d5e6f"].map(|token| json!({"targetUrl": format!("{}?access_token={token}", shop.url(0))}));
+        ["zqxjv1a2b", "zqxjv4d5e"].map(|token| json!({"targetUrl": format!("{}?access_token={token}", shop.url(0))}));
     let task = save(&app, "prices", price_task(json!({"inputs": inputs}))).await;
     let results = Batch::run(&app, json!({"task": "prices"})).await;
-    assert_eq!(shop.site.hits().iter().filter(|hit| hit.path.ends_with("zqx4d5e6f")).count(), 1);
+    assert_eq!(shop.site.hits().iter().filter(|hit| hit.path.ends_with("zqxjv4d5e")).count(), 1);
     assert_has(&results[1]["key"], "access_token=redacted ");
     // The keys differ by their digests, and not by the order of the list.
     assert_lacks(&results[1]["key"], "(2)");
-    [&task, &results, &app.get("/api/sessions").await].iter().for_each(|seen| assert_lacks(seen, "zqx"));
+    [&task, &results, &app.get("/api/sessions").await].iter().for_each(|seen| assert_lacks(seen, "zqxjv"));
 }
 
 #[tokio::test]

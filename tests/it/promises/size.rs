@@ -11,9 +11,9 @@ use serde_json::json;
 use super::{ask, begin, database, done, files_in, model, with_files};
 use crate::support::{App, Site, eventually};
 
-/// Writes half a megabyte, and returns the size of the log.
-async fn grow(store: &Store, folder: &std::path::Path) -> u64 {
-    let (name, hash) = ("x".repeat(1 << 19), rand::random::<[u8; 32]>());
+/// Writes that many bytes, and returns the size of the log.
+async fn grow(store: &Store, folder: &std::path::Path, bytes: usize) -> u64 {
+    let (name, hash) = ("x".repeat(bytes), rand::random::<[u8; 32]>());
     store.write(move |tx| tx.add_key(&name, &hash, "", &KeyGrants::default())).await.unwrap();
     folder.join("errand.db-wal").metadata().unwrap().len()
 }
@@ -32,17 +32,16 @@ async fn readers_that_overlap_without_a_gap_do_not_let_the_log_grow() {
             }
         });
     }
-    let (mut longest, mut times_emptied) = (0, 0);
-    for _ in 0..400 {
-        let size = grow(&store, folder.path()).await;
-        times_emptied += usize::from(size < longest);
-        longest = size;
-        if times_emptied == 2 {
-            break;
+    for _ in 0..2 {
+        for _ in 0..200 {
+            if grow(&store, folder.path(), 1 << 19).await > 16 << 20 {
+                break;
+            }
         }
+        // The writes go on, so the readers never all catch up.
+        eventually(async || (grow(&store, folder.path(), 1).await <= 16 << 20).then_some(())).await;
     }
     is_over.store(true, Ordering::Relaxed);
-    assert!(times_emptied == 2 || longest <= 16 << 20, "the log has reached {longest} bytes");
 }
 
 #[tokio::test]
@@ -51,9 +50,9 @@ async fn the_log_shrinks_by_itself_after_another_programs_long_read() {
     let store = Store::open(&folder.path().join("errand.db")).unwrap();
     let reader = rusqlite::Connection::open(folder.path().join("errand.db")).unwrap();
     reader.execute_batch("BEGIN; CREATE TEMP TABLE seen AS SELECT count(*) FROM keys").unwrap();
-    while grow(&store, folder.path()).await < 24 << 20 {}
+    while grow(&store, folder.path(), 1 << 19).await < 24 << 20 {}
     drop(reader);
-    eventually(async || (grow(&store, folder.path()).await <= 16 << 20).then_some(())).await;
+    eventually(async || (grow(&store, folder.path(), 1 << 19).await <= 16 << 20).then_some(())).await;
 }
 
 #[tokio::test]

@@ -107,7 +107,7 @@ async fn text_arrives_live_and_dropping_the_call_hangs_up() {
             _ = talk.model.complete(talk.model.admit().await, talk.call(), &meter, move |text| _ = show.send(text.to_owned())) => {
                 panic!("the reply is held")
             }
-            text = shown.recv() => assert_eq!(text.unwrap(), "ab"),
+            (text, ()) = async { tokio::join!(shown.recv(), gate.reached()) } => assert_eq!(text.unwrap(), "ab"),
         }
         gate.abandoned().await;
         // Only Anthropic reports the input at the start of its stream.

@@ -94,13 +94,16 @@ async fn doctor(app: &App, check: &str) -> String {
     report.lines().find(|line| line.split_whitespace().nth(1) == Some(check)).expect(&report).into()
 }
 
+/// A Python with the packages that `vet.py` needs. The first call may take minutes.
+async fn python() -> std::path::PathBuf {
+    let steps = ["python3 -m venv venv", "venv/bin/python -m pip install -r requirements.txt"];
+    let home = tokio::task::spawn_blocking(move || installed("relays", "relays", &["requirements.txt"], &steps));
+    home.await.unwrap().join("venv/bin/python")
+}
+
 /// Runs one check of `vet.py`.
 async fn vet(check: &str, argument: &str, input: Value) {
-    let steps = ["python3 -m venv venv", "venv/bin/python -m pip install -r requirements.txt"];
-    let home = tokio::task::spawn_blocking(move || installed("relays", "relays", &["requirements.txt"], &steps))
-        .await
-        .unwrap();
-    let mut command = tokio::process::Command::new(home.join("venv/bin/python"));
+    let mut command = tokio::process::Command::new(python().await);
     command
         .env_clear()
         .arg(declared("relays", "vet.py"))

@@ -6,7 +6,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
 use super::slack_standin::SlackApi;
-use super::{SECRET, doctor, model, sessions, settled_deliveries, sign, slack_headers, vet};
+use super::{SECRET, doctor, model, python, sessions, settled_deliveries, sign, slack_headers, vet};
 use crate::standin::{Gate, StandIn};
 use crate::support::{App, Site, assert_has, assert_lacks, eventually, send, soon};
 
@@ -226,6 +226,8 @@ async fn a_session_of_the_api_is_approved_in_its_channel_with_nothing_hidden() {
 
 #[tokio::test]
 async fn socket_mode_acknowledges_and_moves_to_a_new_socket() {
+    // Installed first, since the server replaces a socket that is silent for long.
+    python().await;
     let (slack, _model, app) =
         start(&Gate::new(), &[("SLACK_APP_TOKEN", "xapp-test"), ("SLACK_SIGNING_SECRET", "")]).await;
     let mut old = slack.accept().await;

@@ -39,7 +39,7 @@ async fn calls_wait_across_a_crash_and_run_once_in_order() {
     let turn = app.create(fields).await;
     let hook = receiver.wait_for(3).await.remove(0).json();
     assert_eq!([&hook["event"], &hook["data"]["name"]], ["approval.requested", "write_file"]);
-    app.crash_and_restart().await;
+    app.kill_and_restart().await;
     let asked = pending(&app, &turn, 3).await;
     assert_eq!(each(&json!(asked), "input"), ["a", "b", "c"].map(write));
     assert_eq!(app.get("/api/sessions").await["sessions"][0]["needsApproval"], true);
@@ -99,7 +99,7 @@ async fn an_approved_call_that_a_crash_cut_short_is_not_run_again() {
     let turn = app.create(holding(json!(["fetch_url"]))).await;
     decide(&app, &turn, &pending(&app, &turn, 1).await[0], json!({"approve": true})).await.expect(200);
     gate.reached().await;
-    app.crash_and_restart().await;
+    app.kill_and_restart().await;
     turn.end(&app).await;
     assert_has(model.requests()[1].last_result(), "its outcome is unknown");
 }

@@ -73,6 +73,7 @@ async fn old_results_go_first_then_steps_become_a_summary_that_keeps_the_plan() 
         )
         .await;
     gate.reached().await;
+    app.committed().await;
     assert_eq!(turn.status(&app).await["turnState"], "compacting");
     assert!(
         model.requests().iter().any(|seen| seen.mentions("Shortened to save room") && !seen.mentions("The notes."))

@@ -8,11 +8,12 @@ use serde_json::json;
 use super::{each, serving};
 use crate::mcp::scripted::Scripted;
 use crate::standin::{Dialect, Reply, StandIn};
-use crate::support::{App, Site, assert_has, assert_lacks, eventually};
+use crate::support::{App, Port, Site, assert_has, assert_lacks, eventually};
 
 #[tokio::test]
 async fn fetches_webhooks_mcp_the_shell_and_the_browser_go_through_a_real_proxy() {
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let port = Port::reserve();
+    let address = port.address();
     let config = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&config, format!("Listen 127.0.0.1\nPort {}\nBasicAuth ana hidden\n", address.port())).unwrap();
     let mut tinyproxy = tokio::process::Command::new("tinyproxy");

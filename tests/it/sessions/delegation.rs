@@ -1,5 +1,6 @@
 //! Sub-agents.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{agreeable, answer, each, short_answer};
@@ -79,7 +80,12 @@ async fn children_work_in_parallel_inherit_the_profile_and_survive_a_crash() {
     let first = children(&app, &turn).await.remove(0);
     first.try_send(&app, json!({"text": "Hi."})).await.error(409, "conflict");
     app.call("DELETE", &first.path, "").await.error(409, "conflict");
-    app.crash_and_restart().await;
+    app.signal(Signal::KILL).await;
+    // The calls in flight are billed if they had lasted long enough to be noted.
+    let noted = "SELECT coalesce(sum(progress ->> '$.openCall[1].inputTokens'), 0) FROM turns";
+    let database = rusqlite::Connection::open(app.data().join("errand.db")).unwrap();
+    let cut_off: u32 = database.query_row(noted, [], |row| row.get(0)).unwrap();
+    app.launch().await;
     gate.open();
 
     let events = turn.events(&app).await;
@@ -91,7 +97,7 @@ async fn children_work_in_parallel_inherit_the_profile_and_survive_a_crash() {
     assert_has(&agents(&parent, 1)[2]["result"], "quota");
     assert_eq!(agents(&parent, 2), json!([]));
     // The probe, four steps and the value, and two children's steps.
-    assert_eq!(events.last().unwrap().data["usage"]["inputTokens"], 800);
+    assert_eq!(events.last().unwrap().data["usage"]["inputTokens"], 800 + cut_off);
 
     let child = model.requests().into_iter().find(is_child).unwrap();
     let lost = [

@@ -60,7 +60,7 @@ async fn a_correction_survives_a_crash_with_its_prefix() {
     let (model, mut app) = serving([Reply::json(answer("far too long")), short.clone().held(&gate), short]).await;
     let turn = app.create(prompted()).await;
     gate.reached().await;
-    app.crash_and_restart().await;
+    app.kill_and_restart().await;
     assert_eq!(turn.value(&app).await, answer("short"));
     assert_eq!(model.requests()[1].body, model.requests()[2].body);
 }

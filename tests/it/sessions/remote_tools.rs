@@ -78,7 +78,7 @@ async fn a_call_cut_off_by_a_crash_is_not_made_again() {
     let turn =
         app.create(json!({"mcpServers": {"acme": {"url": server.url, "headers": {"X-Key": "kept-secret"}}}})).await;
     server.wait_for("tools/call", 1).await;
-    app.crash_and_restart().await;
+    app.kill_and_restart().await;
     turn.end(&app).await;
     assert_has(model.requests()[1].last_result(), "its outcome is unknown");
     assert_eq!(server.seen("tools/call").len(), 1);

@@ -135,7 +135,7 @@ async fn open_runs_resume_after_a_clean_stop_and_after_a_crash() {
         gate.reached().await;
         turn.stream(&app).await.until("message.completed").await;
         assert_eq!(turn.status(&app).await["deliverable"], json!({"runId": turn.field("runId"), "status": "pending"}));
-        app.crash_and_restart().await;
+        app.kill_and_restart().await;
     }
 
     let events = turn.events(&app).await;
@@ -163,7 +163,7 @@ async fn a_run_cut_off_in_its_probe_meets_the_refusal_in_the_final_call() {
     let mut app = App::start(&model).await;
     let turn = app.create(structured()).await;
     gate.reached().await;
-    app.crash_and_restart().await;
+    app.kill_and_restart().await;
     assert_has(&turn.end(&app).await["deliverable"]["error"], "too complex");
     assert_eq!(model.kinds(), [Probe, Step, Structured]);
 }

@@ -1,14 +1,15 @@
 use std::path::PathBuf;
 use std::process::{ExitStatus, Output, Stdio};
+use std::time::Duration;
 
+use errand::session::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, Command};
-use tokio::sync::watch;
 
-use super::{Response, Turn, send, soon};
+use super::log::Log;
+use super::{Port, Response, Turn, eventually, send, soon};
 use crate::standin::StandIn;
 
 pub const KEY: &str = "test-key-0123456789";
@@ -28,7 +29,8 @@ pub struct App {
     pub env: Vec<(String, String)>,
     pub home: TempDir,
     child: Option<Child>,
-    output: watch::Sender<String>,
+    port: Port,
+    log: Log,
 }
 
 impl App {
@@ -52,13 +54,10 @@ impl App {
             ("ERRAND_ALLOW_PRIVATE", "127.0.0.1"),
         ];
         let env = defaults.iter().chain(settings).map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let mut app = Self {
-            url: String::new(),
-            env,
-            home: TempDir::new().unwrap(),
-            child: None,
-            output: watch::Sender::default(),
-        };
+        stay_clear_of_midnight().await;
+        let port = Port::reserve();
+        let url = format!("http://{}", port.address());
+        let mut app = Self { url, env, home: TempDir::new().unwrap(), child: None, port, log: Log::new() };
         app.launch().await;
         app
     }
@@ -82,27 +81,25 @@ impl App {
         self.env.push((name.into(), value.into()));
     }
 
-    /// Starts the server, again on its earlier port if that is still free.
+    /// Starts the server, always at the same address.
     pub async fn launch(&mut self) {
-        for address in
-            [self.url.replace("http://", ""), "127.0.0.1:0".into()].into_iter().filter(|address| !address.is_empty())
-        {
-            let mut command = self.command(&["serve", "--listen", &address]);
-            let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-            let (mut output, seen) = (self.output.subscribe(), self.output.borrow().len());
-            tokio::spawn(collect(child.stdout.take().unwrap(), self.output.clone()));
-            let errors = tokio::spawn(collect(child.stderr.take().unwrap(), self.output.clone()));
-            let announced =
-                |output: &str| Some(output[seen..].split_once("listening on ")?.1.lines().next()?.to_owned());
-            tokio::select! {
-                output = soon(output.wait_for(|output| announced(output).is_some())) => {
-                    (self.url, self.child) = (announced(&output.unwrap()).unwrap(), Some(child));
-                    return;
-                }
-                _ = errors => {}
-            }
+        self.until_unlocked().await;
+        let (address, seen) = (self.port.address().to_string(), self.log().len());
+        let mut command = self.command(&["serve", "--listen", &address]);
+        let mut child = command.stdout(self.log.writer()).stderr(self.log.writer()).spawn().unwrap();
+        tokio::select! {
+            () = eventually(async || self.log()[seen..].contains("listening on ").then_some(())) => {}
+            _ = child.wait() => panic!("the server did not start"),
         }
-        panic!("the server did not start:\n{}", self.log());
+        self.child = Some(child);
+    }
+
+    /// A program that a killed server was just starting holds the lock until it has started.
+    async fn until_unlocked(&self) {
+        if let Ok(lock) = std::fs::File::open(self.data().join("errand.lock")) {
+            eventually(async || lock.try_lock().ok()).await;
+            lock.unlock().unwrap();
+        }
     }
 
     pub fn pid(&self) -> Pid {
@@ -111,11 +108,26 @@ impl App {
 
     pub async fn signal(&mut self, signal: Signal) -> ExitStatus {
         kill_process(self.pid(), signal).unwrap();
-        soon(self.child.take().unwrap().wait()).await.unwrap()
+        let status = soon(self.child.take().unwrap().wait()).await.unwrap();
+        self.until_unlocked().await;
+        status
     }
 
-    /// SIGKILL, then the ordinary start.
+    /// Waits until every write that the server has queued is committed, and all that follows from it in memory is done.
+    /// A run calls its model while its last step is still on the way to the disk, so a model's request proves neither.
+    pub async fn committed(&self) {
+        // It changes nothing, and waits behind the other writes.
+        self.call("POST", "/api/deliveries/retry?since=2999-01-01", "").await.expect(202);
+    }
+
+    /// SIGKILL with no write under way, then the ordinary start.
     pub async fn crash_and_restart(&mut self) {
+        self.committed().await;
+        self.kill_and_restart().await;
+    }
+
+    /// SIGKILL at once, for what must be on disk already, then the ordinary start.
+    pub async fn kill_and_restart(&mut self) {
         self.signal(Signal::KILL).await;
         self.launch().await;
     }
@@ -128,11 +140,11 @@ impl App {
 
     /// All that the server has printed, over all its starts.
     pub fn log(&self) -> String {
-        self.output.borrow().clone()
+        self.log.text()
     }
 
     pub async fn logged(&self, text: &str) -> String {
-        soon(self.output.subscribe().wait_for(|output| output.contains(text))).await.unwrap().clone()
+        eventually(async || Some(self.log()).filter(|log| log.contains(text))).await
     }
 
     /// An `errand` command with this server's settings, address and data directory.
@@ -198,10 +210,11 @@ impl App {
     }
 }
 
-async fn collect(pipe: impl AsyncRead + Unpin, output: watch::Sender<String>) {
-    let mut lines = BufReader::new(pipe).lines();
-    while let Ok(Some(line)) = lines.next_line().await {
-        output.send_modify(|output| output.extend([&line, "\n"]));
+/// Prompts, budgets and bills go by the day in UTC, so no test begins in a day's last minute.
+async fn stay_clear_of_midnight() {
+    let left = Timestamp::now().next_day().from_now();
+    if left < Duration::from_secs(60) {
+        tokio::time::sleep(left).await;
     }
 }
 

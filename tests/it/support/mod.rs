@@ -10,6 +10,8 @@
 mod app;
 mod http;
 mod install;
+mod log;
+mod port;
 mod site;
 mod turn;
 
@@ -18,6 +20,7 @@ use std::time::Duration;
 pub use app::{App, KEY, errand};
 pub use http::{Events, Response, Sse, send};
 pub use install::{declared, installed};
+pub use port::Port;
 pub use site::{Hit, Site};
 pub use turn::{Turn, kinds};
 

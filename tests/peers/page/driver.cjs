@@ -43,7 +43,15 @@ async function main() {
   page.on("console", (message) => isBreach(message.text()) && faults.push(message.text()));
   page.on("request", (request) => new URL(request.url()).hostname !== "127.0.0.1" && faults.push(request.url()));
 
-  const see = (text, within = "body") => page.locator(within).getByText(text).filter({ visible: true }).first().waitFor();
+  /**
+   * Waits for the text, and then until the page is at rest: a live update can show a post's result before its form has
+   * the reply, and a new page can show text before the rest of it and its script have come.
+   */
+  const see = async (text, within = "body") => {
+    await page.locator(within).getByText(text).filter({ visible: true }).first().waitFor();
+    await page.locator("form[aria-busy]").first().waitFor({ state: "detached" });
+    await page.waitForLoadState();
+  };
   /** What axe-core finds on the page as it is now. */
   const audit = async () => {
     await page.evaluate(`window.axe || (() => { ${axe.source} })(); 0`);
@@ -60,8 +68,19 @@ async function main() {
     }
     return found;
   };
-  const allowClipboard = () => isFirefox || context.grantPermissions(["clipboard-read", "clipboard-write"]);
-  const helpers = { page, see, audit, picture, allowClipboard };
+  /** Presses Copy, and gives what the button then says, which it does only for a moment, and the clipboard's text. */
+  const copy = async () => {
+    if (!isFirefox) await context.grantPermissions(["clipboard-read", "clipboard-write"]);
+    const button = page.getByRole("button", { name: "Copy" });
+    const answer = await button.evaluateHandle((button) => ({
+      label: new Promise((resolve) => {
+        new MutationObserver(() => resolve(button.textContent.trim())).observe(button, { subtree: true, childList: true });
+      }),
+    }));
+    await button.click();
+    return answer.evaluate(async ({ label }) => [await label, await navigator.clipboard.readText()]);
+  };
+  const helpers = { page, see, audit, picture, copy };
   for await (const line of createInterface({ input: process.stdin })) {
     try {
       const value = await new AsyncFunction(...Object.keys(helpers), JSON.parse(line))(...Object.values(helpers));
