@@ -1,5 +1,6 @@
 // Opens the browser at argv[3] on the server at argv[2], then runs each line of standard input, a JSON string of
 // Playwright code, and answers with a line of JSON. It ends with its input. With `--no-script` the pages run none.
+/* global MutationObserver */
 
 const { createInterface } = require("node:readline");
 const axe = require("axe-core");
