@@ -39,9 +39,17 @@ impl Markup {
         // What closes each open element; `None` for one that was left out.
         let mut open: Vec<Option<Event>> = Vec::new();
         let (mut literal_from, mut outline) = (None, Vec::new());
-        for event in TextMergeStream::new(Parser::new_ext(text, OPTIONS)) {
+        let mut source = TextMergeStream::new(Parser::new_ext(text, OPTIONS)).peekable();
+        while let Some(event) = source.next() {
+            let is_empty = matches!(source.peek(), Some(Event::End(_)));
             match event {
+                // A screen reader would announce a heading or a header that says nothing.
+                Event::Start(Tag::Heading { .. }) if is_empty => open.push(None),
+                Event::Start(Tag::TableCell) if is_empty && open.len() < MAX_DEPTH => {
+                    open.push(Some(Event::Html("<td></td>".into())));
+                }
                 Event::Start(tag) => {
+                    let stand_in = bare_address(&tag).filter(|_| is_empty);
                     let is_literal = matches!(tag, Tag::Link { .. } | Tag::Image { .. } | Tag::CodeBlock(_));
                     let ends =
                         (open.len() < MAX_DEPTH).then(|| element(tag, literal_from.is_some(), &mut outline)).flatten();
@@ -49,7 +57,7 @@ impl Markup {
                         literal_from.get_or_insert(open.len());
                     }
                     let (start, end) = ends.unzip();
-                    events.extend(start);
+                    events.extend(start.into_iter().chain(stand_in));
                     open.push(end);
                 }
                 Event::End(_) => {
@@ -109,6 +117,12 @@ fn element<'a>(tag: Tag<'a>, is_in_link: bool, outline: &mut Vec<HeadingLevel>) 
     Some((Event::Start(tag), Event::End(end)))
 }
 
+/// What a link without words shows, so that it can be seen and followed.
+fn bare_address<'a>(tag: &Tag<'a>) -> Option<Event<'a>> {
+    let (Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = tag else { return None };
+    link(dest_url).map(|_| Event::Text(dest_url.clone()))
+}
+
 fn link(address: &str) -> Option<(Event<'static>, Event<'static>)> {
     let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "mailto"))?;
     let href = askama::filters::escape(url.as_str(), askama::filters::Html).ok()?;
@@ -160,6 +174,13 @@ mod tests {
             assert_eq!(html(text), expected);
         }
         assert!(!html(r#"[a](<mailto:a"onclick="x>)"#).contains(r#""onclick"#));
+    }
+
+    #[test]
+    fn no_link_heading_or_header_is_empty() {
+        assert_eq!(html("![](https://x.test/p)"), r#"<p><a href="https://x.test/p">https://x.test/p</a></p>"#);
+        assert_eq!(html("#\n## a"), "<h3>a</h3>");
+        assert!(html("| | Pro |\n|-|-|\n| SSO | |").contains("<tr><td></td><th>Pro</th></tr>"));
     }
 
     #[test]
