@@ -10,7 +10,7 @@ use url::Url;
 
 use super::mail::MailAttachment;
 use super::web::Resource;
-use super::{Selection, Unreadable, blocking, mail, office, picture, rows, web};
+use super::{Selection, Unreadable, blocking, mail, office, pdf, picture, rows, web};
 use crate::sandbox::{Exit, FILTER_TIME, JailLimits, JailOutput, Sandbox};
 use crate::session::text::excerpt;
 use crate::tools::Context;
@@ -28,9 +28,14 @@ pub enum Conversion {
     Csv(Selection),
     Mail,
     Picture,
+    /// Of these pages of a PDF.
+    Annotations {
+        first: u32,
+        count: u32,
+    },
 }
 
-/// The outcome of any conversion but a picture's.
+/// The outcome of any conversion but a picture's or a PDF's.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Converted {
     pub text: String,
@@ -144,6 +149,9 @@ fn convert_here(conversion: Conversion, input: Vec<u8>) -> Result<Vec<u8>, Unrea
         Conversion::Csv(selection) => rows::csv_rows(&String::from_utf8_lossy(&input), &selection)?,
         Conversion::Mail => mail::eml(&input)?,
         Conversion::Picture => return picture::fit(input).map(|picture| picture.bytes),
+        Conversion::Annotations { first, count } => {
+            return serde_json::to_vec(&pdf::annotations::read(input, first, count)?).map_err(damaged);
+        }
     };
     serde_json::to_vec(&converted).map_err(damaged)
 }

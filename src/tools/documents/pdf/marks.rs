@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::annotations::{AnnotationKind, PdfAnnotation};
+use super::placement::place;
 use super::raster::{PageImage, PixelBox};
 
 /// A drawn thing up to this many points wide and high is a mark, and a larger one a picture.
@@ -23,26 +25,32 @@ pub struct PdfWord {
 }
 
 /// Words with no space between them, which the page's text has as one.
-struct Token {
-    text: String,
-    marked: String,
-    area: PixelBox,
+pub struct Token {
+    pub text: String,
+    pub marked: String,
+    pub area: PixelBox,
 }
 
 /// `text` with marks added, for a page whose image has `scale` pixels to a point.
-pub fn annotate(text: &str, words: &[PdfWord], image: &PageImage, scale: f32) -> String {
-    let mut tokens = tokens(words, image);
+pub fn annotate(text: &str, words: &[PdfWord], annotations: &[PdfAnnotation], image: &PageImage, scale: f32) -> String {
+    let turn = turn_to_read(words);
+    let upright = |area: PixelBox| turn.map_or(area, |is_clockwise| area.turned(is_clockwise, image));
+    let mut tokens = tokens(words, image, upright);
     // The order of the page's text: by line, and then from the left.
     tokens.sort_by_key(|token| token.area.bottom);
     for line in tokens.chunk_by_mut(|a, b| b.area.bottom - a.area.bottom <= a.area.height() / 4) {
         line.sort_by_key(|token| token.area.left);
     }
+    let unplaced = place(annotations, &mut tokens, text, |edges| upright(PixelBox::of_points(edges, scale)));
     let (mut text, mut notes) = mark_tokens(text, &tokens);
+    notes.extend(unplaced);
 
-    let boxes: Vec<_> = words.iter().map(|word| word.area).collect();
+    let tick_boxes = annotations.iter().filter(|it| matches!(it.kind, AnnotationKind::TickBox(_)));
+    let tick_boxes = tick_boxes.flat_map(|it| &it.areas).map(|edges| PixelBox::of_points(*edges, scale));
+    let boxes: Vec<_> = words.iter().map(|word| word.area).chain(tick_boxes).collect();
     let points = |area: &PixelBox| (area.width() as f32 / scale, area.height() as f32 / scale);
     let (mut pictures, mut marks, mut rows) = (0, 0, Vec::new());
-    for area in image.drawings(&boxes, scale) {
+    for area in image.drawings(&boxes, scale).into_iter().map(upright) {
         let (width, height) = points(&area);
         if width.min(height) < MIN_MARK_POINTS {
             continue;
@@ -73,16 +81,25 @@ pub fn annotate(text: &str, words: &[PdfWord], image: &PageImage, scale: f32) ->
     text
 }
 
-fn tokens(words: &[PdfWord], image: &PageImage) -> Vec<Token> {
+/// For a page that lies on its side, whether it is read by turning it clockwise.
+fn turn_to_read(words: &[PdfWord]) -> Option<bool> {
+    let long = || words.iter().filter(|word| word.text.len() > 3 && word.text.is_ascii());
+    let is_sideways = long().filter(|word| word.area.height() > word.area.width()).count() * 2 > long().count();
+    let on_one_line = words.windows(2).filter(|pair| pair[0].area.left == pair[1].area.left);
+    let upwards: i64 = on_one_line.map(|pair| if pair[1].area.top < pair[0].area.top { 1 } else { -1 }).sum();
+    is_sideways.then_some(upwards > 0)
+}
+
+fn tokens(words: &[PdfWord], image: &PageImage, upright: impl Fn(PixelBox) -> PixelBox) -> Vec<Token> {
     let mut tokens: Vec<Token> = Vec::new();
     for (index, word) in words.iter().enumerate() {
-        let (mut marked, area) = (marked(word, image), word.area);
+        let (mut marked, area) = (marked(word, image), upright(word.area));
         let touches = |before: &PixelBox| {
             area.left.abs_diff(before.right) <= before.height() / 8
                 && area.top < before.bottom
                 && before.top < area.bottom
         };
-        let before = index.checked_sub(1).map(|index| words[index].area).filter(touches);
+        let before = index.checked_sub(1).map(|index| upright(words[index].area)).filter(touches);
         let (Some(token), Some(before)) = (tokens.last_mut(), before) else {
             tokens.push(Token { text: word.text.clone(), marked, area });
             continue;
@@ -104,7 +121,9 @@ fn marked(word: &PdfWord, image: &PageImage) -> String {
     // Punctuation at its ends is often outside the mark. One such character is at most a third of a line wide.
     let start = word.text.len() - word.text.trim_start_matches(['(', '[']).len();
     let core = word.text[start..].trim_end_matches(['.', ',', ';', ':', ')', ']', '!']);
-    let (before, after, third) = (&word.text[..start], &word.text[start + core.len()..], word.area.height() / 3);
+    let (before, after) = (&word.text[..start], &word.text[start + core.len()..]);
+    // A word that runs down the page is as wide as a line is high.
+    let third = word.area.height().min(word.area.width()) / 3;
     let right = word.area.right.saturating_sub(after.len() * third);
     let area = PixelBox { left: word.area.left + before.len() * third, right, ..word.area };
     // Other scripts have letters that are joined by a line.
@@ -157,8 +176,15 @@ fn mark_tokens(text: &str, tokens: &[Token]) -> (String, Vec<String>) {
 
 /// Gives neighbouring words with the same mark one between them.
 fn join_marks(text: &str) -> String {
-    static HIDDEN_RUN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{hidden: [^{}]*\}([.,;:]? \{hidden: [^{}]*\})+").expect("a valid pattern"));
-    let join = |run: &Captures| format!("{{hidden: {}}}", run[0].replace("{hidden: ", "").replace('}', ""));
-    HIDDEN_RUN.replace_all(text, join).replace("~~ ~~", " ")
+    const LABELS: [&str; 4] = ["hidden", "highlighted", "underlined", "marked for redaction"];
+    static RUNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+        let run = |label| format!(r"\{{{label}: [^{{}}]*\}}([.,;:]? \{{{label}: [^{{}}]*\}})+");
+        LABELS.map(|label| Regex::new(&run(label)).expect("a valid pattern"))
+    });
+    let joined = LABELS.iter().zip(&*RUNS).fold(text.to_owned(), |text, (label, runs)| {
+        let start = format!("{{{label}: ");
+        runs.replace_all(&text, |run: &Captures| format!("{start}{}}}", run[0].replace(&start, "").replace('}', "")))
+            .into()
+    });
+    joined.replace("~~ ~~", " ")
 }

@@ -1,12 +1,15 @@
 //! PDF, by poppler's command-line tools.
 
+pub mod annotations;
 mod marks;
+mod placement;
 mod raster;
 
 use std::fmt::Write;
 
 use bytes::Bytes;
 
+use self::annotations::PdfAnnotation;
 use self::marks::PdfWord;
 use self::raster::{PageImage, PixelBox};
 use super::converter::{self, Conversion, damaged, encrypted};
@@ -25,6 +28,7 @@ const RENDERED_SIDE: &str = "1800";
 const INSPECTED_SIDE: &str = "1600";
 /// Their images must fit in one program's output.
 const PAGES_INSPECTED_AT_ONCE: usize = 10;
+const NO_TEXT: &str = "[No text: this page is blank or a scan. See it with view_image and its page number.]";
 
 pub async fn read(sandbox: &Sandbox, bytes: Bytes, selection: &Selection) -> Result<String, Unreadable> {
     let first = selection.page.unwrap_or(1).max(1);
@@ -33,7 +37,12 @@ pub async fn read(sandbox: &Sandbox, bytes: Bytes, selection: &Selection) -> Res
     let default = if may_be_whole { total } else { DEFAULT_PAGES };
     let wanted = selection.count.filter(|&count| count > 0).unwrap_or(default).min(MAX_PAGES);
     // `-layout` keeps a table's cells on their row.
-    let output = on_pages(sandbox, "pdftotext", first, wanted, &["-layout", "-enc", "UTF-8", "-", "-"], &bytes).await?;
+    let (output, annotations) = tokio::join!(
+        on_pages(sandbox, "pdftotext", first, wanted, &["-layout", "-enc", "UTF-8", "-", "-"], &bytes),
+        annotations_of(sandbox, &bytes, first, wanted),
+    );
+    let (output, has_annotations) = (output?, annotations.is_some());
+    let mut annotations = annotations.into_iter().flatten().chain(std::iter::repeat_with(Vec::new));
 
     let all = output.stdout.text();
     let (limit, mut size) = (selection.byte_limit(if may_be_whole { all.len() } else { usize::MAX }), 0);
@@ -49,15 +58,14 @@ pub async fn read(sandbox: &Sandbox, bytes: Bytes, selection: &Selection) -> Res
     let mut text = format!("PDF, pages {first} to {last} of {total}.\n");
     let starts = (first..).step_by(PAGES_INSPECTED_AT_ONCE);
     for (start, pages) in starts.zip(pages.chunks(PAGES_INSPECTED_AT_ONCE)) {
-        let unchecked = |page| format!("{page}\n{{not checked for pictures and marks, see view_image}}");
-        let marked = with_marks(sandbox, &bytes, start, pages.to_vec()).await;
+        let unchecked = |page| format!("{page}\n{{not checked for pictures, marks and comments, see view_image}}");
+        let marked = with_marks(sandbox, &bytes, start, pages.iter().cloned().zip(&mut annotations).collect()).await;
         for (number, page) in (start..).zip(marked.unwrap_or_else(|_| pages.iter().map(unchecked).collect())) {
-            let page = match page.as_str() {
-                "" => "[No text: this page is blank or a scan. See it with view_image and its page number.]",
-                page => page,
-            };
             _ = write!(text, "\n--- Page {number} ---\n{page}\n");
         }
+    }
+    if !has_annotations {
+        text.push_str("\n{comments and form fields not read}");
     }
     // Poppler before 21.11 cannot list links.
     if let Ok(links) = on_pages(sandbox, "pdfinfo", first, last - first + 1, &["-url", "-"], &bytes).await {
@@ -72,15 +80,26 @@ pub async fn read(sandbox: &Sandbox, bytes: Bytes, selection: &Selection) -> Res
     Ok(text)
 }
 
-/// The texts of the pages from `first` on, each with what only its image shows.
+/// `None` if the converter cannot read the file, which poppler may all the same.
+async fn annotations_of(sandbox: &Sandbox, bytes: &Bytes, first: u32, count: u32) -> Option<Vec<Vec<PdfAnnotation>>> {
+    let json = converter::run(sandbox, &Conversion::Annotations { first, count }, bytes.clone()).await.ok()?;
+    blocking(move || serde_json::from_slice(&json).map_err(damaged)).await.ok()
+}
+
+/// The texts of the pages from `first` on, each with its annotations and with what only its image shows.
 async fn with_marks(
     sandbox: &Sandbox,
     bytes: &Bytes,
     first: u32,
-    pages: Vec<String>,
+    pages: Vec<(String, Vec<PdfAnnotation>)>,
 ) -> Result<Vec<String>, Unreadable> {
-    if pages.iter().all(String::is_empty) {
-        return Ok(pages);
+    let without_text = |annotations: &[PdfAnnotation]| {
+        [vec![NO_TEXT.into()], placement::place(annotations, &mut [], "", |edges| PixelBox::of_points(edges, 1.0))]
+            .concat()
+            .join("\n")
+    };
+    if pages.iter().all(|(text, _)| text.is_empty()) {
+        return Ok(pages.iter().map(|(_, annotations)| without_text(annotations)).collect());
     }
     let count = pages.len() as u32;
     let (words, images) = tokio::try_join!(
@@ -92,19 +111,20 @@ async fn with_marks(
         // The document's own title comes before this, and poppler does not always escape it.
         let mut xml = xml.rsplit_once("<doc>").map_or("", |(_, pages)| pages).as_bytes();
         let mut stream = XmlStream::new(&mut xml);
-        let annotate = |text: String| {
+        let annotate = |(text, annotations): (String, Vec<PdfAnnotation>)| {
             let (page, image) =
                 stream.next_start()?.zip(PageImage::take(&mut images)).ok_or(damaged("a page is missing"))?;
             let page = stream.complete(page)?;
             let side = ["width", "height"].iter().filter_map(|side| page.number(side)).fold(1.0, f32::max);
             let scale = image.width.max(image.height) as f32 / side;
             let words = page.all("word").map(|word| {
-                let pixel = |name| (word.number(name).unwrap_or(0.0f32) * scale).round().min(1e5) as usize;
-                let area =
-                    PixelBox { left: pixel("xMin"), top: pixel("yMin"), right: pixel("xMax"), bottom: pixel("yMax") };
-                PdfWord { text: word.text(), area }
+                let edges = ["xMin", "yMin", "xMax", "yMax"].map(|name| word.number(name).unwrap_or(0.0));
+                PdfWord { text: word.text(), area: PixelBox::of_points(edges, scale) }
             });
-            Ok(if text.is_empty() { text } else { marks::annotate(&text, &words.collect::<Vec<_>>(), &image, scale) })
+            Ok(match text.as_str() {
+                "" => without_text(&annotations),
+                text => marks::annotate(text, &words.collect::<Vec<_>>(), &annotations, &image, scale),
+            })
         };
         pages.into_iter().map(annotate).collect()
     })

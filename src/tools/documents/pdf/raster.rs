@@ -17,6 +17,12 @@ pub struct PixelBox {
 }
 
 impl PixelBox {
+    /// From its left, top, right and bottom in points, at `scale` pixels to a point.
+    pub fn of_points(edges: [f32; 4], scale: f32) -> Self {
+        let [left, top, right, bottom] = edges.map(|edge| (edge * scale).round().min(1e5) as usize);
+        Self { left, top, right, bottom }
+    }
+
     pub fn width(&self) -> usize {
         self.right.saturating_sub(self.left)
     }
@@ -25,8 +31,23 @@ impl PixelBox {
         self.bottom.saturating_sub(self.top)
     }
 
-    fn contains(&self, other: &Self) -> bool {
-        let (x, y) = ((other.left + other.right) / 2, (other.top + other.bottom) / 2);
+    /// Where it lies once a page of this size has been turned by a quarter.
+    pub fn turned(self, is_clockwise: bool, image: &PageImage) -> Self {
+        let Self { left, top, right, bottom } = self;
+        let (across, down) = (|x| image.width.saturating_sub(x), |y| image.height.saturating_sub(y));
+        match is_clockwise {
+            true => Self { left: down(bottom), top: left, right: down(top), bottom: right },
+            false => Self { left: top, top: across(right), right: bottom, bottom: across(left) },
+        }
+    }
+
+    pub fn middle(&self) -> (usize, usize) {
+        ((self.left + self.right) / 2, (self.top + self.bottom) / 2)
+    }
+
+    /// Whether the middle of `other` is inside it.
+    pub fn contains(&self, other: &Self) -> bool {
+        let (x, y) = other.middle();
         (self.left..self.right).contains(&x) && (self.top..self.bottom).contains(&y)
     }
 }

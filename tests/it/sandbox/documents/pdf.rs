@@ -5,6 +5,11 @@ use crate::support::{assert_has, assert_lacks};
 
 /// A PDF with one line of text on each page.
 pub fn pdf(pages: &[String]) -> Vec<u8> {
+    pdf_with(pages, "")
+}
+
+/// Each page's dictionary also has `entries`.
+fn pdf_with(pages: &[String], entries: &str) -> Vec<u8> {
     let kids: String = (0..pages.len()).map(|index| format!("{} 0 R ", 4 + 2 * index)).collect();
     let mut objects = vec![
         "<</Type/Catalog/Pages 2 0 R>>".to_owned(),
@@ -16,7 +21,7 @@ pub fn pdf(pages: &[String]) -> Vec<u8> {
     ];
     for text in pages {
         let content = format!("BT /F 24 Tf 50 700 Td ({text}) Tj ET");
-        objects.push(format!("<</Type/Page/Parent 2 0 R/Contents {} 0 R>>", objects.len() + 2));
+        objects.push(format!("<</Type/Page/Parent 2 0 R/Contents {} 0 R{entries}>>", objects.len() + 2));
         objects.push(format!("<</Length {}>>\nstream\n{content}\nendstream", content.len()));
     }
     let (mut file, mut offsets) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
@@ -97,4 +102,49 @@ async fn a_short_document_comes_whole() {
 async fn lowered_digits_are_marked() {
     let water = "H) Tj /F 14 Tf -6 Ts (2) Tj /F 24 Tf 0 Ts (O".into();
     assert_has(read("x", &pdf(&[water]), json!({})).await.unwrap(), "\nH_{2}O");
+}
+
+/// Reads a page with these annotations. Its lines start at x = 50, and stand at y = 700, 650 and so on.
+async fn annotated(lines: &[&str], annotations: &[&str], rotation: u32) -> String {
+    let all: String = annotations.iter().map(|entries| format!("<</Type/Annot/Subtype{entries}>>")).collect();
+    let file = pdf_with(&[lines.join(") Tj 0 -50 Td (")], &format!("/Rotate {rotation}/Annots[{all}]"));
+    read("x", &file, json!({})).await.unwrap()
+}
+
+#[tokio::test]
+async fn annotations_are_read_at_their_words() {
+    let annotations = [
+        "/Highlight/C[1 1 0]/Rect[48 644 136 670]/QuadPoints[48 670 136 670 48 644 136 644]/T(Ann)/Contents(Too short?)",
+        "/StrikeOut/Rect[48 594 80 620]/QuadPoints[48 620 80 620 48 594 80 594]",
+        "/Text/Rect[400 695 420 715]/T(Bo)/Contents<FEFF04140430>",
+        "/Text/Rect[400 100 420 120]/Contents(See the annex)",
+        "/Stamp/Rect[100 300 300 350]/Name/Draft",
+        "/Link/Rect[48 694 136 720]",
+    ];
+    for rotation in [0, 90, 270] {
+        let text = annotated(&["30 days to pay", "30 days to cancel", "30 seats"], &annotations, rotation).await;
+        assert_has(&text, "\n30 days to pay {comment by Bo: Да}\n");
+        assert_has(&text, "\n{highlighted: 30 days} {comment by Ann: Too short?} to cancel\n");
+        assert_has(&text, "\n~~30~~ seats\n");
+        assert_has(&text, "\n{comment: See the annex}\n{stamp: Draft}");
+    }
+    assert_has(annotated(&[], &annotations[3..4], 0).await, "its page number.]\n{comment: See the annex}");
+}
+
+#[tokio::test]
+async fn a_form_is_read_as_it_was_filled_in() {
+    let fields = [
+        "/Widget/Rect[20 700 36 716]/Parent<</FT/Btn/T(plan)/V/Pro/Ff 32768>>/AS/Off",
+        "/Widget/Rect[20 650 36 666]/Parent<</FT/Btn/T(plan)/V/Pro/Ff 32768>>/AS/Pro",
+        "/Widget/Rect[200 596 300 620]/FT/Ch/T(country)/V(PE)/Opt[[(CL)(Chile)][(PE)(Peru)]]",
+        "/Widget/Rect[200 100 300 120]/FT/Tx/T(margin)/V(14%)/F 2",
+        "/Widget/Rect[200 200 300 220]/FT/Tx/T(pin)/V(9911)/Ff 8192",
+    ];
+    let text = annotated(&["Basic", "Pro", "Country"], &fields, 0).await;
+    for part in
+        ["{unchecked} Basic", "{checked} Pro", "Peru", "{hidden: {field \"margin\": 14%}}", "{field \"pin\": filled}"]
+    {
+        assert_has(&text, part);
+    }
+    assert_lacks(&text, "9911");
 }
