@@ -1,5 +1,7 @@
 // What an element's styles tell a person that its text does not.
 
+import { generatedText } from "./lists.js";
+
 /** @typedef {CSSStyleDeclaration} Styles */
 
 const ICON_SIZE = 48;
@@ -22,20 +24,31 @@ const HUES = /** @type {const} */ ([
 
 /** @type {OffscreenCanvasRenderingContext2D | null} */
 let swatch = null;
+/** @type {Map<string, number[]>} */
+const knownChannels = new Map();
 /** @type {Map<string, string>} */
 const colourNames = new Map();
+
+/** The red, green, blue and alpha of any CSS colour, each up to 255. @param {string} colour */
+export function channelsOf(colour) {
+  const known = knownChannels.get(colour);
+  if (known) return known;
+  swatch ??= new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  if (!swatch) return [0, 0, 0, 0];
+  swatch.reset();
+  swatch.fillStyle = "transparent";
+  swatch.fillStyle = colour;
+  swatch.fillRect(0, 0, 1, 1);
+  const channels = [...swatch.getImageData(0, 0, 1, 1).data];
+  knownChannels.set(colour, channels);
+  return channels;
+}
 
 /** A plain word for any CSS colour. Empty for a transparent one. @param {string} colour */
 export function colourName(colour) {
   const known = colourNames.get(colour);
   if (known !== undefined) return known;
-  swatch ??= new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-  if (!swatch) return "";
-  swatch.reset();
-  swatch.fillStyle = "transparent";
-  swatch.fillStyle = colour;
-  swatch.fillRect(0, 0, 1, 1);
-  const [red, green, blue, alpha] = swatch.getImageData(0, 0, 1, 1).data;
+  const [red, green, blue, alpha] = channelsOf(colour);
   const [max, min] = [Math.max(red, green, blue), Math.min(red, green, blue)];
   const hue = ((Math.atan2(Math.sqrt(3) * (green - blue), 2 * red - green - blue) * 180) / Math.PI + 360) % 360;
   const shade = min > 245 ? "white" : max > 105 || alpha < 160 ? "grey" : "black";
@@ -107,8 +120,8 @@ export function shading(style) {
 
 /** A rating or a share is often drawn as a bar, and nothing but its width says how much. @param {any} element */
 export function barWidth(element) {
-  if (element.childElementCount || !element.hasAttribute("style") || !element.matches("div[class], span[class], i"))
-    return "";
+  if (element.childElementCount || !element.hasAttribute("style")) return "";
+  if (!element.matches("div[class], span[class], i") && !SYMBOLS.test(element.textContent)) return "";
   const { width } = element.style;
   return width.endsWith("%") && !/[\p{L}\p{N}]/u.test(element.textContent) && element.offsetHeight <= ICON_SIZE
     ? width
@@ -117,12 +130,14 @@ export function barWidth(element) {
 
 /**
  * Hints for an element without content that is an icon all the same.
- * @param {Element} element @param {Styles} style @param {boolean} inCell There, even a coloured dot is a value.
+ * @param {Element} element @param {Styles} style @param {boolean} inCell There, even a grey dot is a value.
  */
 export function emptyIconHints(element, style, inCell) {
   const box = element.getBoundingClientRect();
   if (!box.width || !box.height || !(inCell || isIconSized(box))) return undefined;
-  const isDot = inCell && isIconSized(box) && !element.matches("td, th") && colourName(style.backgroundColor);
+  const isSwatch = box.width >= 6 && Math.abs(box.width - box.height) < 2 && shading(style);
+  const isDot =
+    (inCell || isSwatch) && isIconSized(box) && !element.matches("td, th") && colourName(style.backgroundColor);
   return paintedHints(element, style) ?? (isDot ? iconHints(element, style.backgroundColor) : undefined);
 }
 
@@ -136,8 +151,7 @@ export function generatedContent(element, pseudo, inCell) {
   const { content } = style;
   if (content === "none" || content === "normal") return undefined;
   if (style.display === "none" || style.visibility !== "visible" || Number(style.opacity) < 0.5) return undefined;
-  const strings = content.replace(/url\(".*?"\)| \/ ".*/g, "").matchAll(/"((?:[^"\\]|\\.)*)"/g);
-  const text = [...strings].map(([, part]) => part.replace(/\\a ?/g, " ").replace(/\\(.)/g, "$1")).join("");
+  const text = generatedText(element, pseudo, content);
   if (/\p{Co}/u.test(text)) return { icon: iconHints(element, style.color, GLYPHS.get(text), shapeHint(text)) };
   if (text.trim()) return { text: style.display === "inline" ? text : ` ${text} `, colour: style.color };
   const [width, height] = [parseFloat(style.width) || 0, parseFloat(style.height) || 0];
@@ -153,21 +167,66 @@ export function generatedContent(element, pseudo, inCell) {
   return { strikes: depth > 0.3 && depth < 0.7 && width > box.width * 0.8 && width < box.width * 1.4 };
 }
 
-/** @param {Element} element @param {Styles} style @param {Styles} parent */
-export function scriptPosition(element, style, parent) {
+/** Whether a line is drawn through it, by its decoration or as a thin band of its background.
+ * @param {Element} element @param {Styles} style */
+export function isStruck(element, style) {
+  if (style.textDecorationLine.includes("line-through") || element.localName === "del") return true;
+  if (element.childElementCount || !element.hasAttribute("class")) return false;
+  const image = style.backgroundImage;
+  if (!/^linear-gradient\(([^(]*, )?rgba\(0, 0, 0, 0\).*rgba\(0, 0, 0, 0\)( [^,]*)?\)$/.test(image)) return false;
+  const stops = (image.match(/[\d.]+(?=%)/g) ?? []).map(Number).filter((stop) => stop % 100);
+  return stops.length > 1 && stops.every((stop) => stop >= 35 && stop <= 65);
+}
+
+/** The nearest text on one side of a node, in its own line.
+ * @param {Node} node @param {"previous" | "next"} side @returns {string} */
+function textBeside(node, side) {
+  for (let other = node[`${side}Sibling`]; other; other = other[`${side}Sibling`])
+    if (other.nodeType !== Node.COMMENT_NODE && other.textContent) return other.textContent;
+  const parent = node.parentElement;
+  return parent && getComputedStyle(parent).display === "inline" ? textBeside(parent, side) : "";
+}
+
+/** Which way styles move an element off its line. @param {Element} element @param {Styles} style @param {Styles} parent */
+function shiftOf(element, style, parent) {
   const { verticalAlign } = style;
-  if (element.localName === "sup" || verticalAlign === "super") return "superscript";
-  if (element.localName === "sub" || verticalAlign === "sub") return "subscript";
-  if (!style.display.startsWith("inline")) return "";
-  const variant = style.fontVariantPosition;
-  if (variant !== "normal" && variant !== parent.fontVariantPosition) return `${variant}script`;
+  if (verticalAlign === "sub") return "down";
   if (parseFloat(style.fontSize) >= parseFloat(parent.fontSize)) return "";
   // Cents, powers and ordinals are short. Anything longer is only aligned.
   const text = (element.textContent ?? "").trim();
   if (text.length > 4 || /\p{L}{3}/u.test(text)) return "";
-  if (verticalAlign.endsWith("top") || parseFloat(verticalAlign) > 0 || parseFloat(style.top) < -2)
-    return "superscript";
-  return style.position === "relative" && parseFloat(style.top) > 2 ? "subscript" : "";
+  const rise = style.position === "relative" ? -parseFloat(style.top) : parseFloat(verticalAlign);
+  return verticalAlign.endsWith("top") || parseFloat(verticalAlign) > 0 || rise > 2 ? "up" : rise < -2 ? "down" : "";
+}
+
+/** @param {Element} element @param {Styles} style @param {Styles} parent */
+export function scriptPosition(element, style, parent) {
+  if (element.localName === "sup" || style.verticalAlign === "super") return "superscript";
+  if (element.localName === "sub") return "subscript";
+  if (!style.display.startsWith("inline")) return "";
+  const variant = style.fontVariantPosition;
+  if (variant !== "normal" && variant !== parent.fontVariantPosition) return `${variant}script`;
+  const shift = shiftOf(element, style, parent);
+  if (!shift) return "";
+  // Badges and units are nudged too. A script belongs to the word or number that it touches.
+  const before = textBeside(element, "previous").slice(-20) + (parseFloat(style.marginLeft) >= 3 ? " " : "");
+  if (shift === "up") return /(\S|\d\s+)$/.test(before) || /^\S/.test(textBeside(element, "next")) ? "superscript" : "";
+  return /^([\p{L})\]][\p{L}\p{N}]|\d\d)/u.test((before.at(-1) ?? " ") + element.textContent) ? "subscript" : "";
+}
+
+/** Units whose case is their size, as in mW and Mb, and codes of letters and digits. */
+const CASE_SENSITIVE =
+  /(?<![\p{L}\d])(\d*([mM](Wh?|V|Ah?|Hz|J|Pa|Ω)|[µμ]\p{L}{1,2}|[kKMGT][bB](ps|it)?)|(?=[a-zA-Z\d]{5})\d*[a-zA-Z]+\d[a-zA-Z\d]*)(?![\p{L}\d])/gu;
+
+/** A label for text that `text-transform` makes say something else. @param {string} text @param {Styles} style */
+export function changedCase(text, { textTransform: transform }) {
+  if (transform === "none") return "";
+  /** @type {(name: string, change: (word: string) => string) => string} */
+  const label = (name, change) =>
+    text.match(CASE_SENSITIVE)?.some((word) => change(word) !== word) ? `shown in ${name} case` : "";
+  if (transform === "uppercase") return label("upper", (word) => word.toUpperCase());
+  if (transform === "lowercase") return label("lower", (word) => word.toLowerCase());
+  return transform === "capitalize" ? label("title", (word) => word[0].toUpperCase() + word.slice(1)) : "";
 }
 
 /** Whether an inline element is visibly apart from the text beside it. @param {Styles} style */
@@ -182,19 +241,4 @@ export function standsApart(style) {
 export function hasEdges(element, style, parent) {
   if (element.localName === "mark") return false;
   return style.fontSize !== parent.fontSize || style.borderLeftWidth !== "0px" || !!colourName(style.backgroundColor);
-}
-
-/** A list item that is paler than others, as a feature that a plan lacks is. @param {Element} item @param {Styles} style */
-export function isGreyedOut(item, style) {
-  const list = item.parentElement;
-  const isGrey = colourName(style.color) === "grey";
-  if (!list || (!isGrey && style.opacity === "1") || item.querySelector("a, button")) return false;
-  /** @type {(other: Element | null) => boolean} */
-  const isPalerThan = (other) => {
-    if (!other || other === item || other.querySelector("a, button")) return false;
-    const usual = getComputedStyle(other);
-    return (isGrey && colourName(usual.color) !== "grey") || Number(style.opacity) < Number(usual.opacity) * 0.75;
-  };
-  if (isPalerThan(list.firstElementChild)) return true;
-  return colourName(getComputedStyle(list).color) !== "grey" && isPalerThan(list.lastElementChild);
 }

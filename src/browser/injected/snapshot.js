@@ -3,18 +3,29 @@
 import {
   SYMBOLS,
   bulletHints,
+  changedCase,
   colourName,
   emptyIconHints,
   generatedContent,
   hasEdges,
-  isGreyedOut,
   isIconSized,
+  isStruck,
   scriptPosition,
   shading,
   standsApart,
 } from "./appearance.js";
 import { roleOf } from "./aria.js";
-import { blendsIn, clipEdges, concealment } from "./concealment.js";
+import {
+  blendsIn,
+  clipEdges,
+  concealment,
+  coversAt,
+  coversOver,
+  coversWithin,
+  isCovered,
+  isGreyedOut,
+  isInkless,
+} from "./concealment.js";
 import { CONTROLS, FIELDS, controlFacts, isReplacedByLabel, ownLabel } from "./controls.js";
 import { inVisualOrder, visualRows } from "./grids.js";
 import { holdsMoreThanItRenders, itemNumber, listMarker } from "./lists.js";
@@ -33,6 +44,7 @@ import { NON_CONTENT, clip, isInputButton, isVisible, renderedChildren } from ".
  * @property {number} depth How deeply its pieces are nested.
  * @property {{ left: number, deadline: number, frames: string[] }} budget What may still be read, and the frames seen.
  * @property {import("./concealment.js").Edges} [clipBox]
+ * @property {import("./concealment.js").Cover[]} [covers]
  * @property {boolean} [concealed]
  * @property {Element} [control] The control that it is a part of.
  * @property {boolean} [inCell]
@@ -59,15 +71,17 @@ const REGIONS = new Map(
 );
 const PHRASING = /^(a|abbr|b|button|code|del|em|i|img|input|ins|label|s|select|small|span|strong|sub|sup|svg|time)$/;
 
-/** @param {string} raw @param {Piece[]} out @param {Ancestry} at */
-function readText(raw, out, at) {
-  const { parent, budget } = at;
+/** @param {Node} node @param {Piece[]} out @param {Ancestry} at */
+function readText(node, out, at) {
+  const [{ parent, budget }, raw] = [at, node.textContent ?? ""];
   if (!/\S/.test(raw)) return append(out, raw.includes("\n") && parent.whiteSpaceCollapse !== "collapse" ? BREAK : " ");
   if (parent.visibility !== "visible") return append(out, OMITTED);
   const text = clip(raw, budget.left);
   budget.left -= raw.length;
-  const isInvisible = parent.fontSize === "0px" || (!colourName(parent.color) && parent.backgroundClip !== "text");
-  if (isInvisible && !at.concealed && !at.control) return void out.push(["note", "hidden", [text]]);
+  const isHidden =
+    !at.concealed && ((!at.control && isInkless(node, parent)) || (at.covers && isCovered(node, at.covers)));
+  const label = isHidden ? "hidden" : changedCase(text, parent);
+  if (label) return void out.push(/^\s/.test(text) ? " " : "", ["note", label, [text]], /\s$/.test(text) ? " " : "");
   if (SYMBOLS.test(text)) return void out.push(["symbols", text, colourName(parent.color)]);
   const lines = text.includes("\n") && parent.whiteSpaceCollapse !== "collapse" ? text.split("\n") : [text];
   lines.forEach((line, index) => {
@@ -78,7 +92,7 @@ function readText(raw, out, at) {
 
 /** @param {Element} element @param {Styles} style @param {Piece[]} out @param {Ancestry} at */
 function readChildren(element, style, out, at) {
-  const inner = { ...at, parent: style };
+  const inner = { ...at, parent: style, covers: coversWithin(element, style, at.covers) };
   const start = out.length;
   const [before, after] = ["::before", "::after"].map((pseudo) => generatedContent(element, pseudo, !!at.inCell));
   /** @type {(added: typeof before) => void} */
@@ -97,7 +111,7 @@ function readChildren(element, style, out, at) {
     if (Date.now() > at.budget.deadline) at.budget.left = 0;
     if (at.budget.left <= 0) break;
     if (isClosed && child.nodeName !== "SUMMARY") append(own, child.textContent?.trim() ? OMITTED : " ");
-    else if (child.nodeType === 3) readText(child.nodeValue ?? "", own, inner);
+    else if (child.nodeType === 3) readText(child, own, inner);
     else if (child instanceof Element) readElement(child, own, inner);
   }
   if (own !== out) out.push(["style", "struck", own]);
@@ -187,11 +201,11 @@ function cellOf(element, role, content, at) {
 function readVisualRows(rows, style, out, at) {
   const inner = { ...at, parent: style, inCell: true, depth: at.depth + 5 };
   const cells = rows.map((row) =>
-    row.map(({ element, columns }) => {
+    row.map(({ element, columns, rows = 1 }) => {
       /** @type {Piece[]} */
       const content = [];
       if (element) readElement(element, content, inner);
-      return [content, false, columns, 1];
+      return [content, false, columns, rows];
     }),
   );
   const last = out.at(-2);
@@ -235,13 +249,13 @@ function marksOf(element, style, role, at) {
       ? element.closest("blockquote, figure")
       : region === "navigation" && !element.matches(".navbar") && element.closest("article, section");
   if (region && !isPart()) marks.push(["region", region]);
-  if (style.display === "list-item" && element.localName !== "summary") {
+  const { display } = style;
+  if (display === "list-item" && element.localName !== "summary")
     marks.push(["item", listMarker(element, style, itemNumber(element))]);
-    if (isGreyedOut(element, style)) marks.push(["note", "greyed out"]);
-  }
+  if (isGreyedOut(element, style, at.parent, role, display)) marks.push(["note", "greyed out"]);
   if (element.localName === "dd") marks.push(["item", ":"]);
   if (role === "heading") marks.push(["heading", Number(element.ariaLevel ?? element.localName[1]) || 2]);
-  if (style.textDecorationLine.includes("line-through") || element.localName === "del") marks.push(["style", "struck"]);
+  if (isStruck(element, style)) marks.push(["style", "struck"]);
   const position = scriptPosition(element, style, at.parent);
   if (position) marks.push(["style", position]);
   if (element.localName === "rt") marks.push(["note", "reading"]);
@@ -285,6 +299,7 @@ function readElement(element, out, at) {
   const inner = { ...at, depth: at.depth + 2 * marks.length, concealed: at.concealed || !!concealed };
   if (style.overflowY !== "visible" && element !== document.body) inner.clipBox = clipEdges(element, style);
   else if (at.clipBox && style.position === "fixed") inner.clipBox = undefined;
+  if (at.covers) inner.covers = coversOver(element, style, at.parent, at.covers);
 
   if (at.rows && (role === "row" || role === "rowgroup" || /^table-.*(row|group)$/.test(style.display))) {
     inner.rowMarks = [...(at.rowMarks ?? []), ...marks];
@@ -322,14 +337,14 @@ export function contentOfElement(element, maxLength) {
     parent: style,
     depth: 0,
     budget,
+    covers: coversAt(element),
     control: element.matches(CONTROLS) ? element : undefined,
   };
   if (style.visibility !== "visible")
-    readText(element.textContent ?? "", out, { ...at, parent: getComputedStyle(document.documentElement) });
+    readText(element, out, { ...at, parent: getComputedStyle(document.documentElement) });
   else if (!element.matches(FIELDS)) readContent(element, style, out, at);
   if (budget.left === 0) out.push("…");
-  const isStruck = style.textDecorationLine.includes("line-through");
-  return isStruck ? [["style", "struck", out]] : out;
+  return isStruck(element, style) ? [["style", "struck", out]] : out;
 }
 
 /** @param {number} maxLength */

@@ -3,6 +3,7 @@
 //! Two inputs that mean different things to a person must not read the same, and whatever is left out is marked.
 //! All but plain text is parsed in a child process, so a file that crashes its parser fails only one call.
 
+mod case;
 mod colour;
 mod converter;
 mod mail;

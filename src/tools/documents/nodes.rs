@@ -1,5 +1,6 @@
 //! Shorthands for building the view's tree, shared by every format.
 
+use super::case::TextTransform;
 use crate::view::{Cell, Control, Node, Style};
 
 pub fn text(text: impl Into<String>) -> Node {
@@ -24,6 +25,15 @@ pub fn note_by(label: &str, author: Option<&str>, mut children: Vec<Node>) -> No
         Some(author) => note(format!("{label} by {author}"), children),
         None => note(label, children),
     }
+}
+
+/// `node`, which shows `words`. A note drops the spaces at its ends, so they are put around it.
+pub fn with_spaces_of(words: &str, node: Node) -> impl Iterator<Item = Node> + use<> {
+    let is_note = matches!(node, Node::Note(..));
+    let space = |has_space: bool| (is_note && has_space).then(|| text(" "));
+    [space(words.starts_with(char::is_whitespace)), Some(node), space(words.ends_with(char::is_whitespace))]
+        .into_iter()
+        .flatten()
 }
 
 pub fn link(address: &str, children: Vec<Node>) -> Node {
@@ -103,6 +113,9 @@ pub struct RunFormat {
     pub highlighted: bool,
     /// White on the white page.
     pub white: bool,
+    pub capitals: bool,
+    /// In points, if it is known.
+    pub size: Option<f32>,
     /// Superscript or subscript.
     pub position: Option<Style>,
     /// Set only for a font that draws symbols in place of letters.
@@ -125,6 +138,24 @@ impl RunFormat {
         };
     }
 
+    /// Appends a run, as a link if it has an address. `last_size` is that of the run before it.
+    pub fn push(&self, content: &str, address: Option<&str>, last_size: &mut Option<f32>, out: &mut Vec<Node>) {
+        let sizes = std::mem::replace(last_size, self.size).zip(self.size);
+        // Small cents must not join their dollars.
+        if sizes.is_some_and(|(a, b)| a.min(b) < a.max(b) * 0.8)
+            && content.starts_with(char::is_numeric)
+            && !out.is_empty()
+        {
+            out.push(Node::Edge);
+        }
+        let run = self.apply(content);
+        match address {
+            Some(address) => push_run(out, link(address, vec![run])),
+            None if self.capitals => with_spaces_of(content, run).for_each(|node| push_run(out, node)),
+            None => push_run(out, run),
+        }
+    }
+
     pub fn apply(&self, content: &str) -> Node {
         let mut node = match &self.symbol_font {
             Some(font) => text(content.chars().map(|letter| symbol(font, letter)).collect::<String>()),
@@ -133,6 +164,9 @@ impl RunFormat {
         let styles = [(self.struck, Style::Struck), (self.italic, Style::Italic), (self.bold, Style::Bold)];
         for style in self.position.into_iter().chain(styles.into_iter().filter_map(|(on, style)| on.then_some(style))) {
             node = Node::Styled(style, vec![node]);
+        }
+        if let Some(label) = self.capitals.then(|| TextTransform::Uppercase.label(content)).flatten() {
+            node = note(label, vec![node]);
         }
         let notes = [(self.highlighted, "highlighted"), (self.white, "white text"), (self.hidden, "hidden")];
         for (_, label) in notes.iter().filter(|(on, _)| *on) {

@@ -5,14 +5,20 @@ use serde_json::json;
 use super::{Site, look, outputs, server};
 use crate::standin::Reply;
 
-async fn assert_both_read(css: &str, cases: &[(&str, &str)]) {
+pub async fn assert_both_read(css: &str, cases: &[(&str, &str)]) {
+    assert_read_by(&["the browser", "fetch_url"], css, cases).await;
+}
+
+pub async fn assert_read_by(readers: &[&str], css: &str, cases: &[(&str, &str)]) {
     let site = Site::start().await;
     let html: String = cases.iter().map(|(html, _)| format!("<div>{html}</div><p>§</p>")).collect();
     site.add("/cases", &format!("<!doctype html><meta charset=utf-8><style>{css}</style><p>§</p>{html}"));
     let steps = vec![look(), Reply::call("fetch_url", json!({"url": site.url("/cases")}))];
     let (app, _model) = server(&site, steps, &[]).await;
     let told = outputs(&app, &app.create(json!({"targetUrl": site.url("/cases")})).await).await;
-    for (reader, text) in ["the browser", "fetch_url"].into_iter().zip(told) {
+    for (reader, text) in
+        ["the browser", "fetch_url"].into_iter().zip(told).filter(|(reader, _)| readers.contains(reader))
+    {
         let read: Vec<_> = text.split('§').skip(1).map(str::trim).collect();
         assert_eq!(read.len(), cases.len() + 1, "{text}");
         read.iter().zip(cases).for_each(|(read, (html, expected))| assert_eq!(read, expected, "{reader}: {html}"));

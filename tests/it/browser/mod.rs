@@ -13,6 +13,7 @@ mod scripts;
 mod secrets;
 #[path = "../../site/mod.rs"]
 pub mod site;
+mod styles;
 mod tools;
 mod turns;
 mod view;

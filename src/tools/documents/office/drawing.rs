@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::layout::Bounds;
 use super::math::equation;
 use crate::tools::documents::colour::colour_name;
-use crate::tools::documents::nodes::{RunFormat, cell, counter, link, note, push_item, push_run, text};
+use crate::tools::documents::nodes::{RunFormat, cell, counter, link, note, push_item, text};
 use crate::tools::documents::package::{Package, Relationships};
 use crate::tools::documents::sheets::CellFormat;
 use crate::tools::documents::xml::XmlNode;
@@ -110,14 +110,14 @@ impl Drawings<'_> {
     }
 
     fn runs(&self, parent: &XmlNode, out: &mut Vec<Node>) {
+        let mut last_size = None;
         for node in &parent.children {
             match node.name.as_str() {
                 "r" | "fld" => {
                     let content = node.at("t").map(XmlNode::text).unwrap_or_default();
-                    let run = node.at("rPr").map(run_format).unwrap_or_default().apply(&content);
                     let address = self.relationships.target(node.at("rPr/hlinkClick").and_then(XmlNode::relationship));
                     let address = address.filter(|address| address.contains(':'));
-                    push_run(out, if let Some(address) = address { link(address, vec![run]) } else { run });
+                    node.at("rPr").map(run_format).unwrap_or_default().push(&content, address, &mut last_size, out);
                 }
                 "br" => out.push(Node::Break),
                 "oMath" => out.push(equation(node)),
@@ -156,6 +156,8 @@ fn run_format(properties: &XmlNode) -> RunFormat {
     format.bold = properties.is_true("b");
     format.italic = properties.is_true("i");
     format.struck = properties.attr("strike").is_some_and(|strike| strike != "noStrike");
+    format.capitals = properties.attr("cap") == Some("all");
+    format.size = properties.number("sz").map(|hundredths: f32| hundredths / 100.0);
     format.highlighted = properties.at("highlight").is_some();
     format.position = match properties.attr("baseline").and_then(|offset| offset.trim_end_matches('%').parse().ok()) {
         Some(1..) => Some(Style::Superscript),

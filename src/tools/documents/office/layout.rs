@@ -35,6 +35,27 @@ impl Bounds {
         [self.width, self.height].iter().all(|side| (TOLERANCE / 4..=2 * TOLERANCE).contains(side))
     }
 
+    /// Those of a shape that hides all that lies under it: an upright rectangle with a solid fill.
+    pub fn of_cover(shape: &XmlNode) -> Option<Self> {
+        let properties = shape
+            .at("spPr")
+            .filter(|_| shape.name == "sp" && shape.find("cNvPr").is_none_or(|it| !it.is_true("hidden")))?;
+        let is_upright = properties.at("xfrm")?.number("rot").unwrap_or(0) == 0;
+        let is_solid = match properties.children.iter().find(|child| child.name.ends_with("Fill")) {
+            Some(fill) => fill.name == "solidFill" && fill.find("alpha").is_none(),
+            None => shape.at("style/fillRef").is_some_and(|fill| fill.attr("idx") != Some("0")),
+        };
+        Self::of(shape).filter(|_| {
+            is_upright && is_solid && properties.at("prstGeom").and_then(|it| it.attr("prst")) == Some("rect")
+        })
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        let reaches =
+            self.left + self.width >= other.left + other.width && self.top + self.height >= other.top + other.height;
+        self.left <= other.left && self.top <= other.top && reaches
+    }
+
     fn middle(self) -> (i64, i64) {
         (self.left + self.width / 2, self.top + self.height / 2)
     }

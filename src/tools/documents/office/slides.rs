@@ -24,9 +24,8 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
         let drawings = Drawings { package, relationships };
         let hidden = if matches!(slide.attr("show"), Some("0" | "false")) { " (hidden)" } else { "" };
         nodes.push(line(format!("--- Slide {number}{hidden} ---")));
-        let shapes = slide.at("cSld/spTree").into_iter().flat_map(|tree| &tree.children);
-        let shapes = shapes.filter_map(|shape| drawings.shape(shape).map(|node| (Bounds::of(shape), node)));
-        nodes.extend(arrange(shapes.collect(), (side("cx"), side("cy"))));
+        let shapes = slide.at("cSld/spTree").map_or(&[][..], |tree| &tree.children);
+        nodes.extend(arrange(stacked(shapes, &drawings), (side("cx"), side("cy"))));
 
         for path in relationships.of_kind("notesSlide").filter(|path| package.has(path)) {
             let (notes, relationships) = (package.xml(path)?, &package.relationships(path)?);
@@ -48,4 +47,18 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
         }
     }
     Ok(nodes)
+}
+
+/// Each shape is drawn over those before it.
+fn stacked(shapes: &[XmlNode], drawings: &Drawings) -> Vec<(Option<Bounds>, Node)> {
+    let (mut read, mut covers) = (Vec::new(), Vec::<Bounds>::new());
+    for shape in shapes.iter().rev() {
+        let bounds = Bounds::of(shape);
+        let is_covered = bounds.is_some_and(|bounds| covers.iter().any(|cover| cover.contains(bounds)));
+        let marked = |node| if is_covered { Node::Block(vec![note("hidden", vec![node])]) } else { node };
+        read.extend(drawings.shape(shape).map(|node| (bounds, marked(node))));
+        covers.extend(Bounds::of_cover(shape));
+    }
+    read.reverse();
+    read
 }

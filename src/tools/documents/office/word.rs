@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::drawing::Drawings;
 use super::math::equation;
 use super::numbering::Numbering;
-use super::word_styles::{WordStyles, heading_level, run_format};
+use super::word_styles::{WordStyles, default_size, heading_level, run_format};
 use crate::tools::documents::Unreadable;
 use crate::tools::documents::colour::{colour_name, is_vivid};
 use crate::tools::documents::nodes::{RunFormat, cell, link, note, note_by, push_item, push_run, text};
@@ -17,7 +17,7 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
     let relationships = package.relationships(path)?;
     let (styles, numbering) =
         (package.related(&relationships, "styles")?, package.related(&relationships, "numbering")?);
-    let styles = WordStyles::new(&styles);
+    let (default_size, styles) = (default_size(&styles), WordStyles::new(&styles));
     let mut notes = Notes::new();
     let reader = |relationships, notes| WordReader {
         package,
@@ -27,6 +27,8 @@ pub fn read(package: &Package, path: &str, root: &XmlNode) -> Result<Vec<Node>, 
         notes,
         fields: Vec::new(),
         on_white: true,
+        default_size,
+        last_size: None,
     };
 
     let (mut margins, mut on_notes) = ([Vec::new(), Vec::new()], Vec::new());
@@ -87,6 +89,8 @@ struct WordReader<'a> {
     fields: Vec<String>,
     /// Not in a table, a drawing or a shaded paragraph, where white text is usual.
     on_white: bool,
+    default_size: Option<f32>,
+    last_size: Option<f32>,
 }
 
 impl WordReader<'_> {
@@ -114,9 +118,8 @@ impl WordReader<'_> {
                 self.children(node, &format, out);
             }
             "t" | "delText" => {
-                let run = format.apply(&node.text());
                 let address = self.fields.iter().find_map(|field| field_address(field));
-                push_run(out, if let Some(address) = address { link(address, vec![run]) } else { run });
+                format.push(&node.text(), address, &mut self.last_size, out);
             }
             "sym" => {
                 let (mut format, code) = (format.clone(), u32::from_str_radix(node.attr("char").unwrap_or(""), 16));
@@ -166,6 +169,7 @@ impl WordReader<'_> {
         let mut format = run_format(&RunFormat::default(), &chain);
         // A whole paragraph's weight is decoration.
         (format.bold, format.italic) = (false, false);
+        format.size = format.size.or(self.default_size);
         let mut content = self.content(node, &format);
 
         let level = chain.iter().find_map(|node| node.at("pPr/numPr/ilvl")?.number("val")).unwrap_or(0);

@@ -36,6 +36,19 @@ pub fn heading_level(chain: &[&XmlNode]) -> Option<u8> {
     level.filter(|level| (1..=9).contains(level)).map(|level| level.min(6))
 }
 
+/// The size of text whose style gives none.
+pub fn default_size(styles: &XmlNode) -> Option<f32> {
+    let normal = styles.all("style").find(|style| style.attr("type") == Some("paragraph") && style.is_true("default"));
+    [normal.and_then(|style| style.at("rPr")), styles.at("docDefaults/rPrDefault/rPr")]
+        .into_iter()
+        .flatten()
+        .find_map(size)
+}
+
+fn size(properties: &XmlNode) -> Option<f32> {
+    properties.at("sz")?.number("val").map(|half_points: f32| half_points / 2.0)
+}
+
 /// `inherited` as changed by the run properties along `chain`, of which the first has the last word.
 pub fn run_format(inherited: &RunFormat, chain: &[&XmlNode]) -> RunFormat {
     let mut format = inherited.clone();
@@ -46,6 +59,8 @@ pub fn run_format(inherited: &RunFormat, chain: &[&XmlNode]) -> RunFormat {
         set(&mut format.hidden, "vanish");
         set(&mut format.highlighted, "highlight");
         set(&mut format.struck, "strike");
+        set(&mut format.capitals, "caps");
+        format.size = size(properties).or(format.size);
         format.struck |= properties.toggle("dstrike") == Some(true);
         if let Some(position) = properties.val("vertAlign") {
             format.set_position(position);

@@ -108,7 +108,9 @@ impl PageBuilder<'_> {
     fn nodes(&self, parent: ElementRef, in_slot: impl Fn(&str) -> bool, scope: &Scope, at: Surroundings) -> Vec<Node> {
         let (mut nodes, mut items) = (Vec::new(), ListItems::new(parent, scope.cascade));
         let content = parent.first_child().filter(|child| child.value().is_fragment()).unwrap_or(*parent);
-        for child in content.children() {
+        let mut children: Vec<_> = content.children().collect();
+        at.arrange(&mut children, scope.cascade, |child| ElementRef::wrap(*child));
+        for child in children {
             match (ElementRef::wrap(child), child.value().as_text()) {
                 (Some(element), _) if in_slot(element.attribute("slot").unwrap_or_default()) => {
                     self.element(element, scope, at, &mut items, &mut nodes);
@@ -155,7 +157,7 @@ impl PageBuilder<'_> {
         if let Some(control) = controls::control(element, scope.base, &mut nodes) {
             nodes = vec![control];
         }
-        let mut nodes = with_meaning(name, style, nodes);
+        let mut nodes = with_meaning(Some(element), style, nodes);
 
         let is_block = is_block(name, style);
         let stands_apart = outer.is_laid_out || style.get("display").starts_with("inline-") || style.has_gap();
@@ -165,6 +167,9 @@ impl PageBuilder<'_> {
             (Some(region), _) => vec![Node::Region(region, nodes)],
             (_, Some(level)) => vec![Node::Heading(level, nodes)],
             _ if name == "li" && hidden.is_none() => vec![items.next(element, &styles, outer, nodes)],
+            _ if hidden.is_none() && items.is_greyed_out(element, style, outer) => {
+                vec![Node::Block(vec![note("greyed out", nodes)])]
+            }
             _ if name == "dd" && hidden.is_none() => vec![Node::Item(":".into(), nodes)],
             _ if outer.is_laid_out && matches!(nodes[..], [Node::Icon(_)]) => nodes,
             _ if is_block => vec![Node::Block(nodes)],

@@ -1,5 +1,6 @@
 //! Reads style sheets, and keeps the few properties that change what a page's text means.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -14,16 +15,28 @@ const PROPERTIES: &str = "display visibility opacity content-visibility position
     height max-width max-height overflow font-size font-variant-position text-decoration text-indent vertical-align \
     white-space content color fill background-image background-color background-clip border transform scale animation \
     backface-visibility list-style-type list-style-image flex-direction grid-template-columns grid-column \
-    float margin-left margin-right padding-left padding-right";
+    float margin-left margin-right padding-left padding-right order grid-auto-flow text-transform \
+    counter-reset counter-increment counter-set filter grid-template-rows grid-row \
+    grid-column-start grid-column-end -webkit-text-fill-color";
 static IS_KEPT: LazyLock<HashSet<&str>> = LazyLock::new(|| PROPERTIES.split_whitespace().collect());
 /// Each level of nesting can double the length of a selector.
 const MAX_SELECTOR_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug)]
 pub struct CssDeclaration {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     pub value: String,
     pub is_important: bool,
+}
+
+impl CssDeclaration {
+    /// The value is put in lower case, unless it is text or has to do with variables, whose names keep their case.
+    pub fn new(name: Cow<'static, str>, mut value: String, is_important: bool) -> Self {
+        if name != "content" && !name.starts_with("--") && !value.contains("var(") {
+            value.make_ascii_lowercase();
+        }
+        Self { name, value, is_important }
+    }
 }
 
 pub struct CssRule {
@@ -74,14 +87,16 @@ impl StyleSheet {
     }
 
     fn declare(&mut self, name: &str, value: &str, is_important: bool) {
-        if let Some(&name) = IS_KEPT.get(name) {
-            let value = if name == "content" { value.into() } else { value.to_ascii_lowercase() };
-            self.declarations.push(CssDeclaration { name, value, is_important });
-        }
+        let name: Cow<_> = match IS_KEPT.get(name) {
+            Some(&name) => name.into(),
+            None if name.starts_with("--") => name.to_owned().into(),
+            None => return,
+        };
+        self.declarations.push(CssDeclaration::new(name, value.into(), is_important));
     }
 }
 
-fn rest<'i>(input: &mut Parser<'i>) -> &'i str {
+pub fn rest<'i>(input: &mut Parser<'i>) -> &'i str {
     let start = input.position();
     while input.next().is_ok() {}
     input.slice_from(start).trim()
@@ -89,6 +104,15 @@ fn rest<'i>(input: &mut Parser<'i>) -> &'i str {
 
 /// The text that a `content` value adds to an element with these attributes.
 pub fn generated_text<'a>(value: &str, attribute: impl Fn(&str) -> Option<&'a str>) -> String {
+    counted_text(value, attribute, |_, _, _| String::new())
+}
+
+/// Like `generated_text`. `counter` writes one from its name, its style, and the separator if all its levels show.
+pub fn counted_text<'a>(
+    value: &str,
+    attribute: impl Fn(&str) -> Option<&'a str>,
+    counter: impl Fn(&str, &str, Option<&str>) -> String,
+) -> String {
     let (mut input, mut text) = (Parser::new(value), String::new());
     while let Ok(token) = input.next().cloned() {
         match token {
@@ -96,6 +120,15 @@ pub fn generated_text<'a>(value: &str, attribute: impl Fn(&str) -> Option<&'a st
             Token::Function(name) if name == "attr" => {
                 let name = input.parse_nested_block(|input| Ok::<_, ParseError<()>>(rest(input)));
                 text += name.ok().and_then(&attribute).unwrap_or_default();
+            }
+            Token::Function(name) if name.starts_with("counter") => {
+                _ = input.parse_nested_block(|input| {
+                    let name = input.expect_ident()?.to_ascii_lowercase();
+                    _ = input.try_parse(Parser::expect_comma);
+                    let separator = input.try_parse(|input| input.expect_string_cloned()).ok();
+                    text += &counter(&name, rest(input).trim_start_matches([',', ' ']), separator.as_deref());
+                    Ok::<_, ParseError<()>>(())
+                });
             }
             // What follows is for screen readers.
             Token::Delim('/') => break,
@@ -122,6 +155,11 @@ impl<'i> DeclarationParser<'i> for StyleSheet {
         input.expect_exhausted()?;
         let mut declare = |name: &str, value: &str| self.declare(name, value, is_important);
         match name.to_ascii_lowercase().as_str() {
+            _ if name.starts_with("--") => declare(&name, value),
+            "flex-flow" => {
+                let is_direction = |word: &&str| word.starts_with("row") || word.starts_with("column");
+                declare("flex-direction", value.split_whitespace().find(is_direction).unwrap_or("row"));
+            }
             name @ ("margin" | "padding") => {
                 let sides: Vec<_> = value.split_whitespace().collect();
                 let right = sides.get(1).unwrap_or(&value);
@@ -142,6 +180,11 @@ impl<'i> DeclarationParser<'i> for StyleSheet {
             "background" | "mask" | "mask-image" | "-webkit-mask-image" if value.contains("url(") => {
                 declare("background-image", value);
             }
+            "background" if value.contains("gradient(") => {
+                declare("background-image", value);
+                declare("background-color", value);
+            }
+            "grid-area" | "grid-row-start" | "grid-row-end" => declare("grid-row", value),
             "background" => declare("background-color", value),
             name => declare(name, value),
         }

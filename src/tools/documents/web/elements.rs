@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use scraper::ElementRef;
 
+use super::baseline::script_position;
 use super::cascade::Cascade;
 use super::css::generated_text;
 use super::pictures;
@@ -121,7 +122,7 @@ pub fn add_generated(element: ElementRef, styles: &ElementStyles, at: Surroundin
         if content.trim().is_empty() || content.contains(pictures::is_glyph) {
             return pictures::generated_icon(element, style, &content, at).filter(|_| !has_icon).into_iter().collect();
         }
-        let nodes = with_meaning("", style, vec![at.text(&content)]);
+        let nodes = with_meaning(None, style, vec![at.text(&content)]);
         if style.has_gap() || style.get("display").ends_with("block") { vec![Node::Spaced(nodes)] } else { nodes }
     };
     if styles.before.is_line_through() || styles.after.is_line_through() {
@@ -131,28 +132,14 @@ pub fn add_generated(element: ElementRef, styles: &ElementStyles, at: Surroundin
     nodes.extend(generated(&styles.after));
 }
 
-/// Cents, powers and ordinals are short. Anything longer that stands off its line is only aligned.
-fn is_short(nodes: &[Node]) -> bool {
-    let [Node::Text(text)] = nodes else { return false };
-    text.trim().chars().nth(4).is_none() && text.matches(char::is_alphabetic).count() < 3
-}
-
-/// Wraps an element's content in what its tag or its style says of it.
-pub fn with_meaning(name: &str, style: &ComputedStyle, mut nodes: Vec<Node>) -> Vec<Node> {
+/// Wraps content in what its element's tag or its style says of it. A pseudo-element has only the style.
+pub fn with_meaning(element: Option<ElementRef>, style: &ComputedStyle, mut nodes: Vec<Node>) -> Vec<Node> {
+    let name = element.map_or("", |element| element.value().name());
     let is_struck = match style.get("text-decoration") {
         "" => matches!(name, "del" | "s" | "strike"),
         decoration => decoration.contains("line-through") || name == "del",
-    };
-    let is_box = matches!(name, "td" | "th" | "tr" | "img") || is_block(name, style);
-    let is_set =
-        |position| !is_box && [style.get("vertical-align"), style.get("font-variant-position")].contains(&position);
-    let rise = if !style.is_empty() && !is_box && is_short(&nodes) { style.rise() } else { 0.0 };
-    let styles = [
-        (name == "sup" || is_set("super") || rise > 2.0 && name != "sub", Style::Superscript),
-        (name == "sub" || is_set("sub") || rise < -2.0 && name != "sup", Style::Subscript),
-        (is_struck, Style::Struck),
-    ];
-    for (_, style) in styles.into_iter().filter(|(applies, _)| *applies) {
+    } || style.has_band_through();
+    for style in script_position(element, style, &nodes).into_iter().chain(is_struck.then_some(Style::Struck)) {
         nodes = vec![Node::Styled(style, nodes)];
     }
     match name {

@@ -27,7 +27,7 @@ impl PageBuilder<'_> {
         if at.in_cell || at.in_margin || !lays_out_rows(style) {
             return None;
         }
-        let cells = short_cells(container)?;
+        let mut cells = short_cells(container)?;
         let tracks =
             if style.get("display").ends_with("grid") { tracks(style.get("grid-template-columns")) } else { 0 };
         let is_whole = tracks >= MIN_COLUMNS && cells.len() > tracks;
@@ -46,6 +46,16 @@ impl PageBuilder<'_> {
             return None;
         }
 
+        at.arrange(&mut cells, scope.cascade, |cell| Some(*cell));
+        if is_whole && style.get("grid-auto-flow").contains("column") {
+            let height = cells.len().div_ceil(tracks);
+            cells = (0..height).flat_map(|row| cells.iter().copied().skip(row).step_by(height)).collect();
+        }
+        // Cells that choose their own rows cannot be put in columns by counting.
+        if is_whole && cells.iter().any(|cell| !matches!(scope.cascade.styles(*cell).own.get("grid-row"), "" | "auto"))
+        {
+            return None;
+        }
         let width = if is_whole { tracks } else { usize::MAX };
         let (mut rows, mut used) = (vec![Row::default()], 0);
         let (at, mut items) = (Surroundings { in_cell: true, ..at }, ListItems::new(container, scope.cascade));
@@ -53,18 +63,25 @@ impl PageBuilder<'_> {
         for element in cells {
             let style = scope.cascade.styles(element).own;
             self.element(element, scope, at, &mut items, &mut children);
-            let columns = span(style.get("grid-column"), tracks);
+            let placement = match [style.get("grid-column-start"), style.get("grid-column-end")] {
+                ["", ""] => style.get("grid-column").to_owned(),
+                [start, ""] => format!("{start} / {}", style.get("grid-column").rsplit('/').next().unwrap_or_default()),
+                [start, end] => format!("{start} / {end}"),
+            };
+            let (columns, start) = (span(&placement, tracks), first_column(&placement).filter(|start| *start < tracks));
             // A cell that is not displayed takes no column, so it joins a neighbour.
             if is_undisplayed(element, &style) || element.attribute("type") == Some("hidden") {
                 if let Some(last) = rows.last_mut()?.cells.last_mut() {
                     last.children.append(&mut children);
                 }
                 continue;
-            } else if used > 0 && used + columns > width {
+            } else if used > 0 && (used + columns > width || start.is_some_and(|start| start < used)) {
                 rows.push(Row::default());
                 used = 0;
             }
-            used += columns;
+            let skipped = start.map_or(0, |start| start.saturating_sub(used));
+            rows.last_mut()?.cells.extend(vec![Cell::default(); skipped]);
+            used += skipped + columns;
             rows.last_mut()?.cells.push(Cell {
                 children: std::mem::take(&mut children),
                 header: false,
@@ -86,7 +103,7 @@ pub fn push_rows(rows: Vec<Row>, out: &mut Vec<Node>) {
 
 fn lays_out_rows(style: &ComputedStyle) -> bool {
     let display = style.get("display");
-    let is_flex_row = display.ends_with("flex") && matches!(style.get("flex-direction"), "" | "row");
+    let is_flex_row = display.ends_with("flex") && matches!(style.get("flex-direction"), "" | "row" | "row-reverse");
     is_flex_row || display == "table-row" || display.ends_with("grid") && !style.get("grid-template-columns").is_empty()
 }
 
@@ -120,6 +137,11 @@ fn tracks(template: &str) -> usize {
         None => Some(usize::from(!track.is_empty() && !track.starts_with('['))),
     };
     template.split(is_between).map(count).sum::<Option<usize>>().unwrap_or(0)
+}
+
+/// How many columns a `grid-column` passes over, if it says where it starts.
+fn first_column(placement: &str) -> Option<usize> {
+    placement.split('/').next()?.trim().parse::<usize>().ok()?.checked_sub(1)
 }
 
 /// How many of `tracks` columns a `grid-column` covers.

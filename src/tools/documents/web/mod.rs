@@ -1,8 +1,10 @@
 //! A web page as a browser would show it before any script ran, in the same form as the browser's own view.
 
+mod baseline;
 mod builder;
 mod cascade;
 mod controls;
+mod counters;
 mod css;
 mod elements;
 mod grids;
@@ -17,6 +19,7 @@ mod scripts;
 mod style;
 mod surroundings;
 mod tables;
+mod variables;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

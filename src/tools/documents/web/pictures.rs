@@ -93,7 +93,7 @@ fn wordless(element: ElementRef, label: Option<&str>, styles: &ElementStyles, at
     let is_bar = matches!(name, "div" | "span" | "i")
         && element.attribute("style").is_some_and(|style| style.contains("width"))
         && width.ends_with('%')
-        && !classes.is_empty();
+        && (!classes.is_empty() || element.text().any(view::is_symbols));
     // A rating or a share is often drawn as a bar, and nothing but its width says how much.
     if is_bar && label.is_none() {
         return Some(note("bar", vec![text(width)]));
@@ -109,6 +109,8 @@ fn wordless(element: ElementRef, label: Option<&str>, styles: &ElementStyles, at
         || element.attribute("data-lucide").or(element.attribute("data-feather")).is_some();
     let colour = pseudo().fold(at, |at, style| at.inside(element, style)).colour;
     let background = colour_name(styles.own.get("background-color").trim()).filter(|colour| *colour != TRANSPARENT);
+    let is_square = styles.own.get("height") == width && !width.ends_with('%');
+    let is_swatch = is_square && styles.own.number("width") >= Some(6.0) && background.is_some_and(is_vivid);
     Some(match label.filter(|_| element.attribute("role").is_none()) {
         _ if !glyphs.chars().all(is_glyph) => return None,
         Some(label) => Node::Image(label.into()),
@@ -121,7 +123,7 @@ fn wordless(element: ElementRef, label: Option<&str>, styles: &ElementStyles, at
         None if matches!(name, "td" | "th") => {
             note(format!("shaded {}", background.filter(|it| is_vivid(it))?), vec![])
         }
-        None if at.in_cell && styles.own.number("width").is_some_and(|width| width <= ICON_SIZE) => {
+        None if (at.in_cell || is_swatch) && styles.own.number("width").is_some_and(|width| width <= ICON_SIZE) => {
             Node::Icon(format!("{classes} color:{}", background?))
         }
         None => return None,

@@ -15,10 +15,17 @@ pub struct ElementStyles {
 pub struct ComputedStyle(Vec<CssDeclaration>);
 
 impl ComputedStyle {
-    pub fn new<'a>(in_order: impl Iterator<Item = &'a CssDeclaration>) -> Self {
-        let mut all: Vec<_> = in_order.cloned().collect();
+    pub fn new(in_order: impl Iterator<Item = CssDeclaration>) -> Self {
+        let mut all: Vec<_> = in_order.collect();
         all.sort_by_key(|declaration| declaration.is_important);
         Self(all)
+    }
+
+    /// Replaces its `content` with this text.
+    pub fn set_text(&mut self, text: &str) {
+        let mut value = String::new();
+        _ = cssparser::serialize_string(text, &mut value);
+        self.0.push(CssDeclaration::new("content".into(), value, true));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,9 +63,15 @@ impl ComputedStyle {
         let transforms = |ways: &[&str]| ways.iter().any(|way| self.get("transform").contains(way));
         let is_faded = self.at_most("opacity", 0.04)
             || is_zero("scale")
+            || self
+                .get("filter")
+                .split_once("blur(")
+                .and_then(|(_, rest)| pixels(rest))
+                .is_some_and(|blur| blur >= 4.0)
             || transforms(&["scale(0)", "scale(0,", "scalex(0)", "scaley(0)"]);
         matches!(self.get("visibility"), "hidden" | "collapse")
             || self.get("content-visibility") == "hidden"
+            || self.get("grid-template-rows") == "0fr"
             || is_faded && !self.has("animation")
             || self.get("backface-visibility") == "hidden" && transforms(&["rotatex(180deg)", "rotatey(180deg)"])
             || ["inset(50%)", "inset(100%)", "circle(0)", "circle(0px)"].contains(&self.get("clip-path"))
@@ -99,6 +112,21 @@ impl ComputedStyle {
             || self.get("width").ends_with('%') && !self.at_most("width", 80.0);
         let is_thin = self.get("height").is_empty() || self.at_most("height", 3.0);
         self.is_generated() && self.get("position") == "absolute" && is_halfway && is_wide && is_thin
+    }
+
+    /// Whether its background is clear but for a thin band through the middle.
+    pub fn has_band_through(&self) -> bool {
+        let Some(gradient) = self.get("background-image").strip_prefix("linear-gradient(") else { return false };
+        let percentages = gradient.split([' ', ',', '(', ')']).filter_map(|word| word.strip_suffix('%')?.parse().ok());
+        let stops: Vec<f32> = percentages.filter(|stop| stop % 100.0 != 0.0).collect();
+        gradient.split(',').take(2).any(|stop| stop.contains("transparent"))
+            && gradient.rsplit(',').next().is_some_and(|stop| stop.contains("transparent"))
+            && stops.len() > 1
+            && stops.iter().all(|stop| (35.0..=65.0).contains(stop))
+    }
+
+    pub fn is_faint(&self) -> bool {
+        self.number("opacity").is_some_and(|opacity| opacity < 0.75)
     }
 
     /// Whether an inline element stands apart from its neighbours.

@@ -2,10 +2,12 @@
 
 use scraper::ElementRef;
 
+use super::cascade::Cascade;
 use super::elements::{Attributes, region};
 use super::style::ComputedStyle;
+use crate::tools::documents::case::TextTransform;
 use crate::tools::documents::colour::{TRANSPARENT, colour_name, from_keywords};
-use crate::tools::documents::nodes::{note, text};
+use crate::tools::documents::nodes::{note, text, with_spaces_of};
 use crate::view::{self, Node, Region};
 
 #[derive(Clone, Copy, Default)]
@@ -18,11 +20,14 @@ pub struct Surroundings {
     pub is_hidden: bool,
     /// Its parent is a flex or grid container, which sets its children apart.
     pub is_laid_out: bool,
+    /// Its parent is a flex container that shows its children last to first.
+    pub is_reversed: bool,
     pub frame_depth: usize,
     /// The name of the text's colour, if a style sets one.
     pub colour: Option<&'static str>,
     pub has_no_font_size: bool,
     pub keeps_line_ends: bool,
+    pub text_transform: Option<TextTransform>,
 }
 
 impl Surroundings {
@@ -45,6 +50,7 @@ impl Surroundings {
         let colour = match style.get("color") {
             // Its background shows through its letters.
             _ if style.get("background-clip") == "text" => None,
+            _ if style.get("-webkit-text-fill-color") == TRANSPARENT => Some(TRANSPARENT),
             "" => from_class().or(self.colour),
             "inherit" | "currentcolor" | "unset" => self.colour,
             colour => colour_name(colour).or_else(from_class),
@@ -53,7 +59,13 @@ impl Surroundings {
             in_content: self.in_content || region == Some(Region::Main) || matches!(name, "article" | "section"),
             in_margin: self.in_margin || matches!(region, Some(Region::Header | Region::Navigation | Region::Footer)),
             is_laid_out: style.get("display").ends_with("flex") || style.get("display").ends_with("grid"),
+            is_reversed: style.get("display").ends_with("flex") && style.get("flex-direction").ends_with("reverse"),
             colour,
+            text_transform: match style.get("text-transform") {
+                "" if matches!(name, "button" | "select" | "textarea") => None,
+                "" | "inherit" | "unset" => self.text_transform,
+                transform => TextTransform::parse(transform),
+            },
             has_no_font_size: match style.get("font-size") {
                 // Controls do not inherit their font.
                 "" if matches!(name, "button" | "select" | "textarea") => false,
@@ -68,11 +80,23 @@ impl Surroundings {
         }
     }
 
+    /// Puts an element's children, which these surround, in the order in which they are shown.
+    pub fn arrange<'a, T>(self, children: &mut [T], cascade: &Cascade, element: impl Fn(&T) -> Option<ElementRef<'a>>) {
+        if self.is_laid_out {
+            cascade.sort_by_order(children, element);
+        }
+        if self.is_reversed {
+            children.reverse();
+        }
+    }
+
     /// A run of text, as it shows here.
     pub fn text(self, words: &str) -> Node {
         let is_invisible = self.has_no_font_size || self.colour == Some(TRANSPARENT);
         if is_invisible && !self.is_hidden && !words.trim().is_empty() {
             note("hidden", vec![text(words)])
+        } else if let Some(label) = self.text_transform.and_then(|transform| transform.label(words)) {
+            note(label, vec![text(words)])
         } else if view::is_symbols(words) {
             Node::Symbols(words.into(), self.colour.unwrap_or("black").into())
         } else {
@@ -84,7 +108,7 @@ impl Surroundings {
     pub fn push_text(self, words: &str, out: &mut Vec<Node>) {
         for (at, line) in words.splitn(if self.keeps_line_ends { usize::MAX } else { 1 }, '\n').enumerate() {
             out.extend((at > 0).then_some(Node::Break));
-            out.push(self.text(line));
+            out.extend(with_spaces_of(line, self.text(line)));
         }
     }
 }

@@ -45,8 +45,12 @@ impl PageBuilder<'_> {
             if is_row(child) {
                 let mut row = self.row(child, parent.value().name() == "thead", scope, at.inside(child, &style));
                 for cell in row.cells.iter_mut().filter(|cell| !cell.children.is_empty()) {
-                    let content = with_meaning("tr", &style, std::mem::take(&mut cell.children));
-                    cell.children = if is_hidden { vec![note("hidden", content)] } else { content };
+                    let content = with_meaning(Some(child), &style, std::mem::take(&mut cell.children));
+                    cell.children = match (is_hidden, style.is_faint() && !style.is_invisible()) {
+                        (true, _) => vec![note("hidden", content)],
+                        (_, true) => vec![note("greyed out", content)],
+                        _ => content,
+                    };
                 }
                 rows.push(row);
             } else if child.descendent_elements().any(is_row) {
@@ -70,7 +74,7 @@ impl PageBuilder<'_> {
             let mut content =
                 pictures::picture(element, &styles, at).unwrap_or_else(|| self.children(element, scope, at));
             add_generated(element, &styles, at, &mut content);
-            let mut children = with_meaning(name, style, content);
+            let mut children = with_meaning(Some(element), style, content);
             if let Some(label) = hidden_as(element, style) {
                 children = has_text(element).then(|| Node::Spaced(vec![note(label, children)])).into_iter().collect();
                 // A cell that is not displayed takes no column, so it joins a neighbour.

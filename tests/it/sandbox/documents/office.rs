@@ -184,6 +184,19 @@ async fn a_table_exported_as_html_under_excel_s_name_is_read_as_a_table() {
     assert_eq!(text, "| Price |\n| - |\n| ~~80~~ |");
 }
 
+async fn slide(shapes: &[String]) -> String {
+    let related = |kind, target| {
+        format!("<Relationships><Relationship Id='a' Type='x/{kind}' Target='{target}'/></Relationships>")
+    };
+    let file = archive(&[
+        ("_rels/.rels", &related("officeDocument", "main.xml")),
+        ("_rels/main.xml.rels", &related("slide", "slide.xml")),
+        ("main.xml", "<presentation><sldIdLst><sldId r:id='a'/></sldIdLst></presentation>"),
+        ("slide.xml", &format!("<sld><cSld><spTree>{}</spTree></cSld></sld>", shapes.concat())),
+    ]);
+    read("x", &file, json!({})).await.unwrap()
+}
+
 #[tokio::test]
 async fn a_slide_is_read_by_where_its_shapes_stand() {
     let shape = |(column, row, text): (i32, i32, &str)| {
@@ -194,17 +207,18 @@ async fn a_slide_is_read_by_where_its_shapes_stand() {
         format!("<sp><spPr>{place}<prstGeom prst='mathPlus'/></spPr>{body}</sp>")
     };
     let shapes = [(2, 1, "Pro"), (2, 2, ""), (-1, 1, "$39"), (0, 2, "SSO"), (1, 1, "Free"), (0, 0, "Plans")].map(shape);
-    let related = |kind, target| {
-        format!("<Relationships><Relationship Id='a' Type='x/{kind}' Target='{target}'/></Relationships>")
-    };
-    let file = archive(&[
-        ("_rels/.rels", &related("officeDocument", "main.xml")),
-        ("_rels/main.xml.rels", &related("slide", "slide.xml")),
-        ("main.xml", "<presentation><sldIdLst><sldId r:id='a'/></sldIdLst></presentation>"),
-        ("slide.xml", &format!("<sld><cSld><spTree>{}</spTree></cSld></sld>", shapes.concat())),
-    ]);
     let expected = "--- Slide 1 ---\nPlans\n|  | Free | Pro |\n| SSO |  | {icon: mathPlus} |\n{hidden: $39}";
-    assert_eq!(read("x", &file, json!({})).await.unwrap(), expected);
+    assert_eq!(slide(&shapes).await, expected);
+}
+
+#[tokio::test]
+async fn a_shape_under_a_solid_one_is_marked() {
+    let shape = |(fill, text)| {
+        let place = "<xfrm><off x='0' y='0'/><ext cx='900000' cy='900000'/></xfrm><prstGeom prst='rect'/>";
+        format!("<sp><spPr>{place}{fill}</spPr><txBody><p><r><t>{text}</t></r></p></txBody></sp>")
+    };
+    let shapes = [("<noFill/>", "$39"), ("<solidFill/>", "$29"), ("<solidFill><alpha/></solidFill>", "Sale")];
+    assert_eq!(slide(&shapes.map(shape)).await, "--- Slide 1 ---\n{hidden: $39}\n$29\nSale");
 }
 
 #[tokio::test]

@@ -137,3 +137,11 @@ async fn a_header_that_is_switched_off_says_so_and_a_footnote_keeps_its_comment(
     assert_eq!(read_with("").await, expected);
     assert_eq!(read_with("<titlePg/>").await, expected.replace("unused ", ""));
 }
+
+#[tokio::test]
+async fn size_and_capitals_are_kept_where_they_change_the_meaning() {
+    let sized = |half_points: u8, text| run(&format!("<sz val='{half_points}'/>"), text);
+    let runs =
+        [sized(40, "$19"), sized(20, "99 for 1"), sized(21, "00"), run("<caps/>", " 5 mW "), run("<caps/>", "lamps")];
+    assert_eq!(word(&format!("<p>{}</p>", runs.concat())).await, "$19 99 for 100 {shown in upper case: 5 mW} lamps");
+}
