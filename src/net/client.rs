@@ -86,7 +86,7 @@ impl Client {
             let repeatable = self.0.repeats(&request);
             let (done, result) = oneshot::channel();
             let (agents, current) = (self.0.clone(), exchange.clone());
-            let _job = threads::spawn(move || match current.enter(|| agents.call(request, &current)) {
+            threads::spawn(move || match current.enter(|| agents.call(request, &current)) {
                 Ok(response) => {
                     let (response, body) = Response::new(response);
                     if done.send(Ok(read(response))).is_ok() {
@@ -94,7 +94,7 @@ impl Client {
                     }
                 }
                 Err(error) => drop(done.send(Err((error, read)))),
-            });
+            })?;
             let error;
             (error, read) = match result.await.map_err(threads::panicked)? {
                 Ok(value) => break Ok(value),

@@ -51,7 +51,9 @@ impl Destination {
             return Ok(literal);
         }
         let name = (self.host.to_string(), self.port);
-        let found = threads::spawn(move || name.to_socket_addrs()).await.map_err(threads::panicked)?;
+        let (done, found) = tokio::sync::oneshot::channel();
+        threads::spawn(move || drop(done.send(name.to_socket_addrs())))?;
+        let found = found.await.map_err(threads::panicked)?;
         found.map(Iterator::collect).map_err(|why| Error::Transport(format!("could not resolve {}: {why}", self.host)))
     }
 
