@@ -38,10 +38,14 @@ impl Markup {
         let mut events = Vec::new();
         // What closes each open element; `None` for one that was left out.
         let mut open: Vec<Option<Event>> = Vec::new();
-        let (mut literal_from, mut outline) = (None, Vec::new());
+        let (mut literal_from, mut wordless_link, mut outline) = (None, None, Vec::new());
         let mut source = TextMergeStream::new(Parser::new_ext(text, OPTIONS)).peekable();
         while let Some(event) = source.next() {
             let is_empty = matches!(source.peek(), Some(Event::End(_)));
+            if matches!(&event, Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) if !text.trim().is_empty())
+            {
+                wordless_link = None;
+            }
             match event {
                 // A screen reader would announce a heading or a header that says nothing.
                 Event::Start(Tag::Heading { .. }) if is_empty => open.push(None),
@@ -49,20 +53,24 @@ impl Markup {
                     open.push(Some(Event::Html("<td></td>".into())));
                 }
                 Event::Start(tag) => {
-                    let stand_in = bare_address(&tag).filter(|_| is_empty);
+                    let address = bare_address(&tag);
                     let is_literal = matches!(tag, Tag::Link { .. } | Tag::Image { .. } | Tag::CodeBlock(_));
                     let ends =
                         (open.len() < MAX_DEPTH).then(|| element(tag, literal_from.is_some(), &mut outline)).flatten();
                     if is_literal && ends.is_some() {
                         literal_from.get_or_insert(open.len());
+                        wordless_link = address;
                     }
                     let (start, end) = ends.unzip();
-                    events.extend(start.into_iter().chain(stand_in));
+                    events.extend(start);
                     open.push(end);
                 }
                 Event::End(_) => {
-                    events.extend(open.pop().flatten());
-                    literal_from.take_if(|depth| *depth == open.len());
+                    let end = open.pop().flatten();
+                    if literal_from.take_if(|depth| *depth == open.len()).is_some() {
+                        events.extend(wordless_link.take());
+                    }
+                    events.extend(end);
                 }
                 Event::Text(text) if literal_from.is_none() => push_linked(&mut events, &text),
                 Event::Html(text) | Event::InlineHtml(text) => events.push(Event::Text(text)),
@@ -179,6 +187,9 @@ mod tests {
     #[test]
     fn no_link_heading_or_header_is_empty() {
         assert_eq!(html("![](https://x.test/p)"), r#"<p><a href="https://x.test/p">https://x.test/p</a></p>"#);
+        let around_picture = html("[![](https://x.test/p)](https://y.test)");
+        assert_eq!(around_picture, r#"<p><a href="https://y.test/">https://y.test</a></p>"#);
+        assert_eq!(html("[a![](https://x.test/p)](https://y.test)"), r#"<p><a href="https://y.test/">a</a></p>"#);
         assert_eq!(html("#\n## a"), "<h3>a</h3>");
         assert!(html("| | Pro |\n|-|-|\n| SSO | |").contains("<tr><td></td><th>Pro</th></tr>"));
     }
