@@ -125,10 +125,10 @@ fn element<'a>(tag: Tag<'a>, is_in_link: bool, outline: &mut Vec<HeadingLevel>) 
     Some((Event::Start(tag), Event::End(end)))
 }
 
-/// What a link without words shows, so that it can be seen and followed.
+/// What a link without words shows, so that it can be seen and followed. It is used only if `element` kept the link.
 fn bare_address<'a>(tag: &Tag<'a>) -> Option<Event<'a>> {
     let (Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = tag else { return None };
-    link(dest_url).map(|_| Event::Text(dest_url.clone()))
+    Some(Event::Text(dest_url.clone()))
 }
 
 fn link(address: &str) -> Option<(Event<'static>, Event<'static>)> {

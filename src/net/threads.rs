@@ -4,7 +4,6 @@
 //! A thread keeps the deepest stack that it has used and a cache of the blocks that it has freed, and hundreds wait on
 //! models at once. So one that has served a long call ends, which tokio's blocking pool cannot be told to do.
 
-use std::collections::VecDeque;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
@@ -20,11 +19,11 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 type Job = Box<dyn FnOnce() + Send>;
 
 /// The last to become idle is used first, so that any surplus times out.
-static IDLE: Mutex<VecDeque<(ThreadId, SyncSender<Job>)>> = Mutex::new(VecDeque::new());
+static IDLE: Mutex<Vec<(ThreadId, SyncSender<Job>)>> = Mutex::new(Vec::new());
 
 /// Starts `job` at once.
 pub(super) fn spawn(job: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    let (job, idle): (Job, _) = (Box::new(job), IDLE.lock().pop_back());
+    let (job, idle): (Job, _) = (Box::new(job), IDLE.lock().pop());
     match idle {
         Some((_, thread)) => thread.send(job).map_err(panicked),
         None => match thread::Builder::new().name("errand-net".into()).spawn(move || work(job)) {
@@ -45,7 +44,7 @@ fn work(first: Job) {
 
 fn wait_for_job(timeout: Duration) -> Option<Job> {
     let (id, (sender, jobs)) = (thread::current().id(), mpsc::sync_channel(1));
-    IDLE.lock().push_back((id, sender));
+    IDLE.lock().push((id, sender));
     jobs.recv_timeout(timeout).ok().or_else(|| {
         // If someone has just taken the sender, their job still comes. If not, dropping it ends the wait.
         IDLE.lock().retain(|(other, _)| *other != id);

@@ -17,11 +17,9 @@ export function inVisualOrder(children, style) {
 
 /** From the top, and then from the left. Text between the elements has a place of its own. @param {Node[]} nodes */
 function byPosition(nodes) {
-  const boxes = new Map(
-    nodes.flatMap((node) => (node instanceof Element ? [[node, node.getBoundingClientRect()]] : [])),
-  );
-  const placed = [...boxes].sort(([, a], [, b]) => (a.bottom <= b.top ? -1 : b.bottom <= a.top ? 1 : a.left - b.left));
-  return [...placed.map(([element]) => element), ...nodes.filter((node) => !(node instanceof Element))];
+  const placed = nodes.flatMap((node) => (node instanceof Element ? { node, box: node.getBoundingClientRect() } : []));
+  placed.sort(({ box: a }, { box: b }) => (a.bottom <= b.top ? -1 : b.bottom <= a.top ? 1 : a.left - b.left));
+  return [...placed.map(({ node }) => node), ...nodes.filter((node) => !(node instanceof Element))];
 }
 
 /** The boxes that a container lays out. @param {Element} container @returns {Element[]} */

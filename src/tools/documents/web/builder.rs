@@ -6,8 +6,8 @@ use url::Url;
 use super::cascade::Cascade;
 use super::css::StyleSheet;
 use super::elements::{
-    Attributes, add_generated, has_text, heading_level, hidden_as, in_scope, is_block, is_content, is_plain_lines,
-    is_tick_box, with_meaning,
+    Attributes, add_generated, child_nodes, has_text, heading_level, hidden_as, in_scope, is_block, is_content,
+    is_plain_lines, is_tick_box, with_meaning,
 };
 use super::lists::ListItems;
 use super::style::ComputedStyle;
@@ -107,8 +107,7 @@ impl PageBuilder<'_> {
     /// The children of `parent` whose `slot` attribute passes `in_slot`.
     fn nodes(&self, parent: ElementRef, in_slot: impl Fn(&str) -> bool, scope: &Scope, at: Surroundings) -> Vec<Node> {
         let (mut nodes, mut items) = (Vec::new(), ListItems::new(parent, scope.cascade));
-        let content = parent.first_child().filter(|child| child.value().is_fragment()).unwrap_or(*parent);
-        let mut children: Vec<_> = content.children().collect();
+        let mut children: Vec<_> = child_nodes(parent).collect();
         at.arrange(&mut children, scope.cascade, |child| ElementRef::wrap(*child));
         for child in children {
             match (ElementRef::wrap(child), child.value().as_text()) {

@@ -6,7 +6,7 @@ use scraper::ElementRef;
 
 use super::cascade::{Cascade, Subject};
 use super::css::counted_text;
-use super::elements::{Attributes, is_content, is_undisplayed};
+use super::elements::{Attributes, child_nodes, is_content, is_undisplayed};
 use super::lists::ListItems;
 use super::parse::NodeId;
 use super::style::ComputedStyle;
@@ -70,8 +70,7 @@ impl Counting<'_> {
         self.generate(element, Subject::Marker, &styles.marker);
         self.generate(element, Subject::Before, &styles.before);
         let mut items = ListItems::new(element, self.cascade);
-        let content = element.first_child().filter(|child| child.value().is_fragment()).unwrap_or(*element);
-        for child in content.children().filter_map(ElementRef::wrap).filter(|child| is_content(*child)) {
+        for child in child_nodes(element).filter_map(ElementRef::wrap).filter(|child| is_content(*child)) {
             self.visit(child, id, (child.value().name() == "li").then(|| items.count(child)));
         }
         self.generate(element, Subject::After, &styles.after);

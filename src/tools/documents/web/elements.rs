@@ -1,6 +1,7 @@
 //! What one element's tag, attributes and style say about it.
 
 use std::collections::HashSet;
+use std::ops::Deref;
 use std::sync::LazyLock;
 
 use scraper::ElementRef;
@@ -45,6 +46,15 @@ pub fn in_scope(root: ElementRef) -> impl Iterator<Item = ElementRef> {
 
 pub fn has_text(element: ElementRef) -> bool {
     element.text().any(|text| !text.trim().is_empty())
+}
+
+pub fn has_words(text: &str) -> bool {
+    text.contains(char::is_alphanumeric)
+}
+
+/// Its children, or those of its content if it is a template.
+pub fn child_nodes<'a>(element: ElementRef<'a>) -> impl Iterator<Item = <ElementRef<'a> as Deref>::Target> {
+    element.first_child().filter(|child| child.value().is_fragment()).unwrap_or(*element).children()
 }
 
 /// Pages hide the real box and draw their own, so its state is all there is to read.

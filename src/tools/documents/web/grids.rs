@@ -51,17 +51,16 @@ impl PageBuilder<'_> {
             let height = cells.len().div_ceil(tracks);
             cells = (0..height).flat_map(|row| cells.iter().copied().skip(row).step_by(height)).collect();
         }
+        let styles: Vec<_> = cells.iter().map(|cell| scope.cascade.styles(*cell).own).collect();
         // Cells that choose their own rows cannot be put in columns by counting.
-        if is_whole && cells.iter().any(|cell| !matches!(scope.cascade.styles(*cell).own.get("grid-row"), "" | "auto"))
-        {
+        if is_whole && styles.iter().any(|style| !matches!(style.get("grid-row"), "" | "auto")) {
             return None;
         }
         let width = if is_whole { tracks } else { usize::MAX };
         let (mut rows, mut used) = (vec![Row::default()], 0);
         let (at, mut items) = (Surroundings { in_cell: true, ..at }, ListItems::new(container, scope.cascade));
         let mut children = Vec::new();
-        for element in cells {
-            let style = scope.cascade.styles(element).own;
+        for (element, style) in cells.into_iter().zip(styles) {
             self.element(element, scope, at, &mut items, &mut children);
             let placement = match [style.get("grid-column-start"), style.get("grid-column-end")] {
                 ["", ""] => style.get("grid-column").to_owned(),

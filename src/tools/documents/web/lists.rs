@@ -7,7 +7,7 @@ use scraper::ElementRef;
 use super::cascade::Cascade;
 use super::counters::numeral;
 use super::css::generated_text;
-use super::elements::{Attributes, hidden_as, integer};
+use super::elements::{Attributes, has_words, hidden_as, integer};
 use super::pictures;
 use super::style::{ComputedStyle, ElementStyles};
 use super::surroundings::Surroundings;
@@ -111,10 +111,6 @@ impl<'a> ListItems<'a> {
         }
         is_pale
     }
-}
-
-fn has_words(text: &str) -> bool {
-    text.contains(char::is_alphanumeric)
 }
 
 /// A row that starts with an icon, as an item of a list that is not marked up as one does.

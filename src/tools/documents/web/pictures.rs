@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use scraper::ElementRef;
 
 use super::css::generated_text;
-use super::elements::{Attributes, has_text};
+use super::elements::{Attributes, has_text, has_words};
 use super::style::{ComputedStyle, ElementStyles};
 use super::surroundings::Surroundings;
 use crate::tools::documents::colour::{TRANSPARENT, colour_name, is_vivid};
@@ -85,7 +85,7 @@ fn drawing(svg: ElementRef, label: Option<&str>, style: &ComputedStyle, at: Surr
 
 /// An element with neither words nor children that shows something all the same.
 fn wordless(element: ElementRef, label: Option<&str>, styles: &ElementStyles, at: Surroundings) -> Option<Node> {
-    if element.text().any(|text| text.contains(char::is_alphanumeric)) {
+    if element.text().any(has_words) {
         return None;
     }
     let (name, classes) = (element.value().name(), element.attribute("class").unwrap_or_default());
